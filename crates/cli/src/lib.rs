@@ -1,0 +1,1 @@
+//! Takes one file to a running Talos Linux cluster with Argo CD.

@@ -1,0 +1,1 @@
+//! The cluster spec, the provider traits, errors and events of talos-cloud.

@@ -1,0 +1,1 @@
+//! Observes, plans and applies the resources that a talos-cloud provider declares.

@@ -1,0 +1,1 @@
+//! The dialer and the HTTP transport that talos-cloud clients share.

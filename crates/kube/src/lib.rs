@@ -1,0 +1,1 @@
+//! Kubernetes access, Helm releases and the Argo CD hand-off.

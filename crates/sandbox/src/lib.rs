@@ -1,0 +1,1 @@
+//! Emulated clouds and Talos nodes on loopback.

@@ -1,0 +1,1 @@
+//! Clients for the Talos gRPC API and the Image Factory.

@@ -1,0 +1,1 @@
+//! Talos secrets, machine configs and patches.

@@ -1,0 +1,1 @@
+//! Finds a program, or installs a pinned and checksummed build of it.

@@ -1,0 +1,1 @@
+//! An emulator of the Hetzner Cloud API and its rescue system.

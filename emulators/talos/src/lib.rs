@@ -1,0 +1,1 @@
+//! Emulated Talos nodes that run real etcd and Kubernetes.

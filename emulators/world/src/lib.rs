@@ -1,0 +1,1 @@
+//! The machines, network, request journal and faults that the sandbox's emulators share.
