@@ -1,1 +1,31 @@
-//! The machines, network, request journal and faults that the sandbox's emulators share.
+//! What the sandbox's emulators share: machines, the network between them, load balancers, the
+//! Image Factory, the request journal and injected faults.
+//!
+//! A cloud emulator puts [`Machine`]s and [`Balancer`]s into the [`World`]. The node emulator
+//! [subscribes](World::subscribe) and runs a node for each machine that boots Talos.
+//!
+//! Addresses come in two kinds. *Modelled* ones are what a cloud hands out; they are never dialled.
+//! *Loopback* ones are where real listeners bind, on the real port numbers. [`World::route`] leads
+//! from the first kind to the second, if firewalls and links allow it.
+
+mod balancer;
+mod controller;
+mod factory;
+mod faults;
+mod http;
+mod journal;
+mod machine;
+mod network;
+mod operator;
+mod world;
+
+pub use balancer::{Backend, Balancer, BalancerId, Check, Health, PrivateAddress, Service};
+pub use controller::{CloudController, NodeAddress, NodeFacts};
+pub use factory::{Image, ImageError};
+pub use faults::{Effect, Fault, Outcome};
+pub use http::HttpService;
+pub use journal::{Item, Request};
+pub use machine::{Arch, Firewall, Link, LinkKind, Machine, MachineId, NetworkId, Rule, Running};
+pub use network::{Protocol, Source, Target, Verdict};
+pub use operator::{DEFAULT_OPERATOR, Operator};
+pub use world::World;

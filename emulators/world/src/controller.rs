@@ -1,0 +1,48 @@
+//! What a cloud controller would learn from its cloud.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use crate::World;
+use crate::world::lock;
+
+/// A cloud's answer to its controller. The node emulator asks before it clears a Node's taint.
+pub trait CloudController: Send + Sync {
+    /// `settings` is the environment of the controller's container, with Secret references resolved.
+    /// The error says why the controller would leave the Node uninitialised.
+    fn describe(&self, settings: &BTreeMap<String, String>, node_name: &str) -> Result<NodeFacts, String>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeFacts {
+    pub provider_id: String,
+    pub addresses: Vec<NodeAddress>,
+    pub labels: BTreeMap<String, String>,
+}
+
+/// An entry of a Node's `status.addresses`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NodeAddress {
+    Hostname(String),
+    Internal(IpAddr),
+    External(IpAddr),
+}
+
+impl World {
+    /// Makes `controller` answer for machines of this Talos platform.
+    pub fn register_controller(&self, platform: &str, controller: Arc<dyn CloudController>) {
+        lock(&self.0.controllers).insert(platform.to_owned(), controller);
+    }
+
+    /// Asks the platform's [`CloudController`].
+    pub fn describe_node(
+        &self,
+        platform: &str,
+        settings: &BTreeMap<String, String>,
+        node_name: &str,
+    ) -> Result<NodeFacts, String> {
+        let controller = lock(&self.0.controllers).get(platform).cloned();
+        controller.ok_or_else(|| format!("no cloud answers for platform {platform}"))?.describe(settings, node_name)
+    }
+}

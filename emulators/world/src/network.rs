@@ -1,0 +1,190 @@
+//! The verdict that a flow gets from links, addresses and firewalls.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+
+use ipnet::IpNet;
+use tokio::net::TcpStream;
+
+use crate::world::State;
+use crate::{BalancerId, Firewall, Link, LinkKind, MachineId, Rule, World};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    Tcp,
+    Udp,
+}
+
+/// Who opens a flow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// Someone on the Internet, with this one public address.
+    Operator(IpAddr),
+    Machine(MachineId),
+    Balancer(BalancerId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Machine(MachineId),
+    Balancer(BalancerId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// The packets arrive. Whether anything listens at `loopback` is another matter.
+    Delivered { target: Target, loopback: SocketAddr },
+    /// No answer: a firewall, a machine that is down, or an address that nobody in reach holds.
+    Dropped,
+    /// An error at once: the source has no route, or a balancer has no service on that port.
+    Refused,
+}
+
+/// A machine or balancer that is up, as the network sees it.
+struct Host<'a> {
+    target: Target,
+    loopback: Ipv4Addr,
+    links: Vec<Link>,
+    firewall: Option<&'a Firewall>,
+}
+
+impl World {
+    /// Judges a flow to a modelled address. A machine always reaches itself, also at 127.0.0.1.
+    pub fn route(&self, from: Source, to: SocketAddr, protocol: Protocol) -> Verdict {
+        let to = SocketAddr::new(to.ip().to_canonical(), to.port());
+        let state = self.state();
+        match from {
+            Source::Operator(address) if address.is_ipv4() != to.is_ipv4() => Verdict::Refused,
+            Source::Operator(address) => state.over_internet(address, to, protocol),
+            Source::Machine(id) => state.leaving(Target::Machine(id), to, protocol),
+            Source::Balancer(id) => state.leaving(Target::Balancer(id), to, protocol),
+        }
+    }
+
+    /// Opens a TCP connection along [`World::route`]. A dropped one never returns: set a timeout.
+    /// Like a repeated SYN, it gets through once the network lets it.
+    pub async fn dial(&self, from: Source, to: SocketAddr) -> io::Result<TcpStream> {
+        let mut changes = self.subscribe();
+        loop {
+            match self.route(from, to, Protocol::Tcp) {
+                Verdict::Delivered { loopback, .. } => {
+                    let stream = TcpStream::connect(loopback).await?;
+                    stream.set_nodelay(true)?;
+                    return Ok(stream);
+                }
+                Verdict::Refused => return Err(io::ErrorKind::ConnectionRefused.into()),
+                Verdict::Dropped => changes.changed().await.map_err(io::Error::other)?,
+            }
+        }
+    }
+
+    /// Whether the machine can reach any server on the Internet at this port.
+    pub fn has_egress(&self, id: MachineId, protocol: Protocol, port: u16) -> bool {
+        let state = self.state();
+        let Some(host) = state.hosts().find(|host| host.target == Target::Machine(id)) else { return false };
+        host.internet_addresses().any(|own| {
+            host.lets_out(protocol, port, |peers| peers.prefix_len() == 0 && peers.addr().is_ipv4() == own.is_ipv4())
+        })
+    }
+
+    /// The loopback address behind a modelled public one, whatever the firewall says.
+    pub fn loopback_of(&self, public: IpAddr) -> Option<Ipv4Addr> {
+        let state = self.state();
+        let holds = |links: &[Link]| links.iter().any(|link| is_public(link) && link.addresses.contains(&public));
+        let machines = state.machines.values().filter(|placed| holds(&placed.machine.links));
+        let balancers = state.balancers.values().filter(|placed| holds(&placed.balancer.links()));
+        machines.map(|placed| placed.loopback).chain(balancers.map(|placed| placed.loopback)).next()
+    }
+}
+
+impl State {
+    fn leaving(&self, source: Target, to: SocketAddr, protocol: Protocol) -> Verdict {
+        let Some(source) = self.hosts().find(|host| host.target == source) else { return Verdict::Dropped };
+        if to.ip().is_loopback() || source.holds(to.ip(), |_| true) {
+            return self.deliver(&source, to, protocol);
+        }
+
+        let same_family = |address: &IpAddr| address.is_ipv4() == to.is_ipv4();
+        let networks: Vec<_> =
+            source.links.iter().filter(|link| link.addresses.iter().any(same_family)).filter_map(network).collect();
+        let is_shared = |link: &Link| network(link).is_some_and(|network| networks.contains(&network));
+        if let Some(neighbour) = self.hosts().find(|host| host.holds(to.ip(), is_shared)) {
+            return self.deliver(&neighbour, to, protocol);
+        }
+
+        match source.internet_addresses().find(same_family) {
+            Some(own) if source.lets_out(protocol, to.port(), |peers| peers.contains(&to.ip())) => {
+                self.over_internet(own, to, protocol)
+            }
+            None if networks.is_empty() => Verdict::Refused,
+            _ => Verdict::Dropped,
+        }
+    }
+
+    fn over_internet(&self, from: IpAddr, to: SocketAddr, protocol: Protocol) -> Verdict {
+        match self.hosts().find(|host| host.holds(to.ip(), is_public)) {
+            Some(host) if host.lets_in(protocol, to.port(), from) => self.deliver(&host, to, protocol),
+            _ => Verdict::Dropped,
+        }
+    }
+
+    fn deliver(&self, host: &Host<'_>, to: SocketAddr, protocol: Protocol) -> Verdict {
+        if let Target::Balancer(id) = host.target {
+            let service = self.balancers.get(&id).and_then(|placed| placed.balancer.service(to.port()));
+            if protocol != Protocol::Tcp || service.is_none() {
+                return Verdict::Refused;
+            }
+        }
+        Verdict::Delivered { target: host.target, loopback: (host.loopback, to.port()).into() }
+    }
+
+    fn hosts(&self) -> impl Iterator<Item = Host<'_>> {
+        let machines = self.machines.values().filter(|placed| placed.is_up()).map(|placed| Host {
+            target: Target::Machine(placed.machine.id),
+            loopback: placed.loopback,
+            links: placed.links(),
+            firewall: placed.machine.firewall.as_ref(),
+        });
+        let balancers = self.balancers.values().map(|placed| Host {
+            target: Target::Balancer(placed.balancer.id),
+            loopback: placed.loopback,
+            links: placed.balancer.links(),
+            firewall: None,
+        });
+        machines.chain(balancers)
+    }
+}
+
+impl Host<'_> {
+    fn holds(&self, address: IpAddr, on: impl Fn(&Link) -> bool) -> bool {
+        self.links.iter().any(|link| on(link) && link.addresses.contains(&address))
+    }
+
+    fn internet_addresses(&self) -> impl Iterator<Item = IpAddr> {
+        self.links.iter().filter(|link| is_public(link) && link.default_route).flat_map(|link| link.addresses.clone())
+    }
+
+    fn lets_in(&self, protocol: Protocol, port: u16, from: IpAddr) -> bool {
+        self.firewall.is_none_or(|firewall| admits(&firewall.inbound, protocol, port, |peers| peers.contains(&from)))
+    }
+
+    fn lets_out(&self, protocol: Protocol, port: u16, is_peer: impl Fn(&IpNet) -> bool) -> bool {
+        let rules = self.firewall.and_then(|firewall| firewall.outbound.as_ref());
+        rules.is_none_or(|rules| admits(rules, protocol, port, is_peer))
+    }
+}
+
+fn admits(rules: &[Rule], protocol: Protocol, port: u16, is_peer: impl Fn(&IpNet) -> bool) -> bool {
+    rules.iter().any(|rule| rule.protocol == protocol && rule.ports.contains(&port) && rule.peers.iter().any(&is_peer))
+}
+
+fn is_public(link: &Link) -> bool {
+    link.kind == LinkKind::Public
+}
+
+pub(crate) fn network(link: &Link) -> Option<crate::NetworkId> {
+    match link.kind {
+        LinkKind::Public => None,
+        LinkKind::Private { network, .. } => Some(network),
+    }
+}

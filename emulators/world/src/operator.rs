@@ -1,0 +1,142 @@
+//! How someone outside the clouds reaches the world: a SOCKS5 proxy (RFC 1928) for each caller address.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+
+use axum::Router;
+use axum::routing::get;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+
+use crate::world::lock;
+use crate::{Source, World};
+
+/// The caller's address unless a test or the user's file names another.
+pub const DEFAULT_OPERATOR: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 10));
+
+const SOCKS5: u8 = 5;
+const NO_AUTHENTICATION: u8 = 0;
+const NO_ACCEPTABLE_METHOD: u8 = 0xff;
+const CONNECT: u8 = 1;
+const IPV4: u8 = 1;
+const NAME: u8 = 3;
+const IPV6: u8 = 4;
+
+#[derive(Clone, Copy)]
+enum Reply {
+    Succeeded = 0,
+    HostUnreachable = 4,
+    ConnectionRefused = 5,
+    CommandNotSupported = 7,
+}
+
+/// The entry points of one caller address.
+#[derive(Clone, Copy, Debug)]
+pub struct Operator {
+    /// A SOCKS5 proxy. Loopback addresses and `localhost` pass through, other addresses get the
+    /// verdict of [`World::route`], and other names are refused. Nothing leaves loopback.
+    pub proxy: SocketAddr,
+    /// An HTTP server that answers `GET /` with the caller's address.
+    pub echo: SocketAddr,
+}
+
+impl World {
+    /// The entry points for a caller at `address`, started on first use.
+    pub fn operator(&self, address: IpAddr) -> io::Result<Operator> {
+        let mut operators = lock(&self.0.operators);
+        if let Some(operator) = operators.get(&address) {
+            return Ok(*operator);
+        }
+        let listener = crate::http::bind()?;
+        let echo = self.serve(Router::new().route("/", get(format!("{address}\n"))))?;
+        let operator = Operator { proxy: listener.local_addr()?, echo };
+        self.spawn(accept(self.clone(), address, listener));
+        operators.insert(address, operator);
+        Ok(operator)
+    }
+}
+
+async fn accept(world: World, caller: IpAddr, mut listener: TcpListener) {
+    loop {
+        let (client, _) = axum::serve::Listener::accept(&mut listener).await;
+        let session = proxy(world.clone(), caller, client);
+        world.spawn(async { drop(session.await) });
+    }
+}
+
+async fn proxy(world: World, caller: IpAddr, mut client: TcpStream) -> io::Result<()> {
+    client.set_nodelay(true)?;
+    greet(&mut client).await?;
+    let destination = match read_request(&mut client).await? {
+        Ok(destination) => destination,
+        Err(refusal) => return reply(&mut client, refusal).await,
+    };
+    let server = tokio::select! {
+        server = connect(&world, caller, destination) => server,
+        () = hang_up(&client) => return Ok(()),
+    };
+    let Ok(mut server) = server else { return reply(&mut client, Reply::ConnectionRefused).await };
+    reply(&mut client, Reply::Succeeded).await?;
+    tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop)
+}
+
+async fn connect(world: &World, caller: IpAddr, destination: SocketAddr) -> io::Result<TcpStream> {
+    if !destination.ip().is_loopback() {
+        return world.dial(Source::Operator(caller), destination).await;
+    }
+    let server = TcpStream::connect(destination).await?;
+    server.set_nodelay(true)?;
+    Ok(server)
+}
+
+/// Returns when a client stops waiting for its reply.
+async fn hang_up(client: &TcpStream) {
+    if let Ok(1..) = client.peek(&mut [0]).await {
+        std::future::pending().await
+    }
+}
+
+async fn greet(client: &mut TcpStream) -> io::Result<()> {
+    if client.read_u8().await? != SOCKS5 {
+        return Err(io::ErrorKind::InvalidData.into());
+    }
+    if !read_counted(client).await?.contains(&NO_AUTHENTICATION) {
+        client.write_all(&[SOCKS5, NO_ACCEPTABLE_METHOD]).await?;
+        return Err(io::ErrorKind::Unsupported.into());
+    }
+    client.write_all(&[SOCKS5, NO_AUTHENTICATION]).await
+}
+
+async fn read_request(client: &mut TcpStream) -> io::Result<Result<SocketAddr, Reply>> {
+    let [_version, command, _reserved, address_type] = client.read_u32().await?.to_be_bytes();
+    let address = match address_type {
+        IPV4 => Some(IpAddr::from(client.read_u32().await?.to_be_bytes())),
+        IPV6 => Some(IpAddr::from(client.read_u128().await?.to_be_bytes())),
+        NAME => address_in(&String::from_utf8_lossy(&read_counted(client).await?)),
+        _ => return Err(io::ErrorKind::InvalidData.into()),
+    };
+    let port = client.read_u16().await?;
+    Ok(match address {
+        _ if command != CONNECT => Err(Reply::CommandNotSupported),
+        Some(address) => Ok(SocketAddr::new(address, port)),
+        None => Err(Reply::HostUnreachable),
+    })
+}
+
+/// Some clients send an address as a name. No name is ever looked up.
+fn address_in(name: &str) -> Option<IpAddr> {
+    if name.eq_ignore_ascii_case("localhost") {
+        return Some(Ipv4Addr::LOCALHOST.into());
+    }
+    name.trim_matches(['[', ']']).parse().ok()
+}
+
+async fn read_counted(client: &mut TcpStream) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; client.read_u8().await?.into()];
+    client.read_exact(&mut bytes).await?;
+    Ok(bytes)
+}
+
+async fn reply(client: &mut TcpStream, reply: Reply) -> io::Result<()> {
+    client.write_all(&[SOCKS5, reply as u8, 0, IPV4, 0, 0, 0, 0, 0, 0]).await
+}
