@@ -1,1 +1,11 @@
 //! The dialer and the HTTP transport that talos-cloud clients share.
+
+mod budget;
+mod dialer;
+mod paging;
+mod transport;
+
+pub use budget::Budget;
+pub use dialer::{Dialer, install_crypto};
+pub use paging::{Page, all_pages};
+pub use transport::{Dialect, Failure, Transport};

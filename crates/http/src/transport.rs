@@ -1,0 +1,152 @@
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use reqwest::header::HeaderMap;
+use reqwest::{Method, RequestBuilder, StatusCode, Url};
+use serde::de::DeserializeOwned;
+use talos_cloud_core::{Error, ErrorClass, Pace, Result};
+
+use crate::budget::Pacer;
+use crate::{Budget, Dialer};
+
+const READ_RETRIES: usize = 4;
+const THROTTLED_RETRIES: usize = 12;
+
+/// How one cloud words its replies.
+pub trait Dialect: Send + Sync {
+    /// The header with the id that the cloud's support asks for.
+    const CORRELATION_HEADER: &'static str;
+
+    /// Reads the body of an unsuccessful reply. `None` means that it is not the cloud's own, but a gateway's perhaps.
+    fn failure(&self, body: &[u8]) -> Option<Failure>;
+
+    /// The rate limit, if the reply reports it.
+    fn budget(&self, headers: &HeaderMap) -> Option<Budget>;
+}
+
+/// An error, with the cloud's code for it if the cloud gave one.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub code: Option<String>,
+    pub error: Error,
+}
+
+impl Failure {
+    pub fn is(&self, code: &str) -> bool {
+        self.code.as_deref() == Some(code)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { code: None, error }
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        failure.error
+    }
+}
+
+/// Sends requests to a cloud's JSON API within its rate limit.
+///
+/// Reads are retried. A write is sent again only if it was throttled; one that may have taken effect ends in
+/// [`ErrorClass::Ambiguous`]. The trace holds no header, query or body.
+pub struct Transport<D> {
+    client: reqwest::Client,
+    dialect: D,
+    pacer: Pacer,
+    pace: Pace,
+}
+
+impl<D: Dialect> Transport<D> {
+    pub fn new(dialer: &Dialer, pace: Pace, dialect: D) -> Result<Self> {
+        // A redirect would turn a write into a read, or send it twice.
+        let builder = dialer.http()?.redirect(reqwest::redirect::Policy::none());
+        let client = builder.build().map_err(|cause| Error::from_cause(ErrorClass::Permanent, &cause))?;
+        Ok(Self { client, dialect, pacer: Pacer::new(pace.poll.saturating_mul(4)), pace })
+    }
+
+    pub fn request(&self, method: Method, url: Url) -> RequestBuilder {
+        self.client.request(method, url).timeout(self.pace.answer.saturating_mul(12))
+    }
+
+    /// Sends the request and reads the reply. An empty body reads as `{}`.
+    pub async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Failure> {
+        let request = request.build().map_err(|cause| Error::from_cause(ErrorClass::Input, &cause.without_url()))?;
+        let (mut read_pauses, mut throttled_pauses) = (self.pauses(READ_RETRIES), self.pauses(THROTTLED_RETRIES));
+        loop {
+            let copy = request.try_clone().ok_or_else(|| Error::permanent("a streamed request cannot be repeated"))?;
+            self.pacer.wait_for_turn().await;
+            let failure = match self.send_once(copy).await {
+                Ok(reply) => return Ok(reply),
+                Err(failure) => failure,
+            };
+            let pause = match failure.error.class() {
+                ErrorClass::Throttled => throttled_pauses.next(),
+                class if class.may_pass() && request.method().is_safe() => read_pauses.next(),
+                _ => None,
+            };
+            tokio::time::sleep(pause.ok_or(failure)?).await;
+        }
+    }
+
+    /// Whether so little of the rate limit is left that polling should slow down.
+    pub fn is_budget_low(&self) -> bool {
+        self.pacer.is_low()
+    }
+
+    async fn send_once<T: DeserializeOwned>(&self, request: reqwest::Request) -> Result<T, Failure> {
+        let (method, url) = (request.method().clone(), request.url().clone());
+        let (host, path) = (url.host_str().unwrap_or_default(), url.path());
+        let in_doubt = if method.is_safe() { ErrorClass::Transient } else { ErrorClass::Ambiguous };
+        let no_reply = |cause: reqwest::Error| {
+            let class = if cause.is_connect() { ErrorClass::Transient } else { in_doubt };
+            let error = Error::from_cause(class, &cause.without_url());
+            tracing::debug!(%method, path, %error, "no reply");
+            error.context(format_args!("no reply from {host} to {method} {path}"))
+        };
+
+        let reply = self.client.execute(request).await.map_err(no_reply)?;
+        let status = reply.status();
+        let correlation = reply.headers().get(D::CORRELATION_HEADER).and_then(|id| id.to_str().ok());
+        tracing::debug!(%method, path, status = status.as_u16(), correlation, "reply");
+        if let Some(budget) = self.dialect.budget(reply.headers()) {
+            self.pacer.record(budget);
+        }
+        let body = reply.bytes().await.map_err(no_reply)?;
+        let summary = || format!("{host} answered {method} {path} with {status}");
+
+        if status.is_success() {
+            // The parser's own message can quote a value from the body.
+            return serde_json::from_slice(if body.is_empty() { b"{}" } else { &body }).map_err(|cause| {
+                let place = format!("line {} column {}", cause.line(), cause.column());
+                Error::new(in_doubt, format!("{}, but the body cannot be read at {place}", summary())).into()
+            });
+        }
+        let mut failure = self.dialect.failure(&body).unwrap_or_else(|| Error::new(class_of(status), summary()).into());
+        if status.is_server_error() && failure.error.class() == ErrorClass::Transient {
+            failure.error = failure.error.with_class(in_doubt);
+        }
+        Err(failure)
+    }
+
+    fn pauses(&self, count: usize) -> impl Iterator<Item = Duration> + use<D> {
+        let (first, longest) = (self.pace.poll, self.pace.poll.saturating_mul(16));
+        ExponentialBuilder::new()
+            .with_min_delay(first)
+            .with_max_delay(longest)
+            .with_max_times(count)
+            .with_jitter()
+            .build()
+    }
+}
+
+fn class_of(status: StatusCode) -> ErrorClass {
+    match status {
+        StatusCode::TOO_MANY_REQUESTS => ErrorClass::Throttled,
+        _ if status.is_server_error() || status == StatusCode::REQUEST_TIMEOUT => ErrorClass::Transient,
+        _ => ErrorClass::Permanent,
+    }
+}
