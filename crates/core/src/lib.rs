@@ -1,1 +1,29 @@
-//! The cluster spec, the provider traits, errors and events of talos-cloud.
+//! The cluster spec, the provider traits, errors and events of talos-cloud. Nothing here does I/O.
+
+mod addon;
+mod environment;
+mod error;
+mod event;
+mod graph;
+mod name;
+mod provider;
+mod resource;
+mod secret;
+pub mod spec;
+mod version;
+pub mod yaml;
+
+pub use addon::{Addon, Chart, KubeSecret};
+pub use environment::{Environment, Pace};
+pub use error::{Error, ErrorClass, Place, Problems, Result};
+pub use event::{Action, Event, Events, Progress, Stage, StepState};
+pub use graph::{Declaration, Graph, Handle, Values};
+pub use name::{ClusterId, ClusterName, NodeName, Owner};
+pub use provider::{
+    Architecture, Cost, CostItem, Declared, Endpoints, Image, Layout, Machine, Plugin, Provider, Request, Survey,
+    UserData,
+};
+pub use resource::{Diff, Erased, Found, Kind, Lifetime, Observed, Resource};
+pub use secret::{Secret, SecretRef};
+pub use spec::ClusterSpec;
+pub use version::{KubernetesVersion, TalosVersion};

@@ -1,0 +1,83 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use url::Url;
+
+use crate::{Error, ErrorClass, Progress, Result};
+
+/// The variables that name endpoints and credentials, and the pace of waits.
+///
+/// Nothing below the CLI reads these from the process, so a caller can aim a whole run elsewhere.
+#[derive(Clone, Default)]
+pub struct Environment {
+    variables: BTreeMap<String, String>,
+    pub pace: Pace,
+}
+
+impl Environment {
+    pub fn new(variables: impl IntoIterator<Item = (String, String)>) -> Self {
+        Self { variables: variables.into_iter().collect(), pace: Pace::default() }
+    }
+
+    /// The variable without surrounding white space. An empty one counts as unset.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.variables.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+    }
+
+    pub fn url(&self, name: &str) -> Result<Option<Url>> {
+        self.get(name).map(|text| parse_url(name, text)).transpose()
+    }
+
+    pub fn url_or(&self, name: &str, default: &str) -> Result<Url> {
+        parse_url(name, self.get(name).unwrap_or(default))
+    }
+}
+
+fn parse_url(name: &str, text: &str) -> Result<Url> {
+    match Url::parse(text) {
+        Ok(url) if url.has_host() => Ok(url),
+        Ok(_) => Err(Error::input(format!("{name} is not a URL: it needs a scheme and a host"))),
+        Err(cause) => Err(Error::input(format!("{name} is not a URL: {cause}"))),
+    }
+}
+
+impl fmt::Debug for Environment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Environment").field("variables", &self.variables.keys()).field("pace", &self.pace).finish()
+    }
+}
+
+/// How often to look, and how long to wait.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Pace {
+    /// The shortest pause between two looks at something that is not ready.
+    pub poll: Duration,
+    /// How long a machine may take to accept a connection and answer one call.
+    pub answer: Duration,
+    /// How long any one step may take.
+    pub deadline: Duration,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self { poll: Duration::from_millis(500), answer: Duration::from_secs(5), deadline: Duration::from_mins(15) }
+    }
+}
+
+impl Pace {
+    /// Runs a step to its end or to the deadline, where the error repeats the step's last note.
+    pub async fn within<T>(&self, progress: &Progress, step: impl Future<Output = Result<T>>) -> Result<T> {
+        let outcome = tokio::time::timeout(self.deadline, step).await.unwrap_or_else(|_| {
+            let waited = format!("not done after {} s", self.deadline.as_secs());
+            let message = match progress.last_note() {
+                note if note.is_empty() => waited,
+                note => format!("{waited}; last seen: {note}"),
+            };
+            Err(Error::new(ErrorClass::TimedOut, message)
+                .with_hint("run the same command to carry on from here; `--timeout` allows each step longer"))
+        });
+        progress.finish(outcome)
+    }
+}

@@ -1,0 +1,203 @@
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure, with what a caller needs to react to it and what a person needs to mend it.
+#[derive(Clone, Debug, Serialize)]
+#[serde(transparent)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug, Serialize)]
+struct Details {
+    class: ErrorClass,
+    message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    place: Option<Place>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hint: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    others: Vec<Error>,
+}
+
+/// What kind of failure an [`Error`] is, which decides whether and how to try again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum ErrorClass {
+    /// A mistake in a file, an argument or the credentials.
+    Input,
+    /// The request is understood, but carrying it out would be unsafe or is not supported.
+    Refused,
+    /// The request had no effect and may succeed later.
+    Transient,
+    /// The service asks us to slow down.
+    Throttled,
+    /// Something else is using the resource, or has made it already.
+    Conflict,
+    /// The request may have taken effect: look before sending it again.
+    Ambiguous,
+    /// The cloud has no such machine to sell at present.
+    OutOfCapacity,
+    /// Trying again will not help.
+    Permanent,
+    /// A wait reached its deadline.
+    TimedOut,
+}
+
+impl ErrorClass {
+    /// Whether looking again, and then trying again, may succeed.
+    pub fn may_pass(self) -> bool {
+        matches!(self, Self::Transient | Self::Throttled | Self::Conflict | Self::Ambiguous)
+    }
+}
+
+/// A position in a file. Lines and columns count from 1.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Place {
+    pub file: Arc<str>,
+    pub line: usize,
+    pub column: usize,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.file, self.line, self.column)
+    }
+}
+
+impl Error {
+    pub fn new(class: ErrorClass, message: impl Into<String>) -> Self {
+        Self(Box::new(Details { class, message: message.into(), place: None, hint: None, others: Vec::new() }))
+    }
+
+    pub fn input(message: impl Into<String>) -> Self {
+        Self::new(ErrorClass::Input, message)
+    }
+
+    pub fn refused(message: impl Into<String>) -> Self {
+        Self::new(ErrorClass::Refused, message)
+    }
+
+    pub fn transient(message: impl Into<String>) -> Self {
+        Self::new(ErrorClass::Transient, message)
+    }
+
+    pub fn permanent(message: impl Into<String>) -> Self {
+        Self::new(ErrorClass::Permanent, message)
+    }
+
+    /// Describes another library's error with its chain of causes.
+    pub fn from_cause(class: ErrorClass, cause: &(dyn std::error::Error + 'static)) -> Self {
+        let mut message = cause.to_string();
+        for source in std::iter::successors(cause.source(), |cause| cause.source()) {
+            let text = source.to_string();
+            // Many errors repeat their source in their own text.
+            if !message.contains(&text) {
+                message = format!("{message}: {text}");
+            }
+        }
+        Self::new(class, message)
+    }
+
+    /// Says where the mistake is, unless a nearer place is already known.
+    #[must_use]
+    pub fn at(mut self, place: &Place) -> Self {
+        self.0.place.get_or_insert_with(|| place.clone());
+        self
+    }
+
+    /// Says what to do about it.
+    #[must_use]
+    pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
+        self.0.hint = Some(hint.into());
+        self
+    }
+
+    #[must_use]
+    pub fn with_class(mut self, class: ErrorClass) -> Self {
+        self.0.class = class;
+        self
+    }
+
+    /// Puts what was being done in front of the message.
+    #[must_use]
+    pub fn context(mut self, context: impl fmt::Display) -> Self {
+        self.0.message = format!("{context}: {}", self.0.message);
+        self
+    }
+
+    pub fn class(&self) -> ErrorClass {
+        self.0.class
+    }
+
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    pub fn place(&self) -> Option<&Place> {
+        self.0.place.as_ref()
+    }
+
+    pub fn hint(&self) -> Option<&str> {
+        self.0.hint.as_deref()
+    }
+
+    /// This problem, then any others that were found with it.
+    pub fn problems(&self) -> impl Iterator<Item = &Error> {
+        std::iter::once(self).chain(&self.0.others)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(place) = self.place() {
+            write!(f, "{place}: ")?;
+        }
+        f.write_str(self.message())?;
+        self.0.others.iter().try_for_each(|other| write!(f, "\n{other}"))
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Collects errors so that all of them can be reported at once.
+#[derive(Debug, Default)]
+pub struct Problems(Vec<Error>);
+
+impl Problems {
+    /// Adds an error and those found with it, less any that were added before.
+    pub fn add(&mut self, mut error: Error) {
+        let others = std::mem::take(&mut error.0.others);
+        if !self.0.iter().any(|known| known.place() == error.place() && known.message() == error.message()) {
+            self.0.push(error);
+        }
+        others.into_iter().for_each(|other| self.add(other));
+    }
+
+    /// Returns the value, or keeps the error.
+    pub fn check<T>(&mut self, result: Result<T>) -> Option<T> {
+        result.map_err(|error| self.add(error)).ok()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// One error that holds every problem, in the order of their places.
+    pub fn finish(mut self) -> Result<()> {
+        self.0.sort_by(|a, b| a.place().cmp(&b.place()));
+        let mut problems = self.0.into_iter();
+        let Some(mut first) = problems.next() else { return Ok(()) };
+        first.0.others = problems.collect();
+        Err(first)
+    }
+
+    /// The value, if there is one and nothing was wrong.
+    pub fn finish_with<T>(self, value: Option<T>) -> Result<T> {
+        self.finish()?;
+        value.ok_or_else(|| Error::input("the input could not be read"))
+    }
+}

@@ -1,0 +1,124 @@
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde::Serialize;
+
+/// The parts of `up`, in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Stage {
+    Infrastructure,
+    Talos,
+    Addons,
+    ArgoCd,
+}
+
+/// What a change or a step does to its subject.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Action {
+    Create,
+    Update,
+    Delete,
+    /// Changes nothing: the step watches its subject until it is ready.
+    Wait,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum StepState {
+    Started,
+    Running,
+    Done,
+    Failed,
+}
+
+/// Something that happened during a run. Events hold no secrets.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "event", rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Event {
+    /// A step is known by its kind and name. Steps run concurrently, so their events interleave.
+    Step {
+        action: Action,
+        kind: &'static str,
+        name: String,
+        state: StepState,
+        #[serde(skip_serializing_if = "String::is_empty")]
+        detail: String,
+    },
+    Warning {
+        message: String,
+    },
+}
+
+/// Where events go. The default drops them.
+#[derive(Clone)]
+pub struct Events(Arc<dyn Fn(Event) + Send + Sync>);
+
+impl Events {
+    pub fn new(listener: impl Fn(Event) + Send + Sync + 'static) -> Self {
+        Self(Arc::new(listener))
+    }
+
+    pub fn warn(&self, message: impl Into<String>) {
+        (self.0)(Event::Warning { message: message.into() });
+    }
+
+    /// Announces a step and returns the means to report on it.
+    pub fn start(&self, action: Action, kind: &'static str, name: impl fmt::Display) -> Progress {
+        let step = Progress { events: self.clone(), action, kind, name: name.to_string(), last: Mutex::default() };
+        step.emit(StepState::Started, String::new());
+        step
+    }
+}
+
+impl Default for Events {
+    fn default() -> Self {
+        Self::new(|_| {})
+    }
+}
+
+/// Reports on one step, and remembers its last note for the error at a deadline.
+pub struct Progress {
+    events: Events,
+    action: Action,
+    kind: &'static str,
+    name: String,
+    last: Mutex<String>,
+}
+
+impl Progress {
+    /// Says what the step is doing or waiting for. Repeating a note emits nothing.
+    pub fn note(&self, detail: impl Into<String>) {
+        let detail = detail.into();
+        let previous = std::mem::replace(&mut *self.last.lock().unwrap_or_else(PoisonError::into_inner), detail.clone());
+        if previous != detail {
+            self.emit(StepState::Running, detail);
+        }
+    }
+
+    pub fn last_note(&self) -> String {
+        self.last.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn done(&self, detail: impl Into<String>) {
+        self.emit(StepState::Done, detail.into());
+    }
+
+    /// Ends the step as its result says. An error gains the step's name.
+    pub fn finish<T>(&self, result: crate::Result<T>) -> crate::Result<T> {
+        match &result {
+            Ok(_) => self.done(""),
+            Err(error) => self.emit(StepState::Failed, error.message().to_owned()),
+        }
+        result.map_err(|error| error.context(format_args!("{} {}", self.kind, self.name)))
+    }
+
+    fn emit(&self, state: StepState, detail: String) {
+        (self.events.0)(Event::Step { action: self.action, kind: self.kind, name: self.name.clone(), state, detail });
+    }
+}

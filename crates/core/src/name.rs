@@ -1,0 +1,85 @@
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result};
+
+macro_rules! name {
+    ($(#[$doc:meta])* $name:ident, $is_valid:expr, $rule:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+        #[serde(try_from = "String")]
+        #[schemars(inline)]
+        pub struct $name(String);
+
+        impl $name {
+            pub fn new(text: impl Into<String>) -> Result<Self> {
+                let text = text.into();
+                if $is_valid(&text) { Ok(Self(text)) } else { Err(Error::input(format!("`{text}` is not {}", $rule))) }
+            }
+
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = Error;
+
+            fn try_from(text: String) -> Result<Self> {
+                Self::new(text)
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    };
+}
+
+name!(
+    /// The name of a cluster. It is safe as a folder name and as a cloud label's value.
+    ClusterName,
+    |text: &str| text.len() <= 63 && is_dns_name(text),
+    "a cluster name: up to 63 lower-case letters, digits, hyphens and dots, with a letter or digit at each end"
+);
+name!(
+    /// The name of a node, which is also its machine's name and its hostname.
+    NodeName,
+    is_dns_label,
+    "a node name: up to 63 lower-case letters, digits and hyphens, with a letter or digit at each end"
+);
+name!(
+    /// Tells a cluster from every other, including an earlier one of the same name.
+    ClusterId,
+    is_dns_label,
+    "a cluster id"
+);
+
+impl ClusterName {
+    /// The name as it starts the names of nodes and cloud resources: dots become hyphens.
+    pub fn prefix(&self) -> String {
+        self.0.replace('.', "-")
+    }
+}
+
+/// The mark on everything that we make for a cluster.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Owner {
+    pub name: ClusterName,
+    pub id: ClusterId,
+}
+
+pub(crate) fn is_dns_label(text: &str) -> bool {
+    (1..=63).contains(&text.len())
+        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        && !text.starts_with('-')
+        && !text.ends_with('-')
+}
+
+pub(crate) fn is_dns_name(text: &str) -> bool {
+    text.len() <= 253 && text.split('.').all(is_dns_label)
+}

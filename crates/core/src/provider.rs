@@ -1,0 +1,173 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use ipnet::IpNet;
+use schemars::{Schema, SchemaGenerator};
+use serde::Serialize;
+use url::Url;
+
+use crate::{
+    Addon, ClusterSpec, Environment, Graph, Handle, Kind, NodeName, Observed, Owner, Result, Secret, TalosVersion,
+};
+
+/// A provider as the registry holds it: what it knows without credentials, and the way to connect.
+#[async_trait]
+pub trait Plugin: Send + Sync {
+    /// The value of `provider`, and the key of its block in the cluster file.
+    fn name(&self) -> &'static str;
+
+    /// The commented block that `init` appends to the starter file, beginning with its key.
+    fn template(&self) -> &'static str;
+
+    /// The JSON Schema of its block.
+    fn schema(&self, generator: &mut SchemaGenerator) -> Schema;
+
+    /// Checks its block and its limits, reporting every problem, and says what Talos needs on this platform.
+    fn layout(&self, spec: &ClusterSpec) -> Result<Layout>;
+
+    /// Reads the credentials and makes a client.
+    async fn connect(&self, spec: &ClusterSpec, owner: &Owner, environment: &Environment) -> Result<Box<dyn Provider>>;
+}
+
+/// A provider that is connected for one cluster. It declares; the engine acts.
+#[async_trait]
+pub trait Provider: Send + Sync {
+    /// Its resource drivers. `down` deletes one kind after another, from the last to the first.
+    fn kinds(&self) -> Vec<Arc<dyn Kind>>;
+
+    /// The machines and endpoints among what exists.
+    fn survey(&self, observed: &Observed) -> Survey;
+
+    /// Checks stock and prices, and declares every resource of the cluster. It writes nothing.
+    async fn declare(&self, request: &Request<'_>, graph: &mut Graph) -> Result<Declared>;
+}
+
+/// What Talos needs on a platform. It is known offline.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    /// Talos's name for the platform, as in image and installer names.
+    pub platform: &'static str,
+    pub install_disk: String,
+    /// The private ranges that the kubelet and etcd are pinned to.
+    pub node_subnets: Vec<IpNet>,
+    /// Further ranges that pods and services must stay out of, each with its description.
+    pub reserved_subnets: Vec<(String, IpNet)>,
+    /// Arguments for Flannel, if the CNI is still Flannel after the user's patches.
+    pub flannel_args: Vec<String>,
+    /// Why Flannel cannot carry IPv6 pods here, if it cannot.
+    pub no_ipv6_flannel: Option<&'static str>,
+    /// Whether a cloud controller initialises the nodes.
+    pub external_cloud_provider: bool,
+    /// The address at which nodes reach the Kubernetes API, if it is known before anything exists.
+    pub node_endpoint: Option<IpAddr>,
+    /// The most bytes of user data that a machine takes.
+    pub user_data_limit: usize,
+}
+
+/// What a provider is asked to build.
+pub struct Request<'a> {
+    pub observed: &'a Observed,
+    /// Who may reach the Talos and Kubernetes APIs. Never empty.
+    pub admin_cidrs: &'a [IpNet],
+    pub image: &'a Image,
+    pub user_data: &'a dyn UserData,
+}
+
+/// Makes the user data of machines that get their config that way.
+pub trait UserData: Send + Sync {
+    /// The node's user data, or `None` if it boots into maintenance mode. The result depends only on the endpoints that
+    /// this node's config mentions, so a machine waits for no more than it needs.
+    fn of(&self, node: &NodeName, nodes: &Handle<IpAddr>, public: &Handle<Vec<IpAddr>>) -> Handle<Option<Secret>>;
+}
+
+/// The Talos image to boot. The Image Factory has its schematic before any resource is created.
+#[derive(Clone, Debug)]
+pub struct Image {
+    pub version: TalosVersion,
+    /// 64 hexadecimal digits.
+    pub schematic: String,
+    pub factory: Url,
+}
+
+impl Image {
+    /// Where the Image Factory serves a file such as `nocloud-amd64.raw.xz`.
+    pub fn url(&self, file: &str) -> String {
+        format!("{}/image/{}/{}/{file}", self.factory.as_str().trim_end_matches('/'), self.schematic, self.version)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Architecture {
+    Amd64,
+    Arm64,
+}
+
+impl fmt::Display for Architecture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Amd64 => "amd64",
+            Self::Arm64 => "arm64",
+        })
+    }
+}
+
+/// What a provider hands over to the shared stages.
+pub struct Declared {
+    /// Each node's machine, once it is switched on.
+    pub machines: BTreeMap<NodeName, Handle<Machine>>,
+    pub endpoints: Handle<Endpoints>,
+    /// The platform's own add-ons, in the order to install them.
+    pub addons: Vec<Addon>,
+    pub cost: Option<Cost>,
+    /// What a person should know before approving the plan.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Survey {
+    pub machines: BTreeMap<NodeName, Machine>,
+    pub endpoints: Option<Endpoints>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Machine {
+    /// The cloud's id. It changes when the machine is rebuilt.
+    pub id: String,
+    /// Where the operator can dial it, best first.
+    pub public: Vec<IpAddr>,
+    /// Where other nodes reach it. A half-made machine has no such address.
+    pub private: Option<IpAddr>,
+}
+
+/// Where the Kubernetes API answers, on port 6443.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Endpoints {
+    /// For nodes. It is the service-account issuer too, so it never changes.
+    pub nodes: IpAddr,
+    /// For people, best first.
+    pub public: Vec<IpAddr>,
+}
+
+/// What the whole cluster costs in a month, before tax and traffic.
+#[derive(Clone, Debug, Serialize)]
+pub struct Cost {
+    pub currency: String,
+    pub items: Vec<CostItem>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CostItem {
+    pub description: String,
+    pub count: usize,
+    pub monthly_each: f64,
+}
+
+impl Cost {
+    pub fn monthly(&self) -> f64 {
+        self.items.iter().map(|item| item.monthly_each * item.count as f64).sum()
+    }
+}

@@ -1,0 +1,156 @@
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::{ClusterId, Error, Progress, Result};
+
+/// A driver for one kind of cloud resource.
+///
+/// The engine decides what to call and when, bounds each step by a deadline, and looks the resource up again before
+/// it retries any [error that may pass](crate::ErrorClass::may_pass). A run can be killed inside any call, so `diff`
+/// must recognise every half-made state that `create` and `update` can leave.
+#[async_trait]
+pub trait Resource: Send + Sync + 'static {
+    /// The name of this kind in plans and events.
+    const KIND: &'static str;
+    const LIFETIME: Lifetime = Lifetime::Cluster;
+
+    /// What is wanted.
+    type Spec: Send + Sync + 'static;
+    /// What the cloud reports.
+    type State: Send + Sync + 'static;
+
+    /// Everything of this kind that is marked with the cluster's name, whatever its cluster id.
+    async fn list(&self) -> Result<Vec<Found<Self::State>>>;
+
+    /// The resource of that name. Where names are unique, return a stranger's too, so that the clash is reported.
+    async fn find(&self, name: &str) -> Result<Option<Found<Self::State>>> {
+        Ok(self.list().await?.into_iter().find(|found| found.name == name))
+    }
+
+    fn diff(&self, spec: &Self::Spec, state: &Self::State) -> Diff;
+
+    /// Makes the resource and waits for that. It may leave the rest to `update`.
+    async fn create(&self, name: &str, spec: &Self::Spec, progress: &Progress) -> Result<Self::State>;
+
+    /// Moves the resource towards the spec and waits for that. It is called until `diff` is satisfied.
+    async fn update(&self, spec: &Self::Spec, state: &Self::State, progress: &Progress) -> Result<Self::State>;
+
+    /// Deletes the resource and waits until it is gone. One that is gone already is no error.
+    async fn delete(&self, state: &Self::State, progress: &Progress) -> Result<()>;
+}
+
+/// When the engine deletes a resource that is not declared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lifetime {
+    /// After the rest of `up`, and on `down`.
+    Cluster,
+    /// Only on `down`. A machine holds data and must leave its cluster first.
+    Machine,
+    /// Before the rest of `up`, and on `down`: it was left behind by an interrupted step.
+    Scratch,
+    /// Only on `down --images`. It is shared between clusters and has no owner.
+    Cached,
+}
+
+/// How a resource differs from its spec.
+#[derive(Debug)]
+pub enum Diff {
+    Same,
+    /// `update` can mend it. The text says what changes.
+    Update(String),
+    /// It cannot be mended in place.
+    Refuse(Error),
+}
+
+#[derive(Clone, Debug)]
+pub struct Found<State> {
+    pub name: String,
+    /// The cluster id that it is marked with.
+    pub owner: Option<ClusterId>,
+    pub state: State,
+}
+
+/// A spec or a state whose type only its driver knows.
+pub type Erased = Arc<dyn Any + Send + Sync>;
+
+/// A [`Resource`] as the engine sees it. Every `Resource` is one.
+#[async_trait]
+pub trait Kind: Send + Sync {
+    fn name(&self) -> &'static str;
+    fn lifetime(&self) -> Lifetime;
+    async fn list_erased(&self) -> Result<Vec<Found<Erased>>>;
+    async fn find_erased(&self, name: &str) -> Result<Option<Found<Erased>>>;
+    fn diff_erased(&self, spec: &Erased, state: &Erased) -> Result<Diff>;
+    async fn create_erased(&self, name: &str, spec: &Erased, progress: &Progress) -> Result<Erased>;
+    async fn update_erased(&self, spec: &Erased, state: &Erased, progress: &Progress) -> Result<Erased>;
+    async fn delete_erased(&self, state: &Erased, progress: &Progress) -> Result<()>;
+}
+
+#[async_trait]
+impl<R: Resource> Kind for R {
+    fn name(&self) -> &'static str {
+        R::KIND
+    }
+
+    fn lifetime(&self) -> Lifetime {
+        R::LIFETIME
+    }
+
+    async fn list_erased(&self) -> Result<Vec<Found<Erased>>> {
+        Ok(self.list().await?.into_iter().map(erase).collect())
+    }
+
+    async fn find_erased(&self, name: &str) -> Result<Option<Found<Erased>>> {
+        Ok(self.find(name).await?.map(erase))
+    }
+
+    fn diff_erased(&self, spec: &Erased, state: &Erased) -> Result<Diff> {
+        Ok(self.diff(restore(spec)?, restore(state)?))
+    }
+
+    async fn create_erased(&self, name: &str, spec: &Erased, progress: &Progress) -> Result<Erased> {
+        Ok(Arc::new(self.create(name, restore(spec)?, progress).await?))
+    }
+
+    async fn update_erased(&self, spec: &Erased, state: &Erased, progress: &Progress) -> Result<Erased> {
+        Ok(Arc::new(self.update(restore(spec)?, restore(state)?, progress).await?))
+    }
+
+    async fn delete_erased(&self, state: &Erased, progress: &Progress) -> Result<()> {
+        self.delete(restore(state)?, progress).await
+    }
+}
+
+fn erase<State: Send + Sync + 'static>(found: Found<State>) -> Found<Erased> {
+    Found { name: found.name, owner: found.owner, state: Arc::new(found.state) }
+}
+
+pub(crate) fn restore<T: 'static>(value: &Erased) -> Result<&T> {
+    value.downcast_ref().ok_or_else(|| Error::permanent("two of the provider's resource drivers share one KIND"))
+}
+
+/// The cluster's resources, and the cached ones, as the cloud listed them.
+#[derive(Clone, Default)]
+pub struct Observed(BTreeMap<&'static str, Vec<Found<Erased>>>);
+
+impl Observed {
+    pub fn insert(&mut self, kind: &'static str, found: Vec<Found<Erased>>) {
+        self.0.insert(kind, found);
+    }
+
+    pub fn of_kind(&self, kind: &str) -> &[Found<Erased>] {
+        self.0.get(kind).map_or(&[], Vec::as_slice)
+    }
+
+    /// The name and state of each resource of a kind.
+    pub fn all<R: Resource>(&self) -> impl Iterator<Item = (&str, &R::State)> {
+        self.of_kind(R::KIND).iter().filter_map(|found| Some((found.name.as_str(), found.state.downcast_ref()?)))
+    }
+
+    pub fn get<R: Resource>(&self, name: &str) -> Option<&R::State> {
+        self.all::<R>().find_map(|(found, state)| (found == name).then_some(state))
+    }
+}

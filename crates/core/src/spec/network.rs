@@ -1,0 +1,129 @@
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr};
+
+use ipnet::{IpNet, Ipv4Net};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::name::is_dns_name;
+use crate::yaml::Node;
+use crate::{Error, Problems, Result};
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Network {
+    /// Who may reach the Talos and Kubernetes APIs on the machines. `auto`, the default, is the caller's address.
+    pub admin_cidrs: Vec<AdminRange>,
+    /// Default: 10.244.0.0/16. For dual stack, add an IPv6 range here and to `serviceSubnets`.
+    pub pod_subnets: Vec<Cidr>,
+    /// Default: 10.96.0.0/12.
+    pub service_subnets: Vec<Cidr>,
+}
+
+impl Default for Network {
+    fn default() -> Self {
+        const PODS: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 244, 0, 0), 16);
+        const SERVICES: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 96, 0, 0), 12);
+        Self {
+            admin_cidrs: vec![AdminRange::Auto],
+            pod_subnets: vec![Cidr(PODS.into())],
+            service_subnets: vec![Cidr(SERVICES.into())],
+        }
+    }
+}
+
+impl Network {
+    pub(super) fn check(&self, root: &Node, problems: &mut Problems) {
+        let written = root.get("network").and_then(|network| network.get("adminCidrs"));
+        if self.admin_cidrs.is_empty() && written.is_some_and(|list| list.items().is_empty()) {
+            let error = Error::input("with no `adminCidrs` nobody could reach the cluster to set it up");
+            problems.add(error.at(root.place_of(&["network", "adminCidrs"])).with_hint("write [auto], or list ranges"));
+        }
+    }
+}
+
+/// An address range with no host bits set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(inline)]
+pub struct Cidr(pub IpNet);
+
+impl TryFrom<String> for Cidr {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        match text.trim().parse::<IpNet>() {
+            Ok(range) if range == range.trunc() => Ok(Self(range)),
+            // Either reading could be meant, and for a firewall they differ by a whole network.
+            Ok(range) => Err(Error::input(format!(
+                "`{text}` has host bits set: write {} for the range or {} for the address",
+                range.trunc(),
+                IpNet::from(range.addr())
+            ))),
+            Err(_) => Err(Error::input(format!("`{text}` is not an address range such as 10.0.0.0/16"))),
+        }
+    }
+}
+
+/// `auto`, an address or a range.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(inline)]
+pub enum AdminRange {
+    Auto,
+    Fixed(IpNet),
+}
+
+impl TryFrom<String> for AdminRange {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        match text.trim().parse::<IpAddr>() {
+            Ok(address) => Ok(Self::Fixed(address.into())),
+            Err(_) if text.eq_ignore_ascii_case("auto") => Ok(Self::Auto),
+            Err(_) => Cidr::try_from(text).map(|Cidr(range)| Self::Fixed(range)),
+        }
+    }
+}
+
+/// A DNS name or an address.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(inline)]
+pub enum Host {
+    Name(String),
+    Address(IpAddr),
+}
+
+impl Host {
+    /// The URL of the Kubernetes API at this host.
+    pub fn kubernetes_url(&self) -> String {
+        match self {
+            Self::Address(IpAddr::V6(address)) => format!("https://[{address}]:6443"),
+            _ => format!("https://{self}:6443"),
+        }
+    }
+}
+
+impl TryFrom<String> for Host {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        let name = text.trim().trim_end_matches('.').to_ascii_lowercase();
+        match name.parse() {
+            Ok(address) => Ok(Self::Address(address)),
+            Err(_) if is_dns_name(&name) => Ok(Self::Name(name)),
+            Err(_) => Err(Error::input("expected a DNS name or an address, with no scheme, port or path")),
+        }
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Name(name) => name.fmt(f),
+            Self::Address(address) => address.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! YAML as it was typed: a tree that keeps each value's place and each scalar's spelling.
+//!
+//! Errors need the places. Talos patches need the spelling, since `0644` or `yes` means one thing in a string field and
+//! another elsewhere.
+
+mod de;
+mod parse;
+
+pub use de::{deserialize_with, nearest};
+pub use parse::{MAX_FILE_BYTES, parse};
+use serde::de::DeserializeOwned;
+
+use crate::{Place, Problems, Result};
+
+#[derive(Clone)]
+pub struct Node {
+    pub place: Place,
+    pub value: Value,
+}
+
+#[derive(Clone)]
+pub enum Value {
+    Scalar(Scalar),
+    Sequence(Vec<Node>),
+    /// Keys are unique. A merge key (`<<`) stands as it was written; see [`Node::entries`].
+    Mapping(Vec<Entry>),
+}
+
+#[derive(Clone)]
+pub struct Scalar {
+    pub text: String,
+    /// Without quotes, a block indicator or a `!!str` tag, so its type depends on its spelling.
+    pub plain: bool,
+}
+
+#[derive(Clone)]
+pub struct Entry {
+    pub key: Scalar,
+    pub key_place: Place,
+    pub value: Node,
+}
+
+impl Scalar {
+    pub fn is_null(&self) -> bool {
+        self.plain && matches!(self.text.as_str(), "" | "~" | "null" | "Null" | "NULL")
+    }
+}
+
+impl Entry {
+    pub fn is_merge(&self) -> bool {
+        self.key.plain && self.key.text == "<<"
+    }
+}
+
+impl Node {
+    pub fn is_null(&self) -> bool {
+        matches!(&self.value, Value::Scalar(scalar) if scalar.is_null())
+    }
+
+    /// The spelling of a scalar that is not null.
+    pub fn text(&self) -> Option<&str> {
+        match &self.value {
+            Value::Scalar(scalar) if !scalar.is_null() => Some(&scalar.text),
+            _ => None,
+        }
+    }
+
+    /// The items of a sequence. Anything else has none.
+    pub fn items(&self) -> &[Node] {
+        match &self.value {
+            Value::Sequence(items) => items,
+            _ => &[],
+        }
+    }
+
+    /// The entries of a mapping, with merge keys expanded. Anything else has none.
+    pub fn entries(&self) -> Vec<&Entry> {
+        let Value::Mapping(written) = &self.value else { return Vec::new() };
+        let (merges, mut entries): (Vec<_>, Vec<_>) = written.iter().partition(|entry| entry.is_merge());
+        if let Some(merge) = merges.first() {
+            let mut seen: std::collections::HashSet<_> = entries.iter().map(|entry| &entry.key.text).collect();
+            let sources = std::iter::once(&merge.value).chain(merge.value.items());
+            entries.extend(sources.flat_map(Node::entries).filter(|entry| seen.insert(&entry.key.text)));
+        }
+        entries
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        self.entries().into_iter().find(|entry| entry.key.text == key).map(|entry| &entry.value)
+    }
+
+    /// The place of the key at the end of a path of keys, or of as much of the path as is written.
+    pub fn place_of(&self, path: &[&str]) -> &Place {
+        let (mut node, mut place) = (self, &self.place);
+        for key in path {
+            let Some(entry) = node.entries().into_iter().find(|entry| entry.key.text == *key) else { break };
+            (node, place) = (&entry.value, &entry.key_place);
+        }
+        place
+    }
+
+    /// Reads the node as a `T`. The error holds every mistake, not only the first.
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T> {
+        let mut problems = Problems::default();
+        let value = self.salvage(&mut problems);
+        problems.finish_with(value)
+    }
+
+    /// Reads the node as a `T`, leaving out the entries that are wrong, so that checks of the rest can go on.
+    pub fn salvage<T: DeserializeOwned>(&self, problems: &mut Problems) -> Option<T> {
+        de::salvage(self, problems)
+    }
+}
+
+/// Values may be secrets, so only the place is shown.
+impl std::fmt::Debug for Node {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Node({})", self.place)
+    }
+}

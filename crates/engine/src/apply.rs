@@ -1,0 +1,65 @@
+//! Runs every step as soon as its inputs exist.
+
+use futures::future::join_all;
+use talos_cloud_core::{Error, Graph, Lifetime, Observed, Problems, Result, Values};
+use tokio::sync::SetOnce;
+
+use crate::Engine;
+use crate::plan::{Batch, existing};
+
+/// Lists can lag behind a create, so `destroy` looks again until it finds nothing.
+const MAX_DESTROY_PASSES: usize = 5;
+
+impl Engine {
+    /// Makes the cloud match the graph, publishing each resource's state in `values` once it is right.
+    ///
+    /// After a failure nothing new starts, but the steps under way run to their end, so that they can clean up.
+    /// Dropping the future is like killing the process: the next run finishes the job.
+    pub async fn apply(&self, graph: &Graph, observed: &Observed, values: &Values) -> Result<()> {
+        self.delete_all(self.undeclared(graph, observed, Lifetime::Scratch)).await?;
+        let failed = &SetOnce::new();
+        let steps = graph.declarations().iter().enumerate().map(|(index, declaration)| async move {
+            let spec = tokio::select! {
+                biased;
+                _ = failed.wait() => return Ok(()),
+                spec = values.wait(&declaration.spec) => spec,
+            };
+            let converged = async {
+                let state = existing(declaration, observed).cloned();
+                self.converge(declaration.kind.as_ref(), &declaration.name, &spec?, state).await
+            };
+            converged.await.map(|state| values.set(index, state)).inspect_err(|_| _ = failed.set(()))
+        });
+        all_or_every_error(join_all(steps).await)?;
+        self.delete_all(self.undeclared(graph, observed, Lifetime::Cluster)).await
+    }
+
+    /// Deletes all that the cluster owns, and cached resources if asked.
+    pub async fn destroy(&self, observed: &Observed, with_cached: bool) -> Result<()> {
+        let mut observed = observed.clone();
+        for pass in 1..=MAX_DESTROY_PASSES {
+            self.delete_all(self.everything(&observed, with_cached)).await?;
+            observed = self.observe().await?.ours;
+            if self.plan_destroy(&observed, with_cached).is_empty() {
+                return Ok(());
+            }
+            tokio::time::sleep(self.pace.poll * pass as u32).await;
+        }
+        let left = self.plan_destroy(&observed, with_cached);
+        let left: Vec<_> = left.iter().map(|change| format!("{} {}", change.kind, change.name)).collect();
+        Err(Error::permanent(format!("the cloud still lists {}", left.join(", "))).with_hint("run `down` again"))
+    }
+
+    async fn delete_all(&self, batches: Vec<Batch<'_>>) -> Result<()> {
+        for (kind, batch) in batches {
+            all_or_every_error(join_all(batch.into_iter().map(|found| self.delete(kind, found))).await)?;
+        }
+        Ok(())
+    }
+}
+
+fn all_or_every_error(results: Vec<Result<()>>) -> Result<()> {
+    let mut problems = Problems::default();
+    results.into_iter().filter_map(Result::err).for_each(|error| problems.add(error));
+    problems.finish()
+}

@@ -1,0 +1,94 @@
+//! Compares what is declared with what was observed. No I/O.
+
+use std::collections::HashSet;
+
+use serde::Serialize;
+use talos_cloud_core::{Action, Declaration, Diff, Erased, Error, Found, Graph, Kind, Lifetime, Observed, Result, Values};
+
+use crate::Engine;
+
+/// One line of a plan.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Change {
+    pub action: Action,
+    pub kind: &'static str,
+    pub name: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub detail: String,
+}
+
+impl Change {
+    pub fn new(action: Action, kind: &'static str, name: impl ToString, detail: impl Into<String>) -> Self {
+        Self { action, kind, name: name.to_string(), detail: detail.into() }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Changes {
+    pub changes: Vec<Change>,
+    /// Differences that cannot be mended in place.
+    pub refusals: Vec<Error>,
+}
+
+/// The resources of one kind that are to be deleted.
+pub(crate) type Batch<'a> = (&'a dyn Kind, Vec<&'a Found<Erased>>);
+
+impl Engine {
+    /// What [`apply`](Self::apply) would do.
+    pub fn plan(&self, graph: &Graph, observed: &Observed) -> Result<Changes> {
+        let mut plan = Changes::default();
+        plan.changes.extend(deletions(&self.undeclared(graph, observed, Lifetime::Scratch)));
+        let values = Values::new(graph);
+        for (index, declaration) in graph.declarations().iter().enumerate() {
+            let Declaration { kind, name, spec } = declaration;
+            let Some(state) = existing(declaration, observed) else {
+                plan.changes.push(Change::new(Action::Create, kind.name(), name, ""));
+                continue;
+            };
+            let diff = match values.peek(spec)? {
+                Some(spec) => kind.diff_erased(&spec, state)?,
+                None => Diff::Update("it uses a resource that is made anew".to_owned()),
+            };
+            match diff {
+                Diff::Same => {}
+                Diff::Update(detail) => plan.changes.push(Change::new(Action::Update, kind.name(), name, detail)),
+                Diff::Refuse(error) => plan.refusals.push(error.context(format_args!("{} {name}", kind.name()))),
+            }
+            values.set(index, state.clone());
+        }
+        plan.changes.extend(deletions(&self.undeclared(graph, observed, Lifetime::Cluster)));
+        Ok(plan)
+    }
+
+    /// What [`destroy`](Self::destroy) would do.
+    pub fn plan_destroy(&self, observed: &Observed, with_cached: bool) -> Vec<Change> {
+        deletions(&self.everything(observed, with_cached)).collect()
+    }
+
+    pub(crate) fn undeclared<'a>(&'a self, graph: &Graph, observed: &'a Observed, lifetime: Lifetime) -> Vec<Batch<'a>> {
+        let declared: HashSet<_> = graph.declarations().iter().map(|each| (each.kind.name(), each.name.as_str())).collect();
+        self.batches(observed, |kind, name| kind.lifetime() == lifetime && !declared.contains(&(kind.name(), name)))
+    }
+
+    pub(crate) fn everything<'a>(&'a self, observed: &'a Observed, with_cached: bool) -> Vec<Batch<'a>> {
+        self.batches(observed, |kind, _| with_cached || kind.lifetime() != Lifetime::Cached)
+    }
+
+    fn batches<'a>(&'a self, observed: &'a Observed, select: impl Fn(&dyn Kind, &str) -> bool) -> Vec<Batch<'a>> {
+        let selected = |kind: &dyn Kind| {
+            observed.of_kind(kind.name()).iter().filter(|found| select(kind, &found.name)).collect::<Vec<_>>()
+        };
+        self.kinds.iter().rev().map(|kind| (kind.as_ref(), selected(kind.as_ref()))).collect()
+    }
+}
+
+pub(crate) fn existing<'a>(declaration: &Declaration, observed: &'a Observed) -> Option<&'a Erased> {
+    observed.of_kind(declaration.kind.name()).iter().find(|found| found.name == declaration.name).map(|found| &found.state)
+}
+
+fn deletions(batches: &[Batch<'_>]) -> impl Iterator<Item = Change> {
+    batches
+        .iter()
+        .flat_map(|(kind, batch)| batch.iter().map(|found| Change::new(Action::Delete, kind.name(), &found.name, "")))
+}

@@ -1,0 +1,100 @@
+//! One resource's way to its spec, or out of the cloud. No write is repeated without looking first.
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use talos_cloud_core::{Action, Diff, Erased, Error, ErrorClass, Found, Kind, Progress, Result};
+
+use crate::Engine;
+
+/// More writes than this for one resource mean that the cloud does not keep what we send.
+const MAX_WRITES: usize = 12;
+/// A cloud that keeps failing is not hammered until the deadline. Waiting for a lock or the rate limit is different.
+const MAX_FAILURES: usize = 8;
+
+impl Engine {
+    pub(crate) async fn converge(&self, kind: &dyn Kind, name: &str, spec: &Erased, mut state: Option<Erased>) -> Result<Erased> {
+        let action = match &state {
+            Some(state) if matches!(kind.diff_erased(spec, state)?, Diff::Same) => return Ok(state.clone()),
+            Some(_) => Action::Update,
+            None => Action::Create,
+        };
+        let progress = self.events.start(action, kind.name(), name);
+        let steps = async {
+            let mut retries = self.retries(kind, name, &progress);
+            let mut writes = 0;
+            loop {
+                let written = match &state {
+                    None => kind.create_erased(name, spec, &progress).await,
+                    Some(current) => match kind.diff_erased(spec, current)? {
+                        Diff::Same => return Ok(current.clone()),
+                        Diff::Refuse(error) => return Err(error),
+                        Diff::Update(what) if writes >= MAX_WRITES => {
+                            return Err(Error::permanent(format!("still differs after {writes} updates: {what}")));
+                        }
+                        Diff::Update(_) => kind.update_erased(spec, current, &progress).await,
+                    },
+                };
+                writes += usize::from(written.is_ok());
+                state = match written {
+                    Ok(state) => Some(state),
+                    Err(error) => match retries.look_after(error).await? {
+                        Some(found) if !self.owns(kind, &found) => return Err(name_taken()),
+                        found => found.map(|found| found.state),
+                    },
+                };
+            }
+        };
+        self.pace.within(&progress, steps).await
+    }
+
+    pub(crate) async fn delete(&self, kind: &dyn Kind, found: &Found<Erased>) -> Result<()> {
+        let progress = self.events.start(Action::Delete, kind.name(), &found.name);
+        let steps = async {
+            let mut retries = self.retries(kind, &found.name, &progress);
+            let mut state = found.state.clone();
+            while let Err(error) = kind.delete_erased(&state, &progress).await {
+                match retries.look_after(error).await? {
+                    Some(found) if self.owns(kind, &found) => state = found.state,
+                    _ => break,
+                }
+            }
+            Ok(())
+        };
+        self.pace.within(&progress, steps).await
+    }
+
+    fn retries<'a>(&self, kind: &'a dyn Kind, name: &'a str, progress: &'a Progress) -> Retries<'a> {
+        let pauses = ExponentialBuilder::new().with_min_delay(self.pace.poll).with_max_delay(self.pace.poll * 40);
+        Retries { kind, name, progress, pauses: pauses.with_jitter().without_max_times().build(), failures: 0 }
+    }
+}
+
+struct Retries<'a> {
+    kind: &'a dyn Kind,
+    name: &'a str,
+    progress: &'a Progress,
+    pauses: backon::ExponentialBackoff,
+    failures: usize,
+}
+
+impl Retries<'_> {
+    /// Pauses and looks the resource up, or gives up with the error.
+    async fn look_after(&mut self, mut error: Error) -> Result<Option<Found<Erased>>> {
+        loop {
+            self.failures += usize::from(matches!(error.class(), ErrorClass::Transient | ErrorClass::Ambiguous));
+            if !error.class().may_pass() || self.failures > MAX_FAILURES {
+                return Err(error);
+            }
+            self.progress.note(format!("trying again: {}", error.message()));
+            tokio::time::sleep(self.pauses.next().unwrap_or_default()).await;
+            match self.kind.find_erased(self.name).await {
+                Ok(found) => return Ok(found),
+                Err(next) => error = next,
+            }
+        }
+    }
+}
+
+fn name_taken() -> Error {
+    Error::refused("the name is taken by something that this cluster did not make")
+        .with_hint("rename or delete that one, or give the cluster another name")
+}
