@@ -26,6 +26,6 @@ pub use faults::{Effect, Fault, Outcome};
 pub use http::HttpService;
 pub use journal::{Item, Request};
 pub use machine::{Arch, Firewall, Link, LinkKind, Machine, MachineId, NetworkId, Rule, Running};
-pub use network::{Protocol, Source, Target, Verdict};
+pub use network::{Protocol, SSH_LOOPBACK_PORT, Source, Target, Verdict};
 pub use operator::{DEFAULT_OPERATOR, Operator};
 pub use world::World;

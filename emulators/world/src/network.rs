@@ -9,6 +9,9 @@ use tokio::net::TcpStream;
 use crate::world::State;
 use crate::{BalancerId, Firewall, Link, LinkKind, MachineId, Rule, World};
 
+/// Where a machine's listener for modelled port 22 binds: the real one needs root, and may be the host's own sshd.
+pub const SSH_LOOPBACK_PORT: u16 = 10022;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
     Tcp,
@@ -135,7 +138,7 @@ impl State {
                 return Verdict::Refused;
             }
         }
-        Verdict::Delivered { target: host.target, loopback: (host.loopback, to.port()).into() }
+        Verdict::Delivered { target: host.target, loopback: (host.loopback, host.listening_port(to.port())).into() }
     }
 
     fn hosts(&self) -> impl Iterator<Item = Host<'_>> {
@@ -156,6 +159,10 @@ impl State {
 }
 
 impl Host<'_> {
+    fn listening_port(&self, modelled: u16) -> u16 {
+        if modelled == 22 && matches!(self.target, Target::Machine(_)) { SSH_LOOPBACK_PORT } else { modelled }
+    }
+
     fn holds(&self, address: IpAddr, on: impl Fn(&Link) -> bool) -> bool {
         self.links.iter().any(|link| on(link) && link.addresses.contains(&address))
     }

@@ -1,0 +1,78 @@
+//! What hcloud-cloud-controller-manager would report about a node.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use talos_cloud_emulator_world::{CloudController, NodeAddress, NodeFacts};
+
+use crate::cloud::Cloud;
+use crate::gate::Gate;
+use crate::project::Project;
+
+pub struct Controller {
+    pub cloud: Cloud,
+    pub gate: Arc<Gate>,
+}
+
+impl CloudController for Controller {
+    fn describe(&self, settings: &BTreeMap<String, String>, node_name: &str) -> Result<NodeFacts, String> {
+        let settings = Settings(settings);
+        let token = settings.text("HCLOUD_TOKEN").ok_or("environment variable \"HCLOUD_TOKEN\" is required")?;
+        if !self.gate.knows(token) {
+            return Err("hcloud/newCloud: unable to authenticate (unauthorized)".to_owned());
+        }
+        self.cloud.with(|project| describe(project, &settings, node_name))
+    }
+}
+
+fn describe(project: &Project, settings: &Settings, node_name: &str) -> Result<NodeFacts, String> {
+    let in_family: fn(&IpAddr) -> bool = match settings.text("HCLOUD_INSTANCES_ADDRESS_FAMILY") {
+        None | Some("ipv4") => IpAddr::is_ipv4,
+        Some("ipv6") => IpAddr::is_ipv6,
+        Some("dualstack") => |_| true,
+        Some(other) => return Err(format!("invalid value {other:?} for \"HCLOUD_INSTANCES_ADDRESS_FAMILY\"")),
+    };
+    let find = |name| project.networks.find(name).ok_or(format!("hcloud/newCloud: Network {name} not found"));
+    let network = settings.text("HCLOUD_NETWORK").map(find).transpose()?;
+    if network.is_some() && settings.flag("HCLOUD_NETWORK_ROUTES_ENABLED")?.unwrap_or(true) {
+        return Err("the controller would add a network route for each node, which the sandbox does not model and an \
+                    overlay CNI does not need: set HCLOUD_NETWORK_ROUTES_ENABLED=false"
+            .to_owned());
+    }
+    let server = project.servers.iter().find(|server| server.name == node_name);
+    let server = server.ok_or_else(|| format!("no matching server found for node '{node_name}'"))?;
+
+    let mut addresses = vec![NodeAddress::Hostname(server.name.clone())];
+    addresses.extend(project.public_ips(server.id).map(|ip| ip.host).filter(in_family).map(NodeAddress::External));
+    let private = server.attached().filter(|place| network.is_some_and(|network| network.id == place.network));
+    addresses.extend(private.map(|place| NodeAddress::Internal(place.ip.into())));
+
+    let zoned = settings.flag("HCLOUD_INSTANCES_ZONE_LABEL_ENABLED")?.unwrap_or(true);
+    let labels = [
+        ("instance.hetzner.cloud/provided-by", "cloud"),
+        ("node.kubernetes.io/instance-type", server.server_type.name),
+        ("topology.kubernetes.io/region", server.location.name),
+    ];
+    let labels = labels.into_iter().chain(zoned.then_some(("topology.kubernetes.io/zone", server.location.datacenter)));
+    let labels = labels.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
+    Ok(NodeFacts { provider_id: format!("hcloud://{}", server.id), addresses, labels })
+}
+
+struct Settings<'a>(&'a BTreeMap<String, String>);
+
+impl Settings<'_> {
+    fn text(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    /// Takes the spellings that Go's `strconv.ParseBool` does.
+    fn flag(&self, name: &str) -> Result<Option<bool>, String> {
+        match self.0.get(name).map(String::as_str) {
+            None => Ok(None),
+            Some("1" | "t" | "T" | "true" | "TRUE" | "True") => Ok(Some(true)),
+            Some("0" | "f" | "F" | "false" | "FALSE" | "False") => Ok(Some(false)),
+            Some(other) => Err(format!("failed to parse {name}: {other:?} is not a boolean")),
+        }
+    }
+}

@@ -1,0 +1,323 @@
+use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
+
+use ipnet::Ipv4Net;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::actions::Job;
+use crate::call::{Call, Reply};
+use crate::catalogue::Location;
+use crate::error::{ApiError, Result, require};
+use crate::labels::Labels;
+use crate::project::Project;
+use crate::routes::Routes;
+use crate::table::{self, Entry, Id, Kind, stored_in};
+
+const MOST_SERVERS: usize = 100;
+const MOST_SUBNETS: usize = 50;
+const MOST_ROUTES: usize = 100;
+const PUBLIC_GATEWAY: Ipv4Addr = Ipv4Addr::new(172, 31, 1, 1);
+
+pub fn routes(routes: Routes) -> Routes {
+    routes
+        .readable::<Network>()
+        .with_actions::<Network>()
+        .post("/networks", create)
+        .put("/networks/{id}", table::update::<Network>)
+        .delete("/networks/{id}", delete)
+        .get("/networks/{id}/members", list_members)
+        .post("/networks/{id}/actions/add_subnet", add_subnet)
+        .post("/networks/{id}/actions/delete_subnet", delete_subnet)
+        .post("/networks/{id}/actions/add_route", add_route)
+        .post("/networks/{id}/actions/delete_route", delete_route)
+        .post("/networks/{id}/actions/change_protection", table::change_protection::<Network>)
+}
+
+#[derive(Clone)]
+pub struct Network {
+    pub range: Ipv4Net,
+    subnets: Vec<Subnet>,
+    routes: Vec<Route>,
+    expose_routes: bool,
+}
+
+#[derive(Clone)]
+struct Subnet {
+    kind: String,
+    range: Ipv4Net,
+    zone: &'static str,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+struct Route {
+    destination: Ipv4Net,
+    gateway: Ipv4Addr,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SubnetRequest {
+    r#type: String,
+    ip_range: Option<Ipv4Net>,
+    network_zone: String,
+}
+
+/// A server's or load balancer's place in a network.
+#[derive(Clone)]
+pub struct Attachment {
+    pub network: Id,
+    pub ip: Ipv4Addr,
+    pub aliases: Vec<Ipv4Addr>,
+    pub subnet: Ipv4Net,
+    /// False while the action that attaches it runs: the address is reserved, but neither shown nor usable.
+    pub ready: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AttachRequest {
+    pub network: Id,
+    pub ip: Option<Ipv4Addr>,
+    pub ip_range: Option<Ipv4Net>,
+    pub alias_ips: Option<Vec<Ipv4Addr>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DetachRequest {
+    pub network: Id,
+}
+
+impl Kind for Network {
+    const NAME: &'static str = "network";
+    const QUOTA: usize = 50;
+    stored_in!(networks);
+
+    fn fields(network: &Entry<Self>, project: &Project) -> Value {
+        let subnet = |subnet: &Subnet| {
+            json!({
+                "type": subnet.kind,
+                "ip_range": subnet.range,
+                "network_zone": subnet.zone,
+                "gateway": network.gateway(),
+                "vswitch_id": null,
+            })
+        };
+        let attached = |kind| -> Vec<_> {
+            members(project, network.id).filter(|it| it.kind == kind && it.place.ready).map(|it| it.id).collect()
+        };
+        json!({
+            "name": network.name,
+            "ip_range": network.range,
+            "subnets": network.subnets.iter().map(subnet).collect::<Value>(),
+            "routes": network.routes,
+            "servers": attached("server"),
+            "load_balancers": attached("load_balancer"),
+            "protection": {"delete": network.protected},
+            "expose_routes_to_vswitch": network.expose_routes,
+        })
+    }
+}
+
+impl Network {
+    pub fn gateway(&self) -> Ipv4Addr {
+        Ipv4Addr::from_bits(self.range.network().to_bits() + 1)
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        overlap(self.range, other.range)
+    }
+
+    fn is_reserved(&self, ip: Ipv4Addr) -> bool {
+        ip == self.gateway() || ip == PUBLIC_GATEWAY
+    }
+
+    /// Whether no subnet or route uses any of `range`. The default route leaves room for everything.
+    fn is_free(&self, range: Ipv4Net) -> bool {
+        let routed = self.routes.iter().map(|route| route.destination).filter(|it| it.prefix_len() > 0);
+        !self.subnets.iter().map(|subnet| subnet.range).chain(routed).any(|used| overlap(used, range))
+    }
+
+    fn add_subnet(&mut self, request: SubnetRequest) -> Result<()> {
+        require(["cloud", "server"].contains(&request.r#type.as_str()), "type", "must be one of: cloud, server")?;
+        let zone = Location::first_in_zone(&request.network_zone)?.zone;
+        require(self.subnets.iter().all(|it| it.zone == zone), "network_zone", "all subnets must share one zone")?;
+        let range = request.ip_range.or_else(|| self.range.subnets(24).ok()?.find(|range| self.is_free(*range)));
+        let range = range.ok_or_else(|| ApiError::invalid("ip_range", "no free /24 is left in the network"))?;
+        require(range == range.trunc(), "ip_range", "has host bits set")?;
+        require(range.prefix_len() <= 30, "ip_range", "must be at least a /30")?;
+        require(self.range.contains(&range), "ip_range", "must be within the network's ip_range")?;
+        require(self.is_free(range), "ip_range", "overlaps a subnet or a route")?;
+        if self.subnets.len() >= MOST_SUBNETS {
+            return Err(ApiError::limit_exceeded("subnet"));
+        }
+        self.subnets.push(Subnet { kind: request.r#type, range, zone });
+        Ok(())
+    }
+
+    fn add_route(&mut self, route: Route) -> Result<()> {
+        let Route { destination, gateway } = route;
+        require(destination == destination.trunc(), "destination", "has host bits set")?;
+        require(self.routes.iter().all(|it| it.destination != destination), "destination", "already has a route")?;
+        if destination.prefix_len() > 0 {
+            require(is_private(destination), "destination", "must be a private IPv4 range or 0.0.0.0/0")?;
+            let free = self.is_free(destination) && !destination.contains(&PUBLIC_GATEWAY);
+            require(free, "destination", "overlaps a subnet, a route or 172.31.1.1")?;
+        }
+        require(self.range.contains(&gateway) && !self.is_reserved(gateway), "gateway", "is not a usable address")?;
+        if self.routes.len() >= MOST_ROUTES {
+            return Err(ApiError::limit_exceeded("route"));
+        }
+        self.routes.push(route);
+        Ok(())
+    }
+}
+
+fn overlap(a: Ipv4Net, b: Ipv4Net) -> bool {
+    a.contains(&b) || b.contains(&a)
+}
+
+fn is_private(range: Ipv4Net) -> bool {
+    range.prefix_len() >= 8 && range.network().is_private() && range.broadcast().is_private()
+}
+
+struct Member<'a> {
+    kind: &'static str,
+    id: Id,
+    place: &'a Attachment,
+}
+
+fn members(project: &Project, network: Id) -> impl Iterator<Item = Member<'_>> {
+    let servers = project.servers.iter().map(|it| ("server", it.id, it.networks.as_slice()));
+    let balancers = project.balancers.iter().map(|it| ("load_balancer", it.id, it.network.as_slice()));
+    servers
+        .chain(balancers)
+        .flat_map(|(kind, id, places)| places.iter().map(move |place| Member { kind, id, place }))
+        .filter(move |member| member.place.network == network)
+}
+
+pub fn check_room_for_server(project: &Project, network: Id) -> Result<()> {
+    if members(project, network).filter(|member| member.kind == "server").count() >= MOST_SERVERS {
+        return Err(ApiError::limit_exceeded("servers_per_network"));
+    }
+    Ok(())
+}
+
+/// Finds the addresses for something in `location` that asks to join a network.
+pub fn allocate(project: &Project, request: AttachRequest, location: &Location) -> Result<Attachment> {
+    let network = project.networks.get(request.network)?;
+    let mut taken: BTreeSet<_> =
+        members(project, network.id).flat_map(|it| it.place.aliases.iter().chain([&it.place.ip])).copied().collect();
+    let in_zone = network.subnets.iter().filter(|subnet| subnet.zone == location.zone).map(|subnet| subnet.range);
+    let subnets: Vec<_> = in_zone.filter(|range| request.ip_range.is_none_or(|wanted| wanted == *range)).collect();
+    let exhausted = || ApiError::refused("no_subnet_available", "no subnet or IP is available within the network");
+    let is_free = |ip: &Ipv4Addr| !network.is_reserved(*ip) && !taken.contains(ip);
+    let first_free = || subnets.iter().flat_map(Ipv4Net::hosts).find(is_free);
+    let ip = request.ip.filter(|_| !subnets.is_empty()).or_else(first_free).ok_or_else(exhausted)?;
+    let mut claim = |ip: Ipv4Addr| {
+        let subnet = subnets.iter().find(|range| range.network() < ip && ip < range.broadcast());
+        let subnet = subnet.filter(|_| !network.is_reserved(ip) && taken.insert(ip));
+        subnet.copied().ok_or_else(|| ApiError::refused("ip_not_available", format!("IP {ip} is not available")))
+    };
+    let subnet = claim(ip)?;
+    let aliases = request.alias_ips.unwrap_or_default();
+    require(aliases.len() <= 5, "alias_ips", "at most 5 are allowed")?;
+    aliases.iter().try_for_each(|alias| claim(*alias).map(drop))?;
+    Ok(Attachment { network: network.id, ip, aliases, subnet, ready: false })
+}
+
+fn create(project: &mut Project, call: &Call) -> Result<Reply> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Request {
+        name: String,
+        ip_range: Ipv4Net,
+        #[serde(default)]
+        labels: Labels,
+        #[serde(default)]
+        subnets: Vec<SubnetRequest>,
+        #[serde(default)]
+        routes: Vec<Route>,
+        #[serde(default)]
+        expose_routes_to_vswitch: bool,
+    }
+    let request: Request = call.json()?;
+    let (range, expose_routes) = (request.ip_range, request.expose_routes_to_vswitch);
+    require(range == range.trunc(), "ip_range", "has host bits set")?;
+    require(is_private(range), "ip_range", "must be a private IPv4 range")?;
+    require(range.prefix_len() <= 24, "ip_range", "must be at least a /24")?;
+    let mut network = Network { range, subnets: Vec::new(), routes: Vec::new(), expose_routes };
+    request.subnets.into_iter().try_for_each(|subnet| network.add_subnet(subnet))?;
+    request.routes.into_iter().try_for_each(|route| network.add_route(route))?;
+    project.admit::<Network>(&request.name)?;
+    let id = project.insert(request.name, request.labels, network);
+    Reply::created(json!({"network": project.render::<Network>(id)?}))
+}
+
+/// Whatever is still attached is detached, whoever it belongs to.
+fn delete(project: &mut Project, call: &Call) -> Result<Reply> {
+    project.deletable::<Network>(call.id)?;
+    project.networks.remove(call.id);
+    for server in project.servers.iter_mut() {
+        server.networks.retain(|place| place.network != call.id);
+    }
+    for balancer in project.balancers.iter_mut() {
+        balancer.network.take_if(|place| place.network == call.id);
+    }
+    Reply::empty()
+}
+
+fn list_members(project: &mut Project, call: &Call) -> Result<Reply> {
+    project.networks.get(call.id)?;
+    let members = members(project, call.id).map(|Member { kind, id, place }| {
+        let status = if place.ready { "ok" } else { "attaching" };
+        json!({"id": id, "type": kind, "ip": place.ip, "alias_ips": place.aliases, "subnet": place.subnet, "status": status})
+    });
+    call.page("members", &["type", "status", "subnet"], members)
+}
+
+/// Tries `change` on a copy, which replaces the network when the action succeeds.
+fn revise(
+    project: &mut Project,
+    id: Id,
+    command: &'static str,
+    change: impl FnOnce(&mut Network) -> Result<()>,
+) -> Result<Reply> {
+    let mut revised = Network::clone(project.idle::<Network>(id)?);
+    change(&mut revised)?;
+    project.run(Job::changing::<Network>(command, id, |network| **network = revised))
+}
+
+fn add_subnet(project: &mut Project, call: &Call) -> Result<Reply> {
+    revise(project, call.id, "add_subnet", |network| network.add_subnet(call.json()?))
+}
+
+fn add_route(project: &mut Project, call: &Call) -> Result<Reply> {
+    revise(project, call.id, "add_route", |network| network.add_route(call.json()?))
+}
+
+fn delete_subnet(project: &mut Project, call: &Call) -> Result<Reply> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Request {
+        ip_range: Ipv4Net,
+    }
+    let Request { ip_range } = call.json()?;
+    if members(project, call.id).any(|member| member.place.subnet == ip_range) {
+        return Err(ApiError::refused("service_error", "cannot remove subnet because servers are attached to it"));
+    }
+    revise(project, call.id, "delete_subnet", |network| {
+        let removed = network.subnets.extract_if(.., |subnet| subnet.range == ip_range).count();
+        require(removed > 0, "ip_range", "the network has no such subnet")
+    })
+}
+
+fn delete_route(project: &mut Project, call: &Call) -> Result<Reply> {
+    let route: Route = call.json()?;
+    revise(project, call.id, "delete_route", |network| {
+        let removed = network.routes.extract_if(.., |other| *other == route).count();
+        require(removed > 0, "destination", "the network has no such route")
+    })
+}
