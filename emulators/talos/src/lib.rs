@@ -1,1 +1,65 @@
 //! Emulated Talos nodes that run real etcd and Kubernetes.
+//!
+//! [`Nodes`] runs a node for each machine of a [`World`] that boots Talos. A node serves the Talos API on its machine's
+//! loopback address, and costs little more than that listener until a cluster is bootstrapped. Control planes then run
+//! etcd, kube-apiserver, kube-controller-manager and kube-scheduler with certificates from their configs.
+//!
+//! No container runs. Stand-ins play the kubelet, the cloud's controller and Argo CD, and stand-in charts install the
+//! last two. The discovery service is always out of reach, so nodes find each other through the cluster's endpoint.
+
+mod api;
+mod charts;
+mod config;
+mod etcd;
+mod fleet;
+mod kubelet;
+mod kubernetes;
+mod network;
+mod node;
+mod pki;
+mod process;
+mod release;
+mod stand_ins;
+
+use std::io;
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+
+use talos_cloud_emulator_world::World;
+use tokio::net::TcpListener;
+use tokio_util::sync::DropGuard;
+use tokio_util::task::TaskTracker;
+
+use crate::fleet::Fleet;
+
+/// The nodes of one world. Dropping this ends them and every program that they run, as does shutting the world down.
+pub struct Nodes {
+    chart_repository: String,
+    tasks: TaskTracker,
+    running: DropGuard,
+}
+
+impl Nodes {
+    /// Follows the machines of `world`. Control planes keep their data and logs in `dir`, in a folder for each.
+    pub async fn start(world: World, dir: impl Into<PathBuf>) -> io::Result<Self> {
+        let dir = std::path::absolute(dir.into())?;
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let chart_repository = format!("http://{}", listener.local_addr()?);
+        let (stop, tasks) = (world.shutdown_token(), TaskTracker::new());
+        tasks.spawn(stop.clone().run_until_cancelled_owned(axum::serve(listener, charts::repository()).into_future()));
+        tasks.spawn(Fleet::new(world, dir).run(stop.clone()));
+        tasks.close();
+        Ok(Self { chart_repository, tasks, running: stop.drop_guard() })
+    }
+
+    /// The URL of the Helm repository that serves the stand-in charts, with no slash at the end.
+    pub fn chart_repository(&self) -> &str {
+        &self.chart_repository
+    }
+
+    /// Ends the nodes, and returns once their programs have exited.
+    pub async fn stop(self) {
+        drop(self.running);
+        self.tasks.wait().await;
+    }
+}

@@ -1,0 +1,154 @@
+//! The methods of MachineService and StorageService, but for ApplyConfiguration.
+
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use tonic::Status;
+
+use super::{not_emulated, unknown, wire};
+use crate::config::Config;
+use crate::etcd::{self, Origin};
+use crate::fleet::lock;
+use crate::kubernetes;
+use crate::node::Node;
+
+pub(super) const DISK: (&str, u64, &str) = ("/dev/sda", 80_000_000_000, "QEMU HARDDISK");
+/// How long Bootstrap waits for the clock. A real node waits five seconds.
+const TIME_SYNC_PATIENCE: Duration = Duration::from_secs(1);
+
+pub(super) fn version(node: &Node) -> wire::Version {
+    let (tag, arch) = (node.release.to_string(), node.machine.arch.as_str().to_owned());
+    let name = node.machine.platform.clone();
+    let mode = if name == "metal" { "metal" } else { "cloud" }.to_owned();
+    wire::Version {
+        version: Some(wire::VersionInfo { tag, sha: "emulated".to_owned(), os: "linux".to_owned(), arch }),
+        platform: Some(wire::Platform { name, mode }),
+        features: Some(wire::Features { rbac: true }),
+    }
+}
+
+/// Looks only at this node's own etcd data, so a second call to a node that has not joined founds a second cluster.
+pub(super) async fn bootstrap(node: &Node, request: &wire::BootstrapRequest) -> Result<(), Status> {
+    if !node.read(|state| state.is_healthy("cri")) {
+        return Err(Status::failed_precondition("bootstrap is not available yet"));
+    }
+    let config = control_plane(node, "bootstrap").map_err(|refusal| match node.release.since(13) {
+        true => refusal,
+        false => Status::failed_precondition("bootstrap can only be performed on a control plane node"),
+    })?;
+    if config.cluster.etcd.ca.key.0.is_empty() {
+        return Err(Status::invalid_argument("etcd is not configured, bootstrap is not possible"));
+    }
+    if request.recover_etcd {
+        return Err(not_emulated("recovery from a snapshot"));
+    }
+    let synced = node.fleet.until(|| node.read(|state| state.time_synced).then_some(()));
+    let synced = tokio::time::timeout(TIME_SYNC_PATIENCE, synced).await;
+    synced.map_err(|_| Status::failed_precondition("time is not in sync yet"))?;
+    match &mut lock(&node.disk.saved).etcd {
+        Some(_) => return Err(Status::already_exists("etcd data directory is not empty")),
+        empty => *empty = Some(Origin::Founded),
+    }
+    node.fleet.announce();
+    Ok(())
+}
+
+pub(super) fn kubeconfig(node: &Node) -> Result<wire::Data, Status> {
+    let config = control_plane(node, "kubeconfig")?;
+    let pack = || -> anyhow::Result<_> {
+        let file =
+            kubernetes::kubeconfig(&config, &config.cluster.control_plane.endpoint, &kubernetes::admin(&config)?);
+        let file = serde_saphyr::to_string(&file)?;
+        let mut header = tar::Header::new_ustar();
+        header.set_path("kubeconfig")?;
+        header.set_size(file.len() as u64);
+        header.set_mode(0o600);
+        header.set_cksum();
+        // Talos never closes the archive, so it has neither padding nor end blocks.
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
+        gzip.write_all(&[header.as_bytes(), file.as_bytes()].concat())?;
+        Ok(gzip.finish()?)
+    };
+    Ok(wire::Data { bytes: pack().map_err(unknown)? })
+}
+
+pub(super) fn services(node: &Node) -> wire::Services {
+    let services = node.read(|state| state.services.clone()).into_iter().map(|(id, (service, since))| {
+        let failure = service.message.strip_prefix("Health check failed: ").unwrap_or_default();
+        let health = wire::ServiceHealth {
+            unknown: service.healthy.is_none(),
+            healthy: service.healthy == Some(true),
+            last_message: failure.to_owned(),
+            last_change: Some(since.into()),
+        };
+        let event =
+            wire::ServiceEvent { msg: service.message, state: service.state.to_owned(), ts: Some(since.into()) };
+        let events = Some(wire::ServiceEvents { events: vec![event] });
+        wire::Service { id: id.to_owned(), state: service.state.to_owned(), events, health: Some(health) }
+    });
+    wire::Services { services: services.collect() }
+}
+
+pub(super) async fn etcd_members(node: &Node, request: &wire::EtcdMembersRequest) -> Result<wire::EtcdMembers, Status> {
+    let config = control_plane(node, "member list")?;
+    let member = match request.query_local || node.read(|state| state.etcd_cluster.is_some()) {
+        true => node.loopback,
+        false => etcd::discover(node, &config).await.map_or(node.loopback, |peer| peer.loopback),
+    };
+    let members =
+        etcd::Client::new(&config.cluster.etcd.ca, member).map_err(unknown)?.members().await.map_err(etcd_failure)?;
+    let modelled = |urls: &[String]| urls.iter().map(|url| etcd::modelled_url(node, url)).collect();
+    let describe = |member: &etcd::Member| wire::EtcdMember {
+        id: member.id.0,
+        hostname: member.name.clone(),
+        peer_urls: modelled(&member.peer_urls),
+        client_urls: modelled(&member.client_urls),
+        is_learner: member.is_learner,
+    };
+    Ok(wire::EtcdMembers {
+        legacy_members: members.iter().map(|member| member.name.clone()).collect(),
+        members: members.iter().map(describe).collect(),
+    })
+}
+
+pub(super) async fn etcd_status(node: &Node) -> Result<wire::EtcdStatus, Status> {
+    let client = etcd::Client::new(&control_plane(node, "etcd status")?.cluster.etcd.ca, node.loopback);
+    let status = client.map_err(unknown)?.status().await.map_err(etcd_failure)?;
+    let member_status = wire::EtcdMemberStatus {
+        storage_version: format!("{}.0", status.version.rsplit_once('.').unwrap_or_default().0),
+        protocol_version: status.version,
+        db_size: status.db_size.0,
+        db_size_in_use: status.db_size_in_use.0,
+        leader: status.leader.0,
+        raft_index: status.raft_index.0,
+        raft_term: status.raft_term.0,
+        raft_applied_index: status.raft_applied_index.0,
+        errors: status.errors,
+        is_learner: status.is_learner,
+        member_id: status.header.member_id.0,
+    };
+    Ok(wire::EtcdStatus { member_status: Some(member_status) })
+}
+
+/// Where etcd does not listen, its Go client goes on dialling until the call's deadline.
+fn etcd_failure(error: anyhow::Error) -> Status {
+    match error.is::<reqwest::Error>() {
+        true => Status::deadline_exceeded(format!("context deadline exceeded: etcd: {}", error.root_cause())),
+        false => unknown(error),
+    }
+}
+
+pub(super) fn disks() -> wire::Disks {
+    let (path, size, model) = DISK;
+    wire::Disks {
+        disks: vec![wire::Disk { size, model: model.to_owned(), device_name: path.to_owned(), system_disk: true }],
+    }
+}
+
+fn control_plane(node: &Node, method: &str) -> Result<Arc<Config>, Status> {
+    let config = node.config().filter(|config| config.is_control_plane());
+    config.ok_or_else(|| Status::unimplemented(format!("{method} is only available on control plane nodes")))
+}

@@ -1,0 +1,118 @@
+//! The Talos API: who may call what, and which handler answers.
+
+mod apply;
+mod listener;
+mod machine;
+mod proxy;
+mod resources;
+mod wire;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use prost::Message;
+use tonic::Status;
+
+pub(crate) use self::listener::{serve, serve_maintenance};
+use crate::node::Node;
+
+const PORT: u16 = 50000;
+
+const ADMIN: &[&str] = &["os:admin"];
+const READERS: &[&str] = &["os:admin", "os:operator", "os:reader"];
+const ETCD_READERS: &[&str] = &["os:admin", "os:operator", "os:reader", "os:etcd:backup"];
+
+/// The methods that change a node, whether or not they are emulated.
+const WRITES: &str = "ApplyConfiguration BlockDeviceWipe Bootstrap Create Destroy EtcdAlarmDisarm EtcdDefragment \
+    EtcdForfeitLeadership EtcdLeaveCluster EtcdRecover EtcdRemoveMemberByID ImagePull Install MetaDelete MetaWrite Pull \
+    Reboot Reset Restart Rollback ServiceRestart ServiceStart ServiceStop Shutdown Update Upgrade";
+
+#[derive(Clone)]
+struct Call {
+    /// Such as `/machine.MachineService/Version`.
+    path: String,
+    body: Bytes,
+    /// The organisations in the caller's certificate.
+    roles: Vec<String>,
+}
+
+/// Encoded messages, which lack the field that says which node they are from.
+type Reply = Result<Vec<Vec<u8>>, Status>;
+
+impl Call {
+    fn method(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+
+    fn is_write(&self) -> bool {
+        let dry_run = self.method() == "ApplyConfiguration"
+            && self.decode::<wire::ApplyRequest>().is_ok_and(|apply| apply.dry_run);
+        !dry_run && WRITES.split(' ').any(|write| write == self.method())
+    }
+
+    fn is_resource_call(&self) -> bool {
+        self.path.starts_with("/cosi.")
+    }
+
+    /// Whether the reply is one list with a message from each node, as opposed to messages on their own.
+    fn has_listed_reply(&self) -> bool {
+        !self.is_resource_call() && self.method() != "Kubeconfig"
+    }
+
+    fn decode<T: Message + Default>(&self) -> Result<T, Status> {
+        T::decode(self.body.clone()).map_err(|error| Status::internal(format!("error unmarshalling request: {error}")))
+    }
+
+    fn require(&self, roles: &[&str]) -> Result<(), Status> {
+        let allowed = self.roles.iter().any(|role| roles.contains(&role.as_str()));
+        if allowed { Ok(()) } else { Err(Status::permission_denied("not authorized")) }
+    }
+}
+
+/// What `node` itself answers.
+async fn answer(node: &Arc<Node>, call: &Call) -> Reply {
+    let in_maintenance = node.config().is_none();
+    // Until 1.13 maintenance mode has a server of its own, with few methods.
+    if in_maintenance && !node.release.since(13) && !call.is_resource_call() {
+        match call.method() {
+            "ApplyConfiguration" | "Disks" => {}
+            "Version" | "Reset" | "Upgrade" => {
+                return Err(Status::unimplemented("API is not implemented in maintenance mode"));
+            }
+            other => return Err(Status::unimplemented(format!("method {other} not implemented"))),
+        }
+    }
+    call.require(match call.method() {
+        "ApplyConfiguration" if in_maintenance => READERS,
+        "EtcdMemberList" | "EtcdStatus" => ETCD_READERS,
+        "Kubeconfig" | "Read" | "Copy" | "EtcdSnapshot" => ADMIN,
+        method if WRITES.split(' ').any(|write| write == method) => ADMIN,
+        _ => READERS,
+    })?;
+    match call.path.as_str() {
+        "/machine.MachineService/ApplyConfiguration" => one(apply::apply(node, &call.decode()?)?),
+        "/machine.MachineService/Bootstrap" => one(machine::bootstrap(node, &call.decode()?).await?),
+        "/machine.MachineService/EtcdMemberList" => one(machine::etcd_members(node, &call.decode()?).await?),
+        "/machine.MachineService/EtcdStatus" => one(machine::etcd_status(node).await?),
+        "/machine.MachineService/Kubeconfig" => one(machine::kubeconfig(node)?),
+        "/machine.MachineService/ServiceList" => one(machine::services(node)),
+        "/machine.MachineService/Version" => one(machine::version(node)),
+        "/storage.StorageService/Disks" => one(machine::disks()),
+        "/cosi.resource.State/Get" => one(resources::get(node, call)?),
+        "/cosi.resource.State/List" => Ok(resources::list(node, call)?.iter().map(Message::encode_to_vec).collect()),
+        path => Err(not_emulated(path)),
+    }
+}
+
+fn one(message: impl Message) -> Reply {
+    Ok(vec![message.encode_to_vec()])
+}
+
+fn not_emulated(what: &str) -> Status {
+    Status::unimplemented(format!("the sandbox does not emulate {what}"))
+}
+
+/// How gRPC reports a Go error that has no status.
+fn unknown(error: impl Into<anyhow::Error>) -> Status {
+    Status::unknown(format!("{:#}", error.into()))
+}

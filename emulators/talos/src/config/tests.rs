@@ -1,0 +1,92 @@
+use super::*;
+
+/// Not a certificate, which nothing here would notice.
+const PEM: &str = "eA==";
+
+pub(crate) fn release(version: &str) -> Release {
+    Release::parse(version).unwrap()
+}
+
+/// `machine` and `cluster` are further entries of those mappings, in flow style.
+pub(crate) fn text(kind: &str, machine: &str, cluster: &str, documents: &[&str]) -> String {
+    let key = if kind == "controlplane" { PEM } else { "''" };
+    let documents: String =
+        documents.iter().map(|fields| format!("---\n{{apiVersion: v1alpha1, {fields}}}\n")).collect();
+    format!(
+        "version: v1alpha1\nmachine: {{type: {kind}, ca: {{crt: {PEM}, key: {key}}}, {machine}}}\n\
+         cluster: {{controlPlane: {{endpoint: 'https://api.example.com:6443'}}, {cluster}}}\n{documents}"
+    )
+}
+
+pub(crate) fn parse(text: &str) -> Config {
+    Config::parse(text.as_bytes(), &release("v1.14.0")).unwrap()
+}
+
+pub(crate) fn control_plane(machine: &str, cluster: &str) -> Config {
+    parse(&text("controlplane", machine, cluster, &[]))
+}
+
+pub(crate) fn worker(machine: &str, cluster: &str) -> Config {
+    parse(&text("worker", machine, cluster, &[]))
+}
+
+fn refusal(version: &str, text: &str) -> String {
+    Config::from_user_data(text.as_bytes(), &release(version))
+        .err()
+        .map(|error| format!("{error:#}"))
+        .unwrap_or_default()
+}
+
+#[test]
+fn the_booted_release_decides_which_kubernetes_is_allowed() {
+    let with = |version| text("worker", &format!("kubelet: {{image: 'kubelet:{version}'}}"), "", &[]);
+    assert!(refusal("v1.12.6", &with("v1.36.3")).contains("1.36.3 is too new to be used with Talos 1.12.6"));
+    assert_eq!(refusal("v1.13.9", &with("v1.36.3")), "");
+    assert_eq!(refusal("v1.13.9", &with("v1.31.0")), "");
+    assert!(refusal("v1.14.0", &with("v1.31.0")).contains("too old"));
+}
+
+#[test]
+fn flannel_arguments_need_the_cni_to_be_named_flannel() {
+    let with =
+        |name| text("controlplane", "", &format!("network: {{cni: {{{name} flannel: {{extraArgs: [a]}}}}}}"), &[]);
+    assert_eq!(refusal("v1.14.0", &with("name: flannel,")), "");
+    assert!(refusal("v1.14.0", &with("")).contains("cni name should be one of"));
+    assert!(refusal("v1.14.0", &with("name: none,")).contains(r#"should be empty for "none" CNI"#));
+}
+
+#[test]
+fn a_worker_may_hold_no_ca_key() {
+    let keys =
+        text("controlplane", "", &format!("ca: {{crt: {PEM}, key: {PEM}}}"), &[]).replace("controlplane", "worker");
+    let refusal = refusal("v1.14.0", &keys);
+    assert!(
+        refusal.contains("Talos API CA key is not allowed") && refusal.contains("Kubernetes API CA key is not allowed")
+    );
+}
+
+#[test]
+fn a_hostname_is_set_in_one_place() {
+    let with = |machine, document| text("worker", machine, "", &[&format!("kind: HostnameConfig, {document}")]);
+    assert_eq!(parse(&with("", "hostname: a, auto: off")).hostname().as_deref(), Some("a"));
+    assert_eq!(refusal("v1.12.6", &with("", "hostname: a, auto: off")), "");
+    assert!(refusal("v1.12.6", &with("", "hostname: a, auto: stable")).contains("cannot be set at the same time"));
+    assert!(
+        refusal("v1.12.6", &with("network: {hostname: a}", "auto: stable")).contains("static hostname is already set")
+    );
+}
+
+#[test]
+fn unknown_keys_and_documents_of_later_releases_are_refused() {
+    assert!(refusal("v1.14.0", &text("worker", "kublet: {}", "", &[])).contains(".machine.kublet"));
+    let later = text("worker", "", "", &["kind: SysctlConfig"]);
+    assert!(refusal("v1.13.9", &later).contains("not registered"));
+    assert_eq!(refusal("v1.14.0", &later), "");
+}
+
+#[test]
+fn only_some_changes_need_a_reboot() {
+    let before = worker("", "");
+    assert!(!before.needs_reboot_to_become(&worker("nodeLabels: {a: b}", "clusterName: other")));
+    assert!(before.needs_reboot_to_become(&worker("env: {A: b}", "")));
+}

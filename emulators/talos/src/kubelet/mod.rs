@@ -1,0 +1,170 @@
+//! A stand-in kubelet. It joins as a real one does, and then reports on pods without running them.
+
+mod pods;
+mod registration;
+mod static_pods;
+mod status;
+
+use std::convert::Infallible;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+pub(crate) use self::registration::{PROVIDED_ADDRESSES, UNINITIALIZED};
+use crate::config::Config;
+use crate::fleet::lock;
+use crate::kubernetes::client::objects;
+use crate::kubernetes::{Client, Credentials, Mirror, Object, now};
+use crate::node::{Node, Service};
+use crate::pki::{self, Identity};
+
+const RETRY: Duration = Duration::from_millis(300);
+const HEARTBEAT: Duration = Duration::from_secs(5);
+/// How often to look again at what no watch reports, such as a Secret that a pod waits for.
+const RESYNC: Duration = Duration::from_secs(1);
+
+struct Kubelet<'a> {
+    node: &'a Node,
+    config: &'a Config,
+    name: String,
+    addresses: Vec<IpAddr>,
+    client: Client,
+}
+
+pub(crate) async fn run(node: &Node) -> Infallible {
+    node.prepare("kubelet").await;
+    node.with_config(|_, _| true, |config| start(node, config)).await
+}
+
+async fn start(node: &Node, config: Arc<Config>) {
+    if node.release.since(14) && config.cluster.network.is_none() {
+        return node.report("kubelet", Service::waiting("Waiting for kubelet config: cluster.network is not set"));
+    }
+    let no_address = || Service::waiting("Waiting for kubelet config: no suitable node IP found");
+    let addresses = node
+        .until_ready("kubelet", || {
+            Some(node.kubelet_addresses()).filter(|found| !found.is_empty()).ok_or_else(no_address)
+        })
+        .await;
+    node.report("kubelet", Service::healthy());
+    let complain = |problem: String| node.update(|state| state.kubelet_problem = Some(problem));
+    loop {
+        let server = node.fleet.until(|| api_server(node, &config).map_err(complain).ok()).await;
+        let Err(error) = async { Kubelet::join(node, &config, &addresses, server).await?.work(server).await }.await;
+        complain(format!("{error:#}"));
+        sleep(RETRY).await;
+    }
+}
+
+/// What KubePrism would choose, knowing no other control plane than the endpoint and the node itself.
+fn api_server(node: &Node, config: &Config) -> Result<SocketAddr, String> {
+    if node.read(|state| state.serves_kubernetes()) {
+        return Ok((node.loopback, config.api_server_port()).into());
+    }
+    let endpoint = node.reach_endpoint(config)?;
+    // Spares the nodes of a cluster that is not bootstrapped from dialling in vain.
+    let anyone_serves = node.fleet.nodes().iter().any(|peer| peer.read(|state| state.serves_kubernetes()));
+    anyone_serves.then_some(endpoint).ok_or_else(|| format!("no answer from {}", config.cluster.control_plane.endpoint))
+}
+
+impl<'a> Kubelet<'a> {
+    async fn join(node: &'a Node, config: &'a Config, addresses: &[IpAddr], server: SocketAddr) -> Result<Self> {
+        let name = registration::node_name(node, config);
+        let saved = lock(&node.disk.saved).kubelet.clone().filter(|(issued_to, _)| *issued_to == name);
+        let identity = match saved {
+            Some((_, identity)) => identity,
+            None => request_certificate(config, server, &name).await.context("requesting a certificate")?,
+        };
+        lock(&node.disk.saved).kubelet = Some((name.clone(), identity.clone()));
+        let client = Client::new(server, &config.cluster.ca.crt.0, Credentials::Certificate(&identity))?;
+        let kubelet = Self { node, config, name, addresses: addresses.to_vec(), client };
+        kubelet.register().await.context("registering the node")?;
+        Ok(kubelet)
+    }
+
+    /// Goes on until the API server is lost.
+    async fn work(&self, server: SocketAddr) -> Result<Infallible> {
+        let (nodes, pods) = (Mirror::default(), Mirror::default());
+        let (own_node, own_pods) = (format!("metadata.name={}", self.name), format!("spec.nodeName={}", self.name));
+        tokio::select! {
+            never = self.client.mirror("/api/v1/nodes", &own_node, &nodes) => Ok(never),
+            never = self.client.mirror("/api/v1/pods", &own_pods, &pods) => Ok(never),
+            never = self.reconcile_forever(&nodes, &pods) => Ok(never),
+            lost = self.keep_lease(server) => lost,
+        }
+    }
+
+    async fn keep_lease(&self, server: SocketAddr) -> Result<Infallible> {
+        let leases = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
+        loop {
+            if server.ip() != self.node.loopback {
+                self.node.reach_endpoint(self.config).map_err(anyhow::Error::msg)?;
+            }
+            let spec = json!({"holderIdentity": self.name, "leaseDurationSeconds": 40, "renewTime": now()});
+            let lease = json!({"metadata": {"name": self.name}, "spec": spec});
+            if self.client.merge(&format!("{leases}/{}", self.name), &lease).await?.is_none() {
+                self.client.create(leases, &lease).await?;
+            }
+            sleep(HEARTBEAT).await;
+        }
+    }
+
+    async fn reconcile_forever(&self, nodes: &Mirror, pods: &Mirror) -> Infallible {
+        let (mut node_changes, mut pod_changes) = (nodes.subscribe(), pods.subscribe());
+        loop {
+            tokio::select! {
+                _ = node_changes.changed() => {}
+                _ = pod_changes.changed() => {}
+                () = sleep(RESYNC) => {}
+            }
+            sleep(Duration::from_millis(30)).await;
+            node_changes.mark_unchanged();
+            pod_changes.mark_unchanged();
+            let listed = pods.borrow().is_some();
+            if let Some(object) = objects(nodes).pop().filter(|_| listed) {
+                let problem = self.reconcile(&object, &objects(pods)).await.err().map(|error| format!("{error:#}"));
+                self.node
+                    .update(|state| (state.node_ready, state.kubelet_problem) = (Some(object.is_ready()), problem));
+            }
+        }
+    }
+
+    async fn reconcile(&self, object: &Value, pods: &[Value]) -> Result<()> {
+        let network = self.pod_network(pods);
+        // Each part goes on when another fails.
+        let labelled = self.apply_machine_config(object).await;
+        let reported = self.report_node(object, &network).await;
+        let mirrored = self.create_mirror_pods(object, pods).await;
+        let synced = self.sync_pods(object, pods, &network).await;
+        labelled.and(reported).and(mirrored).and(synced)
+    }
+}
+
+/// Trades the cluster's bootstrap token for a certificate, which the controller manager approves and signs.
+async fn request_certificate(config: &Config, server: SocketAddr, name: &str) -> Result<Identity> {
+    let requests = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
+    let client = Client::new(server, &config.cluster.ca.crt.0, Credentials::Token(&config.cluster.token))?;
+    let key = rcgen::KeyPair::generate()?;
+    let request = pki::subject(&format!("system:node:{name}"), Some("system:nodes")).serialize_request(&key)?.pem()?;
+    let spec = json!({
+        "request": BASE64_STANDARD.encode(request),
+        "signerName": "kubernetes.io/kube-apiserver-client-kubelet",
+        "usages": ["digital signature", "client auth"],
+    });
+    let created = client.create(requests, &json!({"metadata": {"generateName": "csr-"}, "spec": spec})).await?;
+    let path = format!("{requests}/{}", created.unwrap_or_default().name());
+    for _ in 0..100 {
+        sleep(RETRY).await;
+        let request = client.get(&path).await?.context("the request is gone")?;
+        if let Some(certificate) = request["status"]["certificate"].as_str() {
+            let certificate = String::from_utf8(BASE64_STANDARD.decode(certificate)?)?;
+            return Ok(Identity { certificate, key: key.serialize_pem() });
+        }
+    }
+    bail!("timed out waiting for the condition")
+}

@@ -1,0 +1,145 @@
+//! Decides how each pod on a node fares.
+
+use std::net::IpAddr;
+
+use anyhow::Result;
+use ipnet::IpNet;
+use serde_json::{Value, json};
+use talos_cloud_emulator_world::Protocol;
+
+use super::Kubelet;
+use super::static_pods::MIRROR;
+use super::status::Fate;
+use crate::kubernetes::{Object, References};
+use crate::network;
+
+const VXLAN_PORT: u16 = 4789;
+
+/// The DaemonSets of CNIs other than Flannel. Their networks are not modelled, and always work.
+const OTHER_CNIS: [&str; 9] = [
+    "antrea-agent",
+    "calico-node",
+    "canal",
+    "cilium",
+    "custom-cni",
+    "kindnet",
+    "kube-ovn-cni",
+    "kube-router",
+    "weave-net",
+];
+
+#[derive(PartialEq)]
+pub(super) enum PodNetwork {
+    Absent,
+    /// Flannel has installed its CNI config, which makes the Node ready, and then exited with this error.
+    Crashed(String),
+    /// Packets between this node's pods and another's are lost.
+    Partitioned(String),
+    Working,
+}
+
+impl Kubelet<'_> {
+    pub(super) fn pod_network(&self, pods: &[Value]) -> PodNetwork {
+        let mut running = pods.iter().filter(|pod| pod["status"]["phase"] == "Running");
+        let flannel = running.clone().find(|pod| is_flannel(pod)).map(|pod| {
+            let arguments: Vec<_> = pod.arguments().collect();
+            network::flannel_address(&arguments, &self.node.links(), &self.config.network().pod_subnets)
+        });
+        self.node.update(|state| state.overlay_address = flannel.clone().and_then(Result::ok));
+        match flannel {
+            Some(Err(error)) => PodNetwork::Crashed(error),
+            Some(Ok(own)) if pods.iter().any(|pod| !uses_host_network(pod)) => {
+                self.lost_tunnel(own).map_or(PodNetwork::Working, PodNetwork::Partitioned)
+            }
+            Some(Ok(_)) => PodNetwork::Working,
+            None if running.any(|pod| pod.owner("DaemonSet").is_some_and(|name| OTHER_CNIS.contains(&name))) => {
+                PodNetwork::Working
+            }
+            None => PodNetwork::Absent,
+        }
+    }
+
+    fn lost_tunnel(&self, own: IpAddr) -> Option<String> {
+        self.node.cluster(self.config).iter().find_map(|peer| {
+            let theirs = peer.read(|state| state.overlay_address)?;
+            let there = self.node.route((theirs, VXLAN_PORT).into(), Protocol::Udp);
+            let back = there.and_then(|_| peer.route((own, VXLAN_PORT).into(), Protocol::Udp));
+            back.err().map(|error| format!("pods on {} are out of reach: {error}", peer.hostname()))
+        })
+    }
+
+    pub(super) async fn sync_pods(&self, object: &Value, pods: &[Value], network: &PodNetwork) -> Result<()> {
+        let range = object.text("/spec/podCIDR").parse::<IpNet>().ok();
+        let is_free = |address: &IpAddr| pods.iter().all(|pod| pod.text("/status/podIP") != address.to_string());
+        let mut free = range.iter().flat_map(|range| range.hosts().skip(1)).filter(is_free);
+        let mut outcome = Ok(());
+        for pod in pods {
+            outcome = outcome.and(self.sync_pod(pod, network, &mut free).await);
+        }
+        outcome
+    }
+
+    async fn sync_pod(&self, pod: &Value, network: &PodNetwork, free: &mut impl Iterator<Item = IpAddr>) -> Result<()> {
+        let path = format!("/api/v1/namespaces/{}/pods/{}", pod.namespace(), pod.name());
+        match pod["metadata"]["deletionGracePeriodSeconds"].as_u64() {
+            Some(0) => return Ok(()),
+            Some(_) => return self.client.delete_now(&path).await,
+            None if ["Succeeded", "Failed"].contains(&pod.text("/status/phase")) => return Ok(()),
+            None => {}
+        }
+        let fate = self.fate(pod, network).await?;
+        if !fate.is_shown_by(pod) {
+            let host = self.addresses.first().copied();
+            let address = match uses_host_network(pod) {
+                true => host,
+                false if matches!(fate, Fate::Creating(_)) => None,
+                false => pod.text("/status/podIP").parse().ok().or_else(|| free.next()),
+            };
+            let patch = json!({"metadata": {"uid": pod["metadata"]["uid"]}, "status": fate.status(pod, host, address)});
+            self.client.merge_lists(&format!("{path}/status"), &patch).await?;
+        }
+        Ok(())
+    }
+
+    async fn fate(&self, pod: &Value, network: &PodNetwork) -> Result<Fate> {
+        if !pod.annotation(MIRROR).is_empty() {
+            let problem = self.node.read(|state| state.api_server.clone()).unwrap_or(Err("not started".to_owned()));
+            return Ok(problem.map_or_else(Fate::Unready, |()| Fate::Ready));
+        }
+        let own_network = if uses_host_network(pod) { &PodNetwork::Working } else { network };
+        if pod["status"]["phase"] != "Running"
+            && let Some(obstacle) = self.obstacle_to_start(pod, own_network).await?
+        {
+            return Ok(obstacle);
+        }
+        Ok(match (own_network, network) {
+            _ if pod.owner("Job").is_some() => Fate::Completed,
+            (_, PodNetwork::Crashed(error)) if is_flannel(pod) => Fate::Crashing(error.clone()),
+            (PodNetwork::Partitioned(why) | PodNetwork::Crashed(why), _) => Fate::Unready(why.clone()),
+            _ => Fate::Ready,
+        })
+    }
+
+    async fn obstacle_to_start(&self, pod: &Value, network: &PodNetwork) -> Result<Option<Fate>> {
+        let mut references = References::of(pod, &self.client);
+        Ok(match network {
+            PodNetwork::Absent => Some(Fate::Creating("network is not ready: cni plugin not initialized".to_owned())),
+            PodNetwork::Crashed(_) => Some(Fate::Creating(
+                "failed to set up the pod's network: open /run/flannel/subnet.env: no such file or directory"
+                    .to_owned(),
+            )),
+            _ => match references.volumes().await? {
+                Err(missing) => Some(Fate::Creating(missing)),
+                Ok(()) => references.environment().await?.err().map(Fate::Misconfigured),
+            },
+        })
+    }
+}
+
+fn is_flannel(pod: &Value) -> bool {
+    pod.owner("DaemonSet").is_some_and(|name| name.starts_with("kube-flannel"))
+}
+
+fn uses_host_network(pod: &Value) -> bool {
+    pod["spec"]["hostNetwork"] == true
+}

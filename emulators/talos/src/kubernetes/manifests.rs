@@ -1,0 +1,153 @@
+//! The objects that Talos creates in a new cluster. It never updates them.
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use super::{Client, Object};
+use crate::config::{Config, read_yaml};
+use crate::release::Release;
+
+pub(crate) fn of(config: &Config, release: &Release) -> Vec<Value> {
+    let mut objects = kubelet_bootstrap(&config.cluster.token);
+    if let Some(arguments) = flannel_arguments(config, release) {
+        let container = json!({"image": "ghcr.io/siderolabs/flannel:v0.27.4", "args": arguments});
+        objects.extend(daemon_set("kube-flannel", "flannel", container));
+    }
+    // Nothing is downloaded here, so one DaemonSet stands for whatever the URLs hold.
+    if config.network().cni.is_some_and(|cni| cni.name == "custom" && !cni.urls.is_empty()) {
+        objects.extend(daemon_set("custom-cni", "custom-cni", json!({"image": "custom-cni"})));
+    }
+    if !config.cluster.proxy.disabled.0 {
+        objects.extend(daemon_set("kube-proxy", "kube-proxy", json!({"image": config.image("kube-proxy", release)})));
+    }
+    if !config.cluster.core_dns.disabled.0 {
+        objects.extend(core_dns(config));
+    }
+    let mut inline = Vec::new();
+    for manifest in &config.cluster.inline_manifests {
+        match read_yaml(&manifest.contents) {
+            Ok(documents) => inline.extend(documents),
+            Err(error) => tracing::warn!("inline manifest {:?}: {error}", manifest.name),
+        }
+    }
+    inline.sort_by_key(|object| !["Namespace", "CustomResourceDefinition"].contains(&object.text("/kind")));
+    objects.extend(inline);
+    objects
+}
+
+pub(crate) async fn create(client: &Client, object: &Value) -> Result<()> {
+    let (version, kind) = (object.text("/apiVersion"), object.text("/kind"));
+    let group = format!("/{}/{version}", if version.contains('/') { "apis" } else { "api" });
+    let resources = client.get(&group).await?.unwrap_or_default();
+    let mut resources = resources.items("/resources").iter().filter(|resource| !resource.text("/name").contains('/'));
+    let resource = resources.find(|resource| resource["kind"] == kind);
+    let resource = resource.with_context(|| format!("no matches for kind {kind:?} in version {version:?}"))?;
+    let scope = match (resource["namespaced"] == true, object.namespace()) {
+        (false, _) => String::new(),
+        (true, "") => "/namespaces/default".to_owned(),
+        (true, namespace) => format!("/namespaces/{namespace}"),
+    };
+    let collection = format!("{group}{scope}/{}", resource.text("/name"));
+    if client.get(&format!("{collection}/{}", object.name())).await?.is_none() {
+        client.create(&collection, object).await?;
+    }
+    Ok(())
+}
+
+fn flannel_arguments(config: &Config, release: &Release) -> Option<Vec<String>> {
+    if release.since(14) && config.cluster.network.is_none() {
+        return None;
+    }
+    let extra = match config.network().cni {
+        None => Vec::new(),
+        Some(cni) if cni.name == "flannel" => cni.flannel.extra_args,
+        Some(_) => return None,
+    };
+    Some(["--ip-masq", "--kube-subnet-mgr"].map(str::to_owned).into_iter().chain(extra).collect())
+}
+
+/// The token with which a kubelet asks for its certificate, and the rights that get the request approved.
+fn kubelet_bootstrap(token: &str) -> Vec<Value> {
+    let (id, secret) = token.split_once('.').unwrap_or_default();
+    let binding = |name: &str, role: &str| {
+        json!({
+            "apiVersion": "rbac.authorization.k8s.io/v1",
+            "kind": "ClusterRoleBinding",
+            "metadata": {"name": name},
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
+            "subjects": [{"kind": "Group", "name": "system:bootstrappers:nodes"}],
+        })
+    };
+    vec![
+        binding("system-bootstrap-node-bootstrapper", "system:node-bootstrapper"),
+        binding(
+            "system-bootstrap-approve-node-client-csr",
+            "system:certificates.k8s.io:certificatesigningrequests:nodeclient",
+        ),
+        json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "type": "bootstrap.kubernetes.io/token",
+            "metadata": {"name": format!("bootstrap-token-{id}"), "namespace": "kube-system"},
+            "stringData": {
+                "token-id": id,
+                "token-secret": secret,
+                "usage-bootstrap-authentication": "true",
+                "auth-extra-groups": "system:bootstrappers:nodes",
+            },
+        }),
+    ]
+}
+
+fn daemon_set(name: &str, app: &str, mut container: Value) -> [Value; 2] {
+    container["name"] = name.into();
+    let pod = json!({
+        "serviceAccountName": app,
+        "hostNetwork": true,
+        "priorityClassName": "system-node-critical",
+        "tolerations": [{"operator": "Exists", "effect": "NoSchedule"}, {"operator": "Exists", "effect": "NoExecute"}],
+        "containers": [container],
+    });
+    [service_account(app), workload("DaemonSet", name, &json!({"k8s-app": app, "tier": "node"}), &pod)]
+}
+
+fn core_dns(config: &Config) -> [Value; 3] {
+    let image = match config.cluster.core_dns.image.as_str() {
+        "" => "registry.k8s.io/coredns/coredns:v1.13.2",
+        image => image,
+    };
+    let tolerated = ["node-role.kubernetes.io/control-plane", "node.cloudprovider.kubernetes.io/uninitialized"];
+    let pod = json!({
+        "serviceAccountName": "coredns",
+        "priorityClassName": "system-cluster-critical",
+        "tolerations": tolerated.map(|key| json!({"key": key, "operator": "Exists", "effect": "NoSchedule"})),
+        "containers": [{"name": "coredns", "image": image}],
+    });
+    let labels = json!({"k8s-app": "kube-dns"});
+    let mut deployment = workload("Deployment", "coredns", &labels, &pod);
+    deployment["spec"]["replicas"] = 2.into();
+    let service = json!({
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": "kube-dns", "namespace": "kube-system", "labels": labels},
+        "spec": {
+            "selector": labels,
+            "clusterIP": config.network().service_addresses(10).next(),
+            "ports": [{"name": "dns", "port": 53, "protocol": "UDP"}, {"name": "dns-tcp", "port": 53}],
+        },
+    });
+    [service_account("coredns"), deployment, service]
+}
+
+fn workload(kind: &str, name: &str, labels: &Value, pod: &Value) -> Value {
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": kind,
+        "metadata": {"name": name, "namespace": "kube-system", "labels": labels},
+        "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}},
+    })
+}
+
+fn service_account(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name, "namespace": "kube-system"}})
+}

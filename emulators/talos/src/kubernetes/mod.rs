@@ -1,0 +1,93 @@
+//! A control plane's share of Kubernetes: its API server, the bootstrap manifests, and on one node the controllers.
+
+pub(crate) mod client;
+mod environment;
+mod manifests;
+mod object;
+mod programs;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::time::sleep;
+
+pub(crate) use self::client::{Client, Credentials, Mirror};
+pub(crate) use self::environment::References;
+pub(crate) use self::object::{Object, now};
+pub(crate) use self::programs::kubeconfig;
+use crate::config::Config;
+use crate::node::Node;
+use crate::pki::{Authority, Identity};
+use crate::process::Program;
+use crate::stand_ins;
+
+const RESTART: Duration = Duration::from_secs(1);
+
+pub(crate) async fn run(node: &Node) -> Infallible {
+    let cluster = node.fleet.until(|| node.read(|state| state.etcd_cluster)).await;
+    let serve = async |config: Arc<Config>| loop {
+        node.update(|state| state.api_server = Some(Err("starting".to_owned())));
+        let Err(error) = serve(node, &config, cluster).await;
+        tracing::warn!(node = node.machine.name, "kube-apiserver: {error:#}");
+        node.update(|state| state.api_server = Some(Err(format!("{error:#}"))));
+        sleep(RESTART).await;
+    };
+    node.with_config(programs::differ, |config| serve(config)).await
+}
+
+pub(crate) fn admin(config: &Config) -> Result<Identity> {
+    Authority::load(&config.cluster.ca)?.client("admin", Some("system:masters"))
+}
+
+/// An administrator's client of the node's own API server.
+pub(crate) fn local_client(node: &Node, config: &Config) -> Result<Client> {
+    let server = (node.loopback, config.api_server_port()).into();
+    Client::new(server, &config.cluster.ca.crt.0, Credentials::Certificate(&admin(config)?))
+}
+
+/// Runs until the API server fails.
+async fn serve(node: &Node, config: &Config, cluster: u64) -> Result<Infallible> {
+    let client = local_client(node, config)?;
+    let api_server = programs::api_server(node, config)?;
+    let (manager, scheduler) = (programs::controller_manager(node, config)?, programs::scheduler(node, config)?);
+    let control = async {
+        let _leadership = node.fleet.lead(cluster).await;
+        tokio::join!(keep_running(node, &manager), keep_running(node, &scheduler), stand_ins::run(node, &client)).0
+    };
+    let once_ready = async {
+        while !client.is_ready().await {
+            sleep(Duration::from_millis(150)).await;
+        }
+        node.update(|state| state.api_server = Some(Ok(())));
+        tokio::join!(control, node.with_config(|_, _| true, |config| create_manifests(node, config, &client))).0
+    };
+    tokio::select! {
+        error = api_server.run(&node.programs) => Err(error),
+        error = programs::renew_certificate(node, &api_server) => Err(error),
+        never = once_ready => Ok(never),
+    }
+}
+
+async fn keep_running(node: &Node, program: &Program) -> Infallible {
+    loop {
+        let error = program.run(&node.programs).await;
+        tracing::warn!(node = node.machine.name, "a controller ended: {error:#}");
+        sleep(RESTART).await;
+    }
+}
+
+async fn create_manifests(node: &Node, config: Arc<Config>, client: &Client) {
+    let (mut missing, mut pause) = (manifests::of(&config, &node.release), Duration::from_millis(100));
+    while !missing.is_empty() {
+        for object in std::mem::take(&mut missing) {
+            if let Err(error) = manifests::create(client, &object).await {
+                tracing::debug!(node = node.machine.name, "creating {} {}: {error:#}", object["kind"], object.name());
+                missing.push(object);
+            }
+        }
+        sleep(pause).await;
+        pause = (pause * 2).min(Duration::from_secs(10));
+    }
+}

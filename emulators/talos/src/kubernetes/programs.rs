@@ -1,0 +1,192 @@
+//! The command lines of the Kubernetes control plane: Talos's where a client could tell, and otherwise the cheapest.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+use talos_cloud_tools::Tool;
+
+use crate::config::Config;
+use crate::etcd;
+use crate::node::Node;
+use crate::pki::{self, Authority, Identity};
+use crate::process::Program;
+
+/// Those whose work shows in a cluster that runs no containers.
+const CONTROLLERS: &str = "clusterrole-aggregation,cronjob,csrapproving,csrsigning,daemonset,deployment,disruption,\
+    endpointslice,garbagecollector,job,namespace,nodeipam,nodelifecycle,podgc,pvc-protection,pv-protection,replicaset,\
+    root-ca-cert-publisher,serviceaccount,statefulset,taint-eviction-controller,ttl-after-finished";
+
+/// Whether the programs must restart to go from one config to the other.
+pub(super) fn differ(one: &Config, other: &Config) -> bool {
+    let read = |config: &Config| {
+        let (cluster, network) = (&config.cluster, config.network());
+        let keys = [&cluster.ca.crt, &cluster.aggregator_ca.crt, &cluster.service_account.key].map(Clone::clone);
+        let texts = [&cluster.control_plane.endpoint, &cluster.secretbox_encryption_secret].map(Clone::clone);
+        let admission = cluster.api_server.admission_control.clone();
+        (keys, texts, admission, network.pod_subnets, network.service_subnets, config.api_server_port())
+    };
+    read(one) != read(other)
+}
+
+pub(super) fn api_server(node: &Node, config: &Config) -> Result<Program> {
+    let (cluster, endpoint) = (&config.cluster, &config.cluster.control_plane.endpoint);
+    let advertised = node.kubelet_addresses().first().copied().context("no suitable node IP found")?;
+    let etcd_client = Authority::load(&cluster.etcd.ca)?.client("kube-apiserver", None)?;
+    let front_proxy = Authority::load(&cluster.aggregator_ca)?.client("front-proxy-client", None)?;
+    let admission = json!({
+        "apiVersion": "apiserver.config.k8s.io/v1",
+        "kind": "AdmissionConfiguration",
+        "plugins": cluster.api_server.admission_control,
+    });
+
+    let mut program = Program::new(Tool::KubeApiserver, node.disk.dir.join("kube-apiserver"))?;
+    program
+        .flag("bind-address", node.loopback)
+        .flag("secure-port", config.api_server_port())
+        .flag("advertise-address", advertised)
+        .identity("tls-cert-file", "tls-private-key-file", &certificate(config, &hosts(node, config))?)?
+        .flag("tls-min-version", if node.release.since(14) { "VersionTLS13" } else { "VersionTLS12" })
+        .file("client-ca-file", &cluster.ca.crt.0)?
+        .flag("etcd-servers", etcd::url(node.loopback, etcd::CLIENT_PORT))
+        .file("etcd-cafile", &cluster.etcd.ca.crt.0)?
+        .identity("etcd-certfile", "etcd-keyfile", &etcd_client)?
+        .file("requestheader-client-ca-file", &cluster.aggregator_ca.crt.0)?
+        .identity("proxy-client-cert-file", "proxy-client-key-file", &front_proxy)?
+        .flag("service-account-issuer", endpoint)
+        .flag("api-audiences", endpoint)
+        .file("service-account-key-file", &cluster.service_account.key.0)?
+        .file("service-account-signing-key-file", &cluster.service_account.key.0)?
+        .flag("service-cluster-ip-range", comma_separated(&config.network().service_subnets))
+        .file("admission-control-config-file", &admission.to_string())?
+        .file("encryption-provider-config", &encryption(&cluster.secretbox_encryption_secret).to_string())?
+        .flags(&[
+            "--allow-privileged",
+            "--anonymous-auth=false",
+            "--authorization-mode=Node,RBAC",
+            "--enable-admission-plugins=NodeRestriction",
+            "--enable-bootstrap-token-auth",
+            "--requestheader-allowed-names=front-proxy-client",
+            "--requestheader-username-headers=X-Remote-User",
+            "--requestheader-group-headers=X-Remote-Group",
+            "--profiling=false",
+            "--enable-priority-and-fairness=false",
+            // No webhook has a container to answer it, and nothing here may dial a modelled address.
+            "--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook",
+            "--watch-cache=false",
+        ]);
+    // The same goes for kubelets and aggregated APIs: send what is meant for them to a socket that does not exist.
+    let nowhere =
+        json!({"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": "/the-sandbox-runs-no-containers"}}});
+    let egress = json!({
+        "apiVersion": "apiserver.k8s.io/v1beta1",
+        "kind": "EgressSelectorConfiguration",
+        "egressSelections": [{"name": "cluster", "connection": nowhere}, {"name": "controlplane", "connection": nowhere}],
+    });
+    program.file("egress-selector-config-file", &egress.to_string())?;
+    Ok(program)
+}
+
+/// Replaces the API server's certificate when its names change. The program notices by itself.
+pub(super) async fn renew_certificate(node: &Node, api_server: &Program) -> anyhow::Error {
+    let current = || node.config().map(|config| (hosts(node, &config), config));
+    let mut issued = current().map(|(hosts, _)| hosts);
+    loop {
+        let (hosts, config) = node.fleet.until(|| current().filter(|(hosts, _)| Some(hosts) != issued.as_ref())).await;
+        let renewed = certificate(&config, &hosts).and_then(|identity| {
+            api_server.write("tls-private-key-file", &identity.key)?;
+            api_server.write("tls-cert-file", &identity.certificate)
+        });
+        if let Err(error) = renewed {
+            return error;
+        }
+        issued = Some(hosts);
+    }
+}
+
+fn certificate(config: &Config, hosts: &[String]) -> Result<Identity> {
+    Authority::load(&config.cluster.ca)?.server("kube-apiserver", hosts)
+}
+
+/// What Talos lists, and the loopback addresses at which clients outside the model find the server.
+fn hosts(node: &Node, config: &Config) -> Vec<String> {
+    let network = config.network();
+    let balancers = node.world().balancers().into_iter().flat_map(|balancer| balancer.public_addresses);
+    let loopback = balancers.filter_map(|address| node.world().loopback_of(address));
+    let loopback = loopback.chain([node.loopback, Ipv4Addr::LOCALHOST]).map(IpAddr::from);
+    let addresses = node.addresses().into_iter().chain(network.service_addresses(1)).chain(loopback);
+    let names = ["kubernetes", "kubernetes.default", "kubernetes.default.svc", "localhost"].map(str::to_owned);
+    let names = (names.into_iter())
+        .chain([format!("kubernetes.default.svc.{}", network.dns_domain), node.hostname(), node.fqdn()])
+        .chain(config.endpoint().map(|(host, _)| host))
+        .chain(config.cluster.api_server.cert_sans.clone());
+    pki::hosts(addresses, names)
+}
+
+fn encryption(secret: &str) -> Value {
+    let secretbox = (!secret.is_empty()).then(|| json!({"secretbox": {"keys": [{"name": "key2", "secret": secret}]}}));
+    let providers: Value = secretbox.into_iter().chain([json!({"identity": {}})]).collect();
+    json!({
+        "apiVersion": "apiserver.config.k8s.io/v1",
+        "kind": "EncryptionConfiguration",
+        "resources": [{"resources": ["secrets"], "providers": providers}],
+    })
+}
+
+pub(super) fn controller_manager(node: &Node, config: &Config) -> Result<Program> {
+    let (ca, network) = (&config.cluster.ca, config.network());
+    let mut program = Program::new(Tool::KubeControllerManager, node.disk.dir.join("kube-controller-manager"))?;
+    program
+        .file("kubeconfig", &local_kubeconfig(node, config, "system:kube-controller-manager")?)?
+        .file("root-ca-file", &ca.crt.0)?
+        .file("cluster-signing-cert-file", &ca.crt.0)?
+        .file("cluster-signing-key-file", &ca.key.0)?
+        .flag("cluster-cidr", comma_separated(&network.pod_subnets))
+        .flag("service-cluster-ip-range", comma_separated(&network.service_subnets))
+        .flag("controllers", CONTROLLERS)
+        .flags(&["--allocate-node-cidrs", "--configure-cloud-routes=false", "--leader-elect=false", "--secure-port=0"])
+        .flags(&["--kube-api-qps=200", "--kube-api-burst=400"])
+        .flags(&["--node-monitor-period=1s", "--node-monitor-grace-period=25s"]);
+    Ok(program)
+}
+
+pub(super) fn scheduler(node: &Node, config: &Config) -> Result<Program> {
+    let mut program = Program::new(Tool::KubeScheduler, node.disk.dir.join("kube-scheduler"))?;
+    let kubeconfig = program.write("kubeconfig", &local_kubeconfig(node, config, "system:kube-scheduler")?)?;
+    let settings = json!({
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "clientConnection": {"kubeconfig": kubeconfig},
+        "leaderElection": {"leaderElect": false},
+        "podMaxBackoffSeconds": 1,
+    });
+    program.file("config", &settings.to_string())?.flag("secure-port", 0);
+    Ok(program)
+}
+
+/// Gives the controllers all rights, which spares the start a token for each.
+fn local_kubeconfig(node: &Node, config: &Config, user: &str) -> Result<String> {
+    let identity = Authority::load(&config.cluster.ca)?.client(user, Some("system:masters"))?;
+    Ok(kubeconfig(config, &format!("https://{}:{}", node.loopback, config.api_server_port()), &identity).to_string())
+}
+
+pub(crate) fn kubeconfig(config: &Config, server: &str, identity: &Identity) -> Value {
+    let (name, encode) = (&config.cluster.cluster_name, |text: &str| BASE64_STANDARD.encode(text));
+    let user = format!("admin@{name}");
+    let cluster = json!({"server": server, "certificate-authority-data": encode(&config.cluster.ca.crt.0)});
+    let keys =
+        json!({"client-certificate-data": encode(&identity.certificate), "client-key-data": encode(&identity.key)});
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": name, "cluster": cluster}],
+        "users": [{"name": user, "user": keys}],
+        "contexts": [{"name": user, "context": {"cluster": name, "namespace": "default", "user": user}}],
+        "current-context": user,
+    })
+}
+
+fn comma_separated(items: &[impl ToString]) -> String {
+    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")
+}

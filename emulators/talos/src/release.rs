@@ -1,0 +1,43 @@
+//! What differs between releases of Talos.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+
+/// The release that a machine booted.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Release {
+    version: String,
+    minor: u32,
+}
+
+impl Release {
+    pub fn parse(version: &str) -> Option<Self> {
+        let version = version.trim_start_matches('v');
+        Some(Self { version: version.to_owned(), minor: minor(version)? })
+    }
+
+    /// Whether this is 1.`minor` or later.
+    pub fn since(&self, minor: u32) -> bool {
+        self.minor >= minor
+    }
+
+    pub fn kubernetes_minors(&self) -> RangeInclusive<u32> {
+        self.minor + 18..=self.minor + 23
+    }
+
+    /// The Kubernetes version of a config that names no image.
+    pub fn default_kubernetes(&self) -> String {
+        format!("v1.{}.0", self.kubernetes_minors().end())
+    }
+}
+
+impl fmt::Display for Release {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "v{}", self.version)
+    }
+}
+
+/// The Y of `1.Y.Z`.
+pub(crate) fn minor(version: &str) -> Option<u32> {
+    version.trim_start_matches('v').strip_prefix("1.")?.split_once('.')?.0.parse().ok()
+}

@@ -1,0 +1,81 @@
+//! A cloud controller's initialisation of Nodes. The cloud's emulator says what it would find.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use talos_cloud_emulator_world::{NodeAddress, NodeFacts};
+
+use crate::kubelet::{PROVIDED_ADDRESSES, UNINITIALIZED};
+use crate::kubernetes::{Client, Object, References, now};
+use crate::node::Node;
+
+pub(super) async fn reconcile(host: &Node, client: &Client, nodes: &[Value], pods: &[Value]) -> Result<()> {
+    let is_waiting = |node: &&Value| node.items("/spec/taints").iter().any(|taint| taint["key"] == UNINITIALIZED);
+    let waiting: Vec<_> = nodes.iter().filter(is_waiting).collect();
+    let Some(pod) = pods.iter().find(|pod| !waiting.is_empty() && is_running_controller(pod)) else { return Ok(()) };
+    let settings = References::of(pod, client).environment().await?.map_err(anyhow::Error::msg)?;
+    let mut outcome = Ok(());
+    for node in waiting {
+        let facts = host.world().describe_node(&host.machine.platform, &settings, node.name());
+        outcome = outcome.and(match facts.and_then(|facts| check_addresses(node, facts)) {
+            Ok(facts) => initialise(client, node, &facts).await,
+            Err(reason) => warn(client, node, &reason).await,
+        });
+    }
+    outcome
+}
+
+fn is_running_controller(pod: &Value) -> bool {
+    pod.text("/spec/containers/0/image").contains("cloud-controller-manager")
+        && pod.pointer("/status/containerStatuses/0/state/running").is_some()
+        && pod.text("/metadata/deletionTimestamp").is_empty()
+}
+
+fn check_addresses(node: &Value, facts: NodeFacts) -> Result<NodeFacts, String> {
+    let mut provided = node.annotation(PROVIDED_ADDRESSES).split(',').filter(|address| !address.is_empty());
+    match provided.find(|provided| !facts.addresses.iter().any(|known| entry(known)["address"] == *provided)) {
+        Some(unknown) => Err(format!("failed to get node address from cloud provider that matches ip: {unknown}")),
+        None => Ok(facts),
+    }
+}
+
+fn entry(address: &NodeAddress) -> Value {
+    match address {
+        NodeAddress::Hostname(name) => json!({"type": "Hostname", "address": name}),
+        NodeAddress::Internal(address) => json!({"type": "InternalIP", "address": address}),
+        NodeAddress::External(address) => json!({"type": "ExternalIP", "address": address}),
+    }
+}
+
+async fn initialise(client: &Client, node: &Value, facts: &NodeFacts) -> Result<()> {
+    let path = format!("/api/v1/nodes/{}", node.name());
+    let addresses: Value = facts.addresses.iter().map(entry).collect();
+    let Some(node) = client.merge(&format!("{path}/status"), &json!({"status": {"addresses": addresses}})).await?
+    else {
+        return Ok(());
+    };
+    let taints: Vec<_> = node.items("/spec/taints").iter().filter(|taint| taint["key"] != UNINITIALIZED).collect();
+    let patch = json!({
+        "metadata": {"resourceVersion": node["metadata"]["resourceVersion"], "labels": facts.labels},
+        "spec": {"providerID": facts.provider_id, "taints": taints},
+    });
+    client.merge(&path, &patch).await.map(drop)
+}
+
+/// A real controller would log this. An event is the nearest thing that `kubectl describe node` shows.
+async fn warn(client: &Client, node: &Value, reason: &str) -> Result<()> {
+    let (events, name) = ("/api/v1/namespaces/default/events", format!("{}.uninitialized", node.name()));
+    let event = json!({
+        "metadata": {"name": name},
+        "involvedObject": {"kind": "Node", "name": node.name(), "uid": node["metadata"]["uid"]},
+        "type": "Warning",
+        "reason": "InitializationFailed",
+        "message": reason,
+        "source": {"component": "cloud-node-controller"},
+        "lastTimestamp": now(),
+    });
+    match client.get(&format!("{events}/{name}")).await? {
+        None => client.create(events, &event).await.map(drop),
+        Some(known) if known["message"] == reason => Ok(()),
+        Some(_) => client.merge(&format!("{events}/{name}"), &event).await.map(drop),
+    }
+}

@@ -1,0 +1,43 @@
+//! Does the work of pods that would be running, once their status says that they are.
+
+mod argocd;
+mod cloud_controller;
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use crate::kubernetes::client::objects;
+use crate::kubernetes::{Client, Mirror};
+use crate::node::Node;
+
+const RESYNC: Duration = Duration::from_secs(1);
+
+pub(crate) async fn run(node: &Node, client: &Client) -> Infallible {
+    let (nodes, pods) = (Mirror::default(), Mirror::default());
+    let reconcile = async {
+        let (mut node_changes, mut pod_changes) = (nodes.subscribe(), pods.subscribe());
+        let mut argocd = argocd::ArgoCd::default();
+        loop {
+            tokio::select! {
+                _ = node_changes.changed() => {}
+                _ = pod_changes.changed() => {}
+                () = sleep(RESYNC) => {}
+            }
+            sleep(Duration::from_millis(100)).await;
+            let (nodes, pods) = (objects(&nodes), objects(&pods));
+            let outcomes =
+                [cloud_controller::reconcile(node, client, &nodes, &pods).await, argocd.reconcile(client, &pods).await];
+            for error in outcomes.into_iter().filter_map(Result::err) {
+                tracing::debug!(node = node.machine.name, "a stand-in will try again: {error:#}");
+            }
+        }
+    };
+    tokio::select! {
+        never = client.mirror("/api/v1/nodes", "", &nodes) => never,
+        // Leaves out the many pods that every node runs.
+        never = client.mirror("/api/v1/pods", "spec.serviceAccountName!=flannel,spec.serviceAccountName!=kube-proxy", &pods) => never,
+        never = reconcile => never,
+    }
+}

@@ -1,0 +1,7 @@
+//! Real talosctl, kubectl and Helm against emulated nodes, with configs that talosctl made.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod api;
+mod cluster;
+mod lab;
+mod mistakes;
