@@ -1,8 +1,10 @@
 //! One request as an endpoint sees it, and its reply.
 
 use std::cmp::Ordering;
+use std::ops::Deref;
 
 use axum::body::Bytes;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -22,6 +24,31 @@ pub struct Call {
 pub struct Reply {
     pub status: u16,
     pub body: Option<Value>,
+}
+
+/// Names a type, location, image or key. Hetzner's Python SDK sends an id as a number, which its spec does not admit.
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+pub struct IdOrName(String);
+
+impl TryFrom<Value> for IdOrName {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        match value {
+            Value::String(name) => Ok(Self(name)),
+            Value::Number(id) if id.is_u64() => Ok(Self(id.to_string())),
+            _ => Err("must be an id or a name"),
+        }
+    }
+}
+
+impl Deref for IdOrName {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
 }
 
 impl Call {

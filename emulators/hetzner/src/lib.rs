@@ -48,6 +48,7 @@ use crate::controller::Controller;
 use crate::error::ApiError;
 use crate::gate::Gate;
 use crate::project::Project;
+pub use crate::routes::operations;
 
 /// The name in the journal and the inventory.
 const PROVIDER: &str = "hetzner";

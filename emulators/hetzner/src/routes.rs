@@ -20,14 +20,23 @@ use crate::{actions, catalogue, resources};
 type Endpoint = fn(&mut Project, &Call) -> Result<Reply>;
 
 pub fn router() -> Router<Cloud> {
-    let routes = Routes(Router::new()).get("/actions", actions::batch).get("/actions/{id}", actions::get);
     let datacenters = any(async || Reply::from(removed("2026-10-01-datacenters-removed")));
-    let Routes(router) = resources::routes(catalogue::routes(routes));
-    router
+    all()
+        .router
         .route("/v1/datacenters", datacenters.clone())
         .route("/v1/datacenters/{id}", datacenters)
         .fallback(async || Reply::from(ApiError::new(404, "not_found", "not found")))
         .method_not_allowed_fallback(async || Reply::from(ApiError::new(405, "method_not_allowed", "not allowed")))
+}
+
+/// The method and path template of every operation that is emulated, such as `("GET", "/servers/{id}")`.
+pub fn operations() -> Vec<(&'static str, String)> {
+    all().operations
+}
+
+fn all() -> Routes {
+    let routes = Routes::default().get("/actions", actions::batch).get("/actions/{id}", actions::get);
+    resources::routes(catalogue::routes(routes))
 }
 
 pub fn removed(announcement: &str) -> ApiError {
@@ -35,7 +44,11 @@ pub fn removed(announcement: &str) -> ApiError {
         .with_details(json!({"announcement": format!("https://docs.hetzner.cloud/changelog#{announcement}")}))
 }
 
-pub struct Routes(Router<Cloud>);
+#[derive(Default)]
+pub struct Routes {
+    router: Router<Cloud>,
+    operations: Vec<(&'static str, String)>,
+}
 
 impl Routes {
     pub fn readable<K: Kind>(self) -> Self {
@@ -49,22 +62,22 @@ impl Routes {
     }
 
     pub fn get(self, path: &str, endpoint: Endpoint) -> Self {
-        self.add(MethodFilter::GET, path, endpoint)
+        self.add("GET", MethodFilter::GET, path, endpoint)
     }
 
     pub fn post(self, path: &str, endpoint: Endpoint) -> Self {
-        self.add(MethodFilter::POST, path, endpoint)
+        self.add("POST", MethodFilter::POST, path, endpoint)
     }
 
     pub fn put(self, path: &str, endpoint: Endpoint) -> Self {
-        self.add(MethodFilter::PUT, path, endpoint)
+        self.add("PUT", MethodFilter::PUT, path, endpoint)
     }
 
     pub fn delete(self, path: &str, endpoint: Endpoint) -> Self {
-        self.add(MethodFilter::DELETE, path, endpoint)
+        self.add("DELETE", MethodFilter::DELETE, path, endpoint)
     }
 
-    fn add(self, method: MethodFilter, path: &str, endpoint: Endpoint) -> Self {
+    fn add(mut self, method: &'static str, filter: MethodFilter, path: &str, endpoint: Endpoint) -> Self {
         let handler = async move |State(cloud): State<Cloud>,
                                   Path(path): Path<BTreeMap<String, String>>,
                                   Query(query): Query<Vec<(String, String)>>,
@@ -72,7 +85,8 @@ impl Routes {
             let call = Call { id: path.get("id").and_then(|id| id.parse().ok()).unwrap_or(0), query, body };
             cloud.with(|project| endpoint(project, &call)).unwrap_or_else(Reply::from)
         };
-        Self(self.0.route(&format!("/v1{path}"), on(method, handler)))
+        self.operations.push((method, path.to_owned()));
+        Self { router: self.router.route(&format!("/v1{path}"), on(filter, handler)), ..self }
     }
 }
 

@@ -74,11 +74,21 @@ struct HttpSettings {
     cookie_lifetime: u32,
     timeout_idle: u32,
     sticky_sessions: bool,
+    redirect_http: bool,
+    /// The project has none to name.
+    certificates: [u64; 0],
 }
 
 impl Default for HttpSettings {
     fn default() -> Self {
-        Self { cookie_name: "HCLBSTICKY".to_owned(), cookie_lifetime: 300, timeout_idle: 50, sticky_sessions: false }
+        Self {
+            cookie_name: "HCLBSTICKY".to_owned(),
+            cookie_lifetime: 300,
+            timeout_idle: 50,
+            sticky_sessions: false,
+            redirect_http: false,
+            certificates: [],
+        }
     }
 }
 

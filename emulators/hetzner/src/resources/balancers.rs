@@ -6,7 +6,7 @@ use super::networks::{self, AttachRequest, DetachRequest};
 use super::primary_ips::Family;
 use super::{Attachment, Network, PrimaryIp, Service};
 use crate::actions::Job;
-use crate::call::{Call, Reply};
+use crate::call::{Call, IdOrName, Reply};
 use crate::catalogue::{BalancerType, INCLUDED_TRAFFIC, Listed, Location};
 use crate::error::{ApiError, Result, require};
 use crate::labels::Labels;
@@ -116,8 +116,8 @@ pub fn revise(
 #[serde(deny_unknown_fields)]
 struct CreateRequest {
     name: String,
-    load_balancer_type: String,
-    location: Option<String>,
+    load_balancer_type: IdOrName,
+    location: Option<IdOrName>,
     network_zone: Option<String>,
     network: Option<Id>,
     public_interface: Option<bool>,
@@ -213,7 +213,7 @@ fn change_type(project: &mut Project, call: &Call) -> Result<Reply> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Request {
-        load_balancer_type: String,
+        load_balancer_type: IdOrName,
     }
     let wanted = BalancerType::find(&call.json::<Request>()?.load_balancer_type)?;
     revise(project, call.id, "change_load_balancer_type", |balancer, project| {

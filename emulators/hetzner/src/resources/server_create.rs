@@ -1,11 +1,11 @@
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::networks::AttachRequest;
 use super::primary_ips::Family;
 use super::{PrimaryIp, Selection, Server, firewalls, images, placement_groups, server_actions};
 use crate::actions::Job;
-use crate::call::{Call, Reply};
+use crate::call::{Call, IdOrName, Reply};
 use crate::catalogue::{Listed, Location, ServerType};
 use crate::error::{ApiError, Result, require};
 use crate::labels::Labels;
@@ -19,16 +19,15 @@ const MOST_USER_DATA_BYTES: usize = 32 * 1024;
 #[serde(deny_unknown_fields)]
 struct Request {
     name: String,
-    server_type: String,
-    image: String,
-    location: Option<String>,
+    server_type: IdOrName,
+    image: IdOrName,
+    location: Option<IdOrName>,
     start_after_create: Option<bool>,
     placement_group: Option<Id>,
     user_data: Option<String>,
     automount: Option<bool>,
-    /// Names or ids.
     #[serde(default)]
-    ssh_keys: Vec<Value>,
+    ssh_keys: Vec<IdOrName>,
     #[serde(default)]
     volumes: Vec<Id>,
     #[serde(default)]
@@ -99,8 +98,7 @@ fn assemble(project: &Project, request: &Request) -> Result<Server> {
     require(fits, "user_data", format!("length must be between 0 and {MOST_USER_DATA_BYTES}"))?;
     require(request.volumes.is_empty() && request.automount != Some(true), "volumes", "volume not found")?;
     for key in &request.ssh_keys {
-        let key = key.as_str().map_or_else(|| key.to_string(), str::to_owned);
-        require(project.ssh_keys.find(&key).is_some(), "ssh_keys", format!("SSH key '{key}' not found"))?;
+        require(project.ssh_keys.find(key).is_some(), "ssh_keys", "SSH key not found")?;
     }
     let PublicNet { enable_ipv4, enable_ipv6, ipv4, ipv6 } = request.public_net;
     project.refuse_primary_ip(ipv4.or(ipv6))?;

@@ -1,0 +1,70 @@
+//! Checks that need the vendors' specs or Python. One that cannot run fails; none is skipped.
+//!
+//! To add some, write a module with a `check` function and call it from [`run`].
+
+mod hetzner;
+mod openapi;
+mod python;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The folder that holds hetzner/openapi.json and talos/config-v1.N.schema.json. Relative to the workspace
+    #[arg(long, value_name = "DIR", env = "TALOS_CLOUD_SPECS", default_value = "../shared/specs")]
+    specs: PathBuf,
+}
+
+pub async fn run(arguments: Arguments) -> ExitCode {
+    let specs = Specs(crate::workspace().join(arguments.specs));
+    let mut report = Report::default();
+    python::check(&mut report).await;
+    hetzner::check(&specs, &mut report).await;
+    println!("{} passed, {} failed", report.passed, report.failed);
+    if report.failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+struct Specs(PathBuf);
+
+impl Specs {
+    fn read(&self, name: &str) -> Result<Value> {
+        let path = self.0.join(name);
+        let context = || format!("cannot read {}; name its folder with --specs or TALOS_CLOUD_SPECS", path.display());
+        serde_json::from_slice(&std::fs::read(&path).with_context(context)?).with_context(context)
+    }
+}
+
+#[derive(Default)]
+struct Report {
+    passed: usize,
+    failed: usize,
+}
+
+impl Report {
+    /// Counts and prints one result, and passes its value on to the checks that depend on it.
+    fn add<T>(&mut self, name: &str, result: Result<T>) -> Option<T> {
+        match &result {
+            Ok(_) => {
+                self.passed += 1;
+                println!("ok      {name}");
+            }
+            Err(error) => {
+                self.failed += 1;
+                println!("FAILED  {name}");
+                format!("{error:#}").lines().for_each(|line| println!("          {line}"));
+            }
+        }
+        result.ok()
+    }
+}
+
+/// Fails with one line for each distinct problem, if there is any.
+fn expect_none(problems: impl IntoIterator<Item = impl ToString>) -> Result<()> {
+    let problems: std::collections::BTreeSet<_> = problems.into_iter().map(|problem| problem.to_string()).collect();
+    ensure!(problems.is_empty(), "{}", Vec::from_iter(problems).join("\n"));
+    Ok(())
+}

@@ -1,0 +1,51 @@
+//! A virtual environment for the scripts in xtask/python, and their lint.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use tokio::process::Command;
+use tokio::sync::OnceCell;
+
+use super::Report;
+
+pub async fn check(report: &mut Report) {
+    for linter in ["ruff check .", "ruff format --check .", "mypy --strict ."] {
+        let lint = async { run(python().await?.arg("-m").args(linter.split(' '))).await };
+        report.add(&format!("python: {linter}"), lint.await);
+    }
+}
+
+/// The environment's interpreter, in the scripts' folder. The first call installs the requirements.
+pub async fn python() -> Result<Command> {
+    static INSTALLED: OnceCell<()> = OnceCell::const_new();
+    let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
+    let cache = crate::workspace().join(target).join("conformance");
+    INSTALLED.get_or_try_init(|| install(&cache)).await?;
+    Ok(interpreter(&cache))
+}
+
+async fn install(cache: &Path) -> Result<()> {
+    if !cache.join("venv/bin/pip").exists() {
+        run(Command::new("python3").args(["-m", "venv", "--clear"]).arg(cache.join("venv"))).await?;
+    }
+    run(interpreter(cache).args(["-m", "pip", "install", "--quiet", "--requirement", "requirements.txt"])).await
+}
+
+fn interpreter(cache: &Path) -> Command {
+    let mut command = Command::new(cache.join("venv/bin/python"));
+    command.current_dir(scripts()).env("RUFF_CACHE_DIR", cache.join("ruff")).env("MYPY_CACHE_DIR", cache.join("mypy"));
+    command
+}
+
+fn scripts() -> PathBuf {
+    crate::workspace().join("xtask/python")
+}
+
+/// Fails with the program's output unless it succeeds.
+pub async fn run(command: &mut Command) -> Result<()> {
+    let program = command.as_std().get_program().display().to_string();
+    let output = command.kill_on_drop(true).output().await.with_context(|| format!("cannot start {program}"))?;
+    let printed = [output.stdout, output.stderr].concat();
+    ensure!(output.status.success(), "{}\n{}", output.status, String::from_utf8_lossy(&printed));
+    Ok(())
+}
