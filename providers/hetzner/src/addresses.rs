@@ -1,0 +1,83 @@
+//! Who gets which private address.
+
+use std::collections::BTreeSet;
+use std::net::{IpAddr, Ipv4Addr};
+
+use ipnet::{IpAdd, IpNet, IpSub, Ipv4Net};
+use talos_cloud_core::{Error, Result};
+
+pub const DEFAULT_NETWORK: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 0, 0, 0), 16);
+/// Every server's public IPv4 traffic leaves through this address.
+pub const PUBLIC_GATEWAY: Ipv4Addr = Ipv4Addr::new(172, 31, 1, 1);
+/// How many servers and load balancers a network takes.
+pub const MAX_MEMBERS: usize = 100;
+
+const PRIVATE_RANGES: [Ipv4Net; 3] = [
+    Ipv4Net::new_assert(Ipv4Addr::new(10, 0, 0, 0), 8),
+    Ipv4Net::new_assert(Ipv4Addr::new(172, 16, 0, 0), 12),
+    Ipv4Net::new_assert(Ipv4Addr::new(192, 168, 0, 0), 16),
+];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Addresses {
+    pub network: Ipv4Net,
+    pub subnet: Ipv4Net,
+}
+
+impl Addresses {
+    pub fn check_network(network: Ipv4Net) -> Result<Ipv4Net> {
+        if !PRIVATE_RANGES.iter().any(|private| private.contains(&network)) {
+            let error = Error::input(format!("{network} is not a private range"));
+            return Err(error.with_hint("choose one inside 10.0.0.0/8, 172.16.0.0/12 or 192.168.0.0/16"));
+        }
+        if network.prefix_len() > 24 {
+            return Err(Error::input(format!("{network} is too small: a Hetzner network is at least a /24")));
+        }
+        Ok(network)
+    }
+
+    /// Checks that the subnet suits the network and holds that many nodes.
+    pub fn new(network: Ipv4Net, subnet: Option<Ipv4Net>, nodes: usize) -> Result<Self> {
+        let subnet = subnet.or_else(|| network.subnets(24).ok()?.nth(1)).unwrap_or(network);
+        if !network.contains(&subnet) {
+            let error = Error::input(format!("the node subnet {subnet} is not inside the network {network}"));
+            return Err(error.with_hint("set `networkRange` to a range that holds it"));
+        }
+        if subnet.contains(&PUBLIC_GATEWAY) {
+            let error =
+                Error::input(format!("the node subnet {subnet} holds {PUBLIC_GATEWAY}, which Hetzner reserves"));
+            return Err(error.with_hint("set `nodeSubnet` to another range"));
+        }
+        let addresses = Self { network, subnet };
+        let room = addresses.for_nodes().take(nodes).count();
+        if room < nodes {
+            let error = Error::input(format!("the node subnet {subnet} has room for {room} nodes, not {nodes}"));
+            return Err(error.with_hint("a /25 holds as many nodes as a Hetzner network takes"));
+        }
+        Ok(addresses)
+    }
+
+    pub fn gateway(&self) -> Ipv4Addr {
+        self.network.network().saturating_add(1)
+    }
+
+    /// The subnet's last address, far from those that Hetzner hands out by itself. Nodes' configs hold it for good.
+    pub fn load_balancer(&self) -> Ipv4Addr {
+        self.subnet.broadcast().saturating_sub(1)
+    }
+
+    /// The addresses that new nodes may take, lowest first.
+    pub fn free<'a>(&self, taken: &'a BTreeSet<Ipv4Addr>) -> impl Iterator<Item = Ipv4Addr> + use<'a> {
+        self.for_nodes().filter(|address| !taken.contains(address))
+    }
+
+    fn for_nodes(&self) -> impl Iterator<Item = Ipv4Addr> + use<> {
+        let load_balancer = self.load_balancer();
+        // The first address is the gateway's when the subnet starts the network.
+        self.subnet.hosts().skip(1).take_while(move |address| *address < load_balancer)
+    }
+}
+
+pub fn single(address: Ipv4Addr) -> IpNet {
+    IpAddr::V4(address).into()
+}

@@ -1,0 +1,173 @@
+//! One poller for every running action.
+//!
+//! There is no background task: whichever waiter holds the schedule polls for all, so nothing is polled while nobody
+//! waits, and a waiter can be dropped at any time.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use reqwest::Method;
+use serde::Deserialize;
+use talos_cloud_core::{Error, ErrorClass, Result};
+use talos_cloud_http::Failure;
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::dialect::ApiError;
+use super::{Api, Id};
+
+const IDS_PER_REQUEST: usize = 25;
+/// The interval that polling settles at, as a multiple of the shortest.
+const STEADY_INTERVAL: u32 = 12;
+/// How many rounds may come sooner than the steady interval allows.
+const BURST: u32 = 20;
+const LOW_BUDGET_STRETCH: u32 = 4;
+
+#[derive(Clone, Deserialize)]
+pub struct Action {
+    id: Id,
+    command: String,
+    status: String,
+    error: Option<ApiError>,
+}
+
+impl Action {
+    fn is_running(&self) -> Result<bool, Failure> {
+        match (self.status.as_str(), self.error.clone()) {
+            ("success", _) => Ok(false),
+            ("error", error) => {
+                let unexplained = || Failure { code: Some(String::new()), error: Error::permanent("no reason given") };
+                let Failure { code, mut error } = error.map_or_else(unexplained, ApiError::into_failure);
+                if error.hint().is_none() {
+                    error = error.with_hint("run the same command to try again");
+                }
+                Err(Failure {
+                    code,
+                    error: error.context(format_args!("action {} ({}) failed", self.id, self.command)),
+                })
+            }
+            _ => Ok(true),
+        }
+    }
+}
+
+pub struct Poller {
+    shortest: Duration,
+    waiters: Mutex<Vec<Waiter>>,
+    schedule: tokio::sync::Mutex<Schedule>,
+}
+
+struct Waiter {
+    since: Instant,
+    running: Vec<Id>,
+    outcome: oneshot::Sender<Result<(), Failure>>,
+}
+
+struct Schedule {
+    last_round: Instant,
+    /// When the rounds so far would have ended, had each taken the steady interval.
+    paid_until: Instant,
+}
+
+/// What one round learnt about each action that it asked for.
+type News = HashMap<Id, Result<bool, Failure>>;
+
+impl Poller {
+    pub fn new(shortest: Duration) -> Self {
+        let schedule = Schedule { last_round: Instant::now(), paid_until: Instant::now() };
+        Self { shortest, waiters: Mutex::default(), schedule: schedule.into() }
+    }
+
+    pub async fn wait(&self, api: &Api, actions: Vec<Action>) -> Result<(), Failure> {
+        let news = actions.iter().map(|action| (action.id, action.is_running())).collect();
+        let running = still_running(&actions.iter().map(|action| action.id).collect::<Vec<_>>(), &news)?;
+        if running.is_empty() {
+            return Ok(());
+        }
+        let (sender, mut outcome) = oneshot::channel();
+        self.waiters().push(Waiter { since: Instant::now(), running, outcome: sender });
+        loop {
+            tokio::select! {
+                biased;
+                outcome = &mut outcome => return outcome.map_err(|_| Error::permanent("an action was lost track of"))?,
+                () = self.poll_when_due(api) => {}
+            }
+        }
+    }
+
+    async fn poll_when_due(&self, api: &Api) {
+        let mut schedule = self.schedule.lock().await;
+        let steady = self.shortest.saturating_mul(STEADY_INTERVAL);
+        loop {
+            tokio::time::sleep(self.shortest).await;
+            // Most actions are quick, and one that has run for long will likely run on.
+            let youngest = self.waiters().iter().map(|waiter| waiter.since.elapsed()).min().unwrap_or_default();
+            let stretch = if api.transport.is_budget_low() { LOW_BUDGET_STRETCH } else { 1 };
+            let interval = (youngest / 3).clamp(self.shortest, steady).saturating_mul(stretch);
+            let ahead = schedule.paid_until.duration_since(Instant::now());
+            if schedule.last_round.elapsed() >= interval && ahead < steady.saturating_mul(BURST) {
+                break;
+            }
+        }
+        let now = Instant::now();
+        *schedule = Schedule { last_round: now, paid_until: schedule.paid_until.max(now) + steady };
+
+        let mut news = News::new();
+        for batch in self.ids_to_poll().chunks(IDS_PER_REQUEST) {
+            news.extend(poll(api, batch).await);
+        }
+        self.deliver(&news);
+    }
+
+    /// Each waiter's first action, and as many of the later ones as fit in the same requests.
+    fn ids_to_poll(&self) -> Vec<Id> {
+        let mut waiters = self.waiters();
+        waiters.retain(|waiter| !waiter.outcome.is_closed());
+        let first = waiters.iter().flat_map(|waiter| waiter.running.first());
+        let later = waiters.iter().flat_map(|waiter| waiter.running.iter().skip(1));
+        let mut ids: Vec<Id> =
+            first.chain(later).take(waiters.len().next_multiple_of(IDS_PER_REQUEST)).copied().collect();
+        ids.sort_unstable();
+        ids.dedup();
+        ids
+    }
+
+    fn deliver(&self, news: &News) {
+        let mut waiters = self.waiters();
+        for waiter in std::mem::take(&mut *waiters) {
+            match still_running(&waiter.running, news) {
+                Ok(running) if !running.is_empty() => waiters.push(Waiter { running, ..waiter }),
+                outcome => drop(waiter.outcome.send(outcome.map(drop))),
+            }
+        }
+    }
+
+    fn waiters(&self) -> MutexGuard<'_, Vec<Waiter>> {
+        self.waiters.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+async fn poll(api: &Api, ids: &[Id]) -> News {
+    let query: Vec<_> = ids.iter().map(|id| ("id", id)).collect();
+    let (actions, unknown) = match api.send(api.request(Method::GET, "actions").query(&query)).await {
+        Ok(reply) => (reply.into_actions(), Error::new(ErrorClass::Ambiguous, "Hetzner no longer lists the action")),
+        Err(failure) if failure.is("not_found") => (Vec::new(), failure.error.with_class(ErrorClass::Ambiguous)),
+        Err(failure) => (Vec::new(), failure.error),
+    };
+    let news_of = |id| match actions.iter().find(|action| action.id == id) {
+        Some(action) => action.is_running(),
+        None => Err(unknown.clone().into()),
+    };
+    ids.iter().map(|&id| (id, news_of(id))).collect()
+}
+
+fn still_running(ids: &[Id], news: &News) -> Result<Vec<Id>, Failure> {
+    let mut running = Vec::new();
+    for id in ids {
+        if news.get(id).cloned().unwrap_or(Ok(true))? {
+            running.push(*id);
+        }
+    }
+    Ok(running)
+}

@@ -1,0 +1,60 @@
+//! The labels that mark what we make. Live clusters are found by them, so they never change.
+
+use std::collections::HashMap;
+
+use talos_cloud_core::spec::{Pool, Role};
+use talos_cloud_core::{ClusterId, Owner};
+
+pub type Labels = HashMap<String, String>;
+
+pub const CLUSTER: &str = "talos-cloud/cluster";
+pub const CLUSTER_ID: &str = "talos-cloud/cluster-id";
+pub const ROLE: &str = "talos-cloud/role";
+pub const POOL: &str = "talos-cloud/pool";
+
+/// The role of the server, key and firewall that exist only while a snapshot is built.
+pub const BUILDER: &str = "builder";
+/// The role of a snapshot, which belongs to no cluster.
+pub const IMAGE: &str = "image";
+pub const VERSION: &str = "talos-cloud/version";
+pub const SCHEMATIC: &str = "talos-cloud/schematic";
+pub const ARCHITECTURE: &str = "talos-cloud/architecture";
+
+pub fn of<const N: usize>(pairs: [(&str, &str); N]) -> Labels {
+    pairs.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+}
+
+pub fn of_cluster(owner: &Owner) -> Labels {
+    of([(CLUSTER, owner.name.as_str()), (CLUSTER_ID, owner.id.as_str())])
+}
+
+pub fn of_builder(owner: &Owner) -> Labels {
+    of_cluster(owner).into_iter().chain(of([(ROLE, BUILDER)])).collect()
+}
+
+pub fn of_pool(owner: &Owner, pool: &Pool) -> Labels {
+    of_cluster(owner).into_iter().chain(of([(ROLE, role(pool.role)), (POOL, &pool.name)])).collect()
+}
+
+pub fn control_plane_selector(owner: &Owner) -> String {
+    format!("{CLUSTER_ID}={},{ROLE}={}", owner.id, role(Role::ControlPlane))
+}
+
+pub fn includes(labels: &Labels, wanted: &Labels) -> bool {
+    wanted.iter().all(|(key, value)| labels.get(key) == Some(value))
+}
+
+pub fn owner(labels: &Labels) -> Option<ClusterId> {
+    ClusterId::new(labels.get(CLUSTER_ID)?).ok()
+}
+
+pub fn is_builder(labels: &Labels) -> bool {
+    labels.get(ROLE).is_some_and(|role| role == BUILDER)
+}
+
+fn role(role: Role) -> &'static str {
+    match role {
+        Role::ControlPlane => "controlplane",
+        Role::Worker => "worker",
+    }
+}

@@ -1,0 +1,250 @@
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use hcloud::models::{
+    ApplyToResourcesRequest, AttachServerToNetworkRequest, CreateServerRequest, CreateServerRequestFirewalls,
+    CreateServerRequestPublicNet, FirewallResource, ReplaceServerRequest, ResourceId, firewall_resource,
+};
+use serde_json::json;
+use talos_cloud_core::{Diff, Error, ErrorClass, Found, Lifetime, Place, Progress, Resource, Result, Secret};
+
+use super::fixed_for_good;
+use crate::api::{Api, Attachment, Firewall, Id, Server, ServerStatus};
+use crate::labels::{self, Labels};
+use crate::project::Project;
+use crate::settings::Written;
+
+/// The nodes' servers. One is created switched off, so that Talos first boots with its private address in place.
+pub struct Servers(pub Arc<Project>);
+
+#[derive(Clone)]
+pub struct ServerSpec {
+    pub location: Written,
+    /// The types that the file allows. A pool that names none keeps whichever it has.
+    pub types: Vec<String>,
+    pub type_place: Place,
+    pub labels: Labels,
+    pub network: Id,
+    pub address: Ipv4Addr,
+    pub firewall: Id,
+    /// Only for a server that is missing, so that one that exists depends on no image.
+    pub order: Option<Order>,
+}
+
+#[derive(Clone)]
+pub struct Order {
+    pub offers: Vec<Offer>,
+    pub image: Id,
+    pub placement_group: Id,
+    pub ssh_key: String,
+    pub user_data: Option<Secret>,
+}
+
+/// A server type that is in stock somewhere.
+#[derive(Clone)]
+pub struct Offer {
+    pub server_type: String,
+    pub location: String,
+}
+
+/// In the order in which they must be done.
+#[derive(Clone, Copy)]
+enum Repair {
+    Label,
+    ApplyFirewall,
+    Attach,
+    PowerOn,
+}
+
+impl Repair {
+    fn all(spec: &ServerSpec, server: &Server) -> Vec<Self> {
+        let firewalls = server.public_net.firewalls.as_ref();
+        let repairs = [
+            (Self::Label, !labels::includes(&server.labels, &spec.labels)),
+            (Self::ApplyFirewall, firewalls.is_some_and(|all| all.iter().all(|each| each.id != spec.firewall))),
+            (Self::Attach, server.address_in(spec.network).is_none()),
+            (Self::PowerOn, server.status == ServerStatus::Off),
+        ];
+        repairs.into_iter().filter_map(|(repair, is_needed)| is_needed.then_some(repair)).collect()
+    }
+
+    fn describe(self, spec: &ServerSpec) -> String {
+        match self {
+            Self::Label => "restore its labels".to_owned(),
+            Self::ApplyFirewall => "apply the firewall".to_owned(),
+            Self::Attach => format!("join the network as {}", spec.address),
+            Self::PowerOn => "power on".to_owned(),
+        }
+    }
+}
+
+impl Servers {
+    async fn repair(&self, spec: &ServerSpec, mut server: Server, progress: &Progress) -> Result<Server> {
+        let (api, id) = (&self.0.api, server.id);
+        // A successful action leaves the server as it says, and looking again would cost a request for each node.
+        for repair in Repair::all(spec, &server) {
+            progress.note(repair.describe(spec));
+            match repair {
+                Repair::Label => {
+                    let labels = Some(server.labels.into_iter().chain(spec.labels.clone()).collect());
+                    server = api.replace(id, &ReplaceServerRequest { labels, name: None }).await?;
+                }
+                Repair::ApplyFirewall => {
+                    let kind = firewall_resource::Type::Server;
+                    let target =
+                        FirewallResource { server: Some(ResourceId::new(id).into()), ..FirewallResource::new(kind) };
+                    let request = ApplyToResourcesRequest::new(vec![target]);
+                    api.act::<Firewall>(spec.firewall, "apply_to_resources", &request).await?;
+                    server = api.refresh(id).await?;
+                }
+                Repair::Attach => {
+                    let ip = Some(spec.address.to_string());
+                    let request =
+                        AttachServerToNetworkRequest { ip, ..AttachServerToNetworkRequest::new(spec.network) };
+                    api.act::<Server>(id, "attach_to_network", &request).await?;
+                    server.private_net.push(Attachment {
+                        network: spec.network,
+                        ip: Some(spec.address),
+                        alias_ips: vec![],
+                    });
+                }
+                Repair::PowerOn => {
+                    api.act::<Server>(id, "poweron", &json!({})).await?;
+                    server.status = ServerStatus::Running;
+                }
+            }
+        }
+        Ok(server)
+    }
+}
+
+#[async_trait]
+impl Resource for Servers {
+    const KIND: &'static str = "server";
+    const LIFETIME: Lifetime = Lifetime::Machine;
+    type Spec = ServerSpec;
+    type State = Server;
+
+    async fn list(&self) -> Result<Vec<Found<Server>>> {
+        self.0.list(false).await
+    }
+
+    async fn find(&self, name: &str) -> Result<Option<Found<Server>>> {
+        self.0.find(name).await
+    }
+
+    fn diff(&self, spec: &ServerSpec, server: &Server) -> Diff {
+        if server.location.name != spec.location.name {
+            let difference = format!("it is in {}, not {}", server.location.name, spec.location.name);
+            return fixed_for_good(&spec.location.place, difference);
+        }
+        let actual = &server.server_type.name;
+        if !spec.types.is_empty() && !spec.types.contains(actual) {
+            let listed = spec.types.join(", ");
+            let error = Error::refused(format!("its type is {actual}, not {listed}, and a server is never replaced"));
+            let hint = format!("write `type: [{listed}, {actual}]` to keep it and give new servers the first in stock");
+            return Diff::Refuse(error.at(&spec.type_place).with_hint(hint));
+        }
+        let repairs = Repair::all(spec, server).into_iter().map(|repair| repair.describe(spec));
+        let steps: Vec<_> =
+            transition(server).map(|doing| format!("wait while it is {doing}")).into_iter().chain(repairs).collect();
+        if steps.is_empty() { Diff::Same } else { Diff::Update(steps.join(", ")) }
+    }
+
+    async fn create(&self, name: &str, spec: &ServerSpec, progress: &Progress) -> Result<Server> {
+        let vanished = || Error::permanent("it was deleted during this run").with_hint("run `up` again");
+        let order = spec.order.as_ref().ok_or_else(vanished)?;
+        let request = CreateServerRequest {
+            placement_group: Some(order.placement_group),
+            user_data: order.user_data.as_ref().map(|data| data.expose().to_owned()),
+            ..base_request(name, order.image, spec.labels.clone(), spec.firewall, &order.ssh_key)
+        };
+        let server = create_first_in_stock(&self.0.api, request, &order.offers, progress).await?;
+        self.repair(spec, server, progress).await
+    }
+
+    async fn update(&self, spec: &ServerSpec, server: &Server, progress: &Progress) -> Result<Server> {
+        let api = &self.0.api;
+        progress.note("waiting for its running actions");
+        api.settle::<Server>(server.id).await?;
+        let mut pauses = api.pauses();
+        loop {
+            let server: Server = api.refresh(server.id).await?;
+            let Some(doing) = transition(&server) else { return self.repair(spec, server, progress).await };
+            progress.note(format!("it is {doing}"));
+            tokio::time::sleep(pauses.next().unwrap_or_default()).await;
+        }
+    }
+
+    async fn delete(&self, server: &Server, _: &Progress) -> Result<()> {
+        Ok(self.0.api.delete::<Server>(server.id).await?)
+    }
+}
+
+fn transition(server: &Server) -> Option<&'static str> {
+    match server.status {
+        ServerStatus::Initializing => Some("being created"),
+        ServerStatus::Starting => Some("starting"),
+        ServerStatus::Stopping => Some("stopping"),
+        ServerStatus::Rebuilding => Some("being rebuilt"),
+        ServerStatus::Deleting => Some("being deleted"),
+        ServerStatus::Running | ServerStatus::Off | ServerStatus::Other => None,
+    }
+}
+
+/// A server that is switched off and behind its firewall from the start. An [`Offer`] completes it.
+pub fn base_request(name: &str, image: Id, labels: Labels, firewall: Id, ssh_key: &str) -> CreateServerRequest {
+    let public_net =
+        CreateServerRequestPublicNet { enable_ipv4: Some(true), enable_ipv6: Some(true), ..Default::default() };
+    CreateServerRequest {
+        name: name.to_owned(),
+        image: image.to_string(),
+        labels: Some(labels),
+        firewalls: Some(vec![CreateServerRequestFirewalls::new(firewall)]),
+        ssh_keys: Some(vec![ssh_key.to_owned()]),
+        public_net: Some(public_net.into()),
+        start_after_create: Some(false),
+        ..Default::default()
+    }
+}
+
+/// Tries the offers in turn, since the catalogue's word on stock is only a hint.
+pub async fn create_first_in_stock(
+    api: &Api,
+    mut request: CreateServerRequest,
+    offers: &[Offer],
+    progress: &Progress,
+) -> Result<Server> {
+    let (mut tried, mut last) = (Vec::new(), Error::new(ErrorClass::OutOfCapacity, "no server type is in stock"));
+    for Offer { server_type, location } in offers {
+        let instead = if tried.is_empty() { String::new() } else { format!(", as there is no {}", tried.join(" or ")) };
+        progress.note(format!("creating a {server_type} in {location}{instead}"));
+        (request.server_type, request.location) = (server_type.clone(), Some(location.clone()));
+        tried.push(format!("{server_type} in {location}"));
+        match create(api, &request).await {
+            Err(error) if error.class() == ErrorClass::OutOfCapacity => last = error,
+            Err(error) if !error.class().may_pass() => {
+                return Err(error.context(format_args!("{server_type} in {location}")));
+            }
+            outcome => return outcome,
+        }
+    }
+    Err(last.context(format_args!("there is no {}", tried.join(" or "))))
+}
+
+async fn create(api: &Api, request: &CreateServerRequest) -> Result<Server> {
+    let (server, actions) = api.begin_create::<Server>(request).await?;
+    match api.wait(actions).await {
+        Ok(()) if server.public_addresses().is_empty() => api.refresh(server.id).await,
+        Ok(()) => Ok(Server { status: ServerStatus::Off, ..server }),
+        Err(failure) => {
+            if failure.code.is_some() {
+                // It has never run. If Hetzner keeps the remains, they are billed and hold the name.
+                api.settle::<Server>(server.id).await?;
+                api.delete::<Server>(server.id).await?;
+            }
+            Err(failure.into())
+        }
+    }
+}
