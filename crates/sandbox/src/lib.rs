@@ -1,1 +1,127 @@
 //! Emulated clouds and Talos nodes on loopback.
+//!
+//! Tests run a [`Sandbox`] in their own process. The CLI runs one in the background with [`serve`],
+//! and talks to it through a [`Client`]. Either way the product is aimed at it by variables alone.
+//!
+//! ```no_run
+//! # async fn example() -> anyhow::Result<()> {
+//! let sandbox = talos_cloud_sandbox::Sandbox::start("/tmp/rehearsal").await?;
+//! std::process::Command::new("talos-cloud").arg("up").envs(sandbox.variables(None)?).status()?;
+//! assert!(!sandbox.inventory().is_empty());
+//! sandbox.stop().await;
+//! # Ok(())
+//! # }
+//! ```
+
+mod client;
+mod control;
+mod daemon;
+mod fault;
+mod gitea;
+
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder};
+use std::net::{IpAddr, Ipv4Addr};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+pub use talos_cloud_emulator_hetzner as hetzner;
+use talos_cloud_emulator_hetzner::Hetzner;
+use talos_cloud_emulator_talos::Nodes;
+pub use talos_cloud_emulator_world as world;
+use talos_cloud_emulator_world::{DEFAULT_OPERATOR, World};
+pub use talos_cloud_emulator_world::{Effect, Fault as RequestFault, Item, Request};
+
+pub use crate::client::Client;
+pub use crate::daemon::serve;
+pub use crate::fault::Fault;
+pub use crate::gitea::Gitea;
+
+/// Holds the nodes' keys, data and logs.
+const NODES_FOLDER: &str = "sandbox-nodes";
+
+/// A sandbox in this process. Dropping it ends its listeners and programs.
+pub struct Sandbox {
+    world: RunningWorld,
+    hetzner: Hetzner,
+    nodes: Nodes,
+}
+
+struct RunningWorld(World);
+
+impl Sandbox {
+    /// Starts an empty sandbox that keeps its files in `dir`. Kubernetes is installed when a node first needs it.
+    pub async fn start(dir: impl AsRef<Path>) -> Result<Self> {
+        let folder = dir.as_ref().join(NODES_FOLDER);
+        if folder.exists() {
+            fs::remove_dir_all(&folder).with_context(|| format!("cannot empty {}", folder.display()))?;
+        }
+        create_private_folder(&folder)?;
+
+        let world = RunningWorld(World::start().await?);
+        let hetzner = Hetzner::start(&world.0, hetzner::Options::default()).await?;
+        let nodes = Nodes::start(world.0.clone(), folder).await?;
+        Ok(Self { world, hetzner, nodes })
+    }
+
+    /// The environment that aims the product at this sandbox, as a caller with this public address.
+    /// The default is [`world::DEFAULT_OPERATOR`].
+    pub fn variables(&self, caller: Option<IpAddr>) -> Result<BTreeMap<String, String>> {
+        let operator = self.world().operator(caller.unwrap_or(DEFAULT_OPERATOR))?;
+        let variables = [
+            ("HCLOUD_TOKEN", self.hetzner.token()),
+            ("HCLOUD_ENDPOINT", self.hetzner.endpoint()),
+            ("TALOS_CLOUD_PROXY", &format!("socks5://{}", operator.proxy)),
+            ("TALOS_CLOUD_FACTORY_URL", self.world().factory_url()),
+            ("TALOS_CLOUD_CHART_REPOSITORY", self.nodes.chart_repository()),
+            ("TALOS_CLOUD_ADDRESS_URL", &format!("http://{}/", operator.echo)),
+        ];
+        Ok(variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into())
+    }
+
+    /// Everything that a client created and that still exists.
+    pub fn inventory(&self) -> Vec<Item> {
+        self.hetzner.inventory()
+    }
+
+    /// Every request so far, oldest first.
+    pub fn requests(&self) -> Vec<Request> {
+        self.world().requests()
+    }
+
+    /// Where a client without the proxy reaches the machine or load balancer that has this public address.
+    pub fn loopback_of(&self, public: IpAddr) -> Option<Ipv4Addr> {
+        self.world().loopback_of(public)
+    }
+
+    /// The machines and network, and finer control of faults, such as [`World::held`].
+    pub fn world(&self) -> &World {
+        &self.world.0
+    }
+
+    pub fn hetzner(&self) -> &Hetzner {
+        &self.hetzner
+    }
+
+    /// Ends the sandbox, and returns once its programs have exited.
+    pub async fn stop(self) {
+        drop(self.world);
+        self.nodes.stop().await;
+    }
+}
+
+impl Drop for RunningWorld {
+    fn drop(&mut self) {
+        self.0.shut_down();
+    }
+}
+
+fn create_private_folder(folder: &Path) -> Result<()> {
+    let created = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+    created.with_context(|| format!("cannot create {}", folder.display()))
+}
+
+fn random_bytes() -> Result<[u8; 32]> {
+    Ok(aws_lc_rs::rand::generate(&aws_lc_rs::rand::SystemRandom::new()).context("no source of randomness")?.expose())
+}

@@ -32,6 +32,11 @@ impl World {
         lock(&self.0.journal).clone()
     }
 
+    /// A number that grows while clients use the emulators.
+    pub fn activity(&self) -> usize {
+        lock(&self.0.journal).len()
+    }
+
     /// Adds a request that no fault can meet. [`World::intercept`] records the others.
     pub fn record(&self, request: Request) {
         lock(&self.0.journal).push(request);
