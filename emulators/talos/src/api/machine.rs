@@ -13,7 +13,7 @@ use crate::config::Config;
 use crate::etcd::{self, Origin};
 use crate::fleet::lock;
 use crate::kubernetes;
-use crate::node::Node;
+use crate::node::{Node, Stage};
 
 pub(super) const DISK: (&str, u64, &str) = ("/dev/sda", 80_000_000_000, "QEMU HARDDISK");
 /// How long Bootstrap waits for the clock. A real node waits five seconds.
@@ -32,7 +32,7 @@ pub(super) fn version(node: &Node) -> wire::Version {
 
 /// Looks only at this node's own etcd data, so a second call to a node that has not joined founds a second cluster.
 pub(super) async fn bootstrap(node: &Node, request: &wire::BootstrapRequest) -> Result<(), Status> {
-    if !node.read(|state| state.is_healthy("cri")) {
+    if !node.read(|state| state.is_healthy("cri") && state.stage != Stage::Rebooting) {
         return Err(Status::failed_precondition("bootstrap is not available yet"));
     }
     let config = control_plane(node, "bootstrap").map_err(|refusal| match node.release.since(13) {

@@ -25,12 +25,10 @@ pub(super) async fn direct(node: Arc<Node>, call: Call, metadata: MetadataMap) -
     let forwards = config.as_ref().is_some_and(|config| config.is_control_plane());
     let targets = if many.is_empty() { &one } else { &many };
     let is_itself = |target: &&str| *target == "localhost" || listener::hosts(&node).iter().any(|host| host == target);
-    let ignores_targets = config.is_none() && !node.release.since(13);
+    let stays_here =
+        config.is_none() || targets.is_empty() || (!forwards && targets.len() == 1 && is_itself(&targets[0]));
 
-    let messages = if targets.is_empty()
-        || ignores_targets
-        || (!forwards && targets.len() == 1 && targets.iter().all(is_itself))
-    {
+    let messages = if stays_here {
         answer(&node, &call).await?
     } else if !many.is_empty() && call.is_resource_call() {
         return Err(Status::invalid_argument("one-2-many proxying is not supported for COSI methods"));
@@ -63,12 +61,10 @@ fn connect(from: &Node, target: &str) -> Result<Arc<Node>, String> {
     let address = modelled_address(from, target).ok_or_else(|| dialling(format!("lookup {target}: no such host")))?;
     let address = SocketAddr::new(address, PORT);
     let node = from.dial(address).map_err(dialling)?;
-    let unverified =
-        |why| Err(format!("authentication handshake failed: tls: failed to verify certificate: x509: {why}"));
     match (from.config(), node.config()) {
         (_, Some(_)) if !node.read(|state| state.is_healthy("apid")) => Err(dialling(network::refused(address))),
         (Some(ours), Some(theirs)) if listener::trusts(&ours, &theirs) && listener::trusts(&theirs, &ours) => Ok(node),
-        _ => unverified("certificate signed by unknown authority"),
+        _ => Err("authentication handshake failed: x509: certificate signed by unknown authority".to_owned()),
     }
 }
 

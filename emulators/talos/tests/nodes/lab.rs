@@ -34,7 +34,11 @@ impl Lab {
         static SECRETS: OnceCell<String> = OnceCell::const_new();
         let filter =
             tracing_subscriber::filter::Targets::new().with_target("talos_cloud_emulator_talos", tracing::Level::DEBUG);
-        let logs = tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).with_test_writer().finish();
+        let logs = tracing_subscriber::fmt()
+            .with_max_level(tracing::Level::DEBUG)
+            .with_ansi(false)
+            .with_test_writer()
+            .finish();
         tracing::subscriber::set_global_default(tracing_subscriber::layer::SubscriberExt::with(logs, filter)).ok();
 
         let (world, dir) = (World::start().await.unwrap(), TempDir::new().unwrap());
@@ -220,7 +224,7 @@ pub async fn until(what: &str, check: impl Fn(&Output) -> bool, command: impl As
             return output;
         }
         assert!(
-            start.elapsed() < Duration::from_secs(180),
+            start.elapsed() < Duration::from_secs(90),
             "never saw {what:?}, but {}",
             output.unwrap_or_else(|text| text)
         );
