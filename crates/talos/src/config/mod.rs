@@ -1,0 +1,151 @@
+//! A node's machine config.
+
+mod diff;
+mod generate;
+mod warnings;
+
+use std::fmt;
+
+pub use generate::{ClusterConfig, NodeConfig};
+use indexmap::IndexMap;
+use ipnet::IpNet;
+use talos_cloud_core::spec::Role;
+use talos_cloud_core::{Error, Result, Secret, TalosVersion, yaml};
+
+use crate::compatibility::Release;
+use crate::document::{Decoder, Document, Identity};
+use crate::table::{LEGACY, Table};
+use crate::value::{NIL, Value};
+use crate::{Patch, emit, go, validate};
+
+/// All the documents of one node's config. It holds the cluster's keys, so `Debug` shows only their kinds.
+#[derive(Clone)]
+pub struct MachineConfig {
+    table: &'static Table,
+    documents: Documents,
+    /// Whether the platform gives the node its private address by default DHCP.
+    needs_dhcp: bool,
+}
+
+pub(crate) type Documents = IndexMap<Identity, Document>;
+
+/// The pod network that Talos installs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cni {
+    Flannel,
+    /// From the manifests that the config lists.
+    Custom,
+    None,
+}
+
+impl MachineConfig {
+    /// Reads a whole config, such as the one that a node runs. It is not validated.
+    pub fn parse(file: &str, text: &str, talos: &TalosVersion) -> Result<Self> {
+        let table = Table::of(talos)?;
+        let (mut decoder, mut documents) = (Decoder::new(table), Documents::new());
+        for node in yaml::parse(file, text)? {
+            let Some(document) = decoder.document(&node) else { continue };
+            if let Some(earlier) = documents.insert(document.identity(), document) {
+                decoder.report(
+                    Error::input(format!("this {} document is given twice", earlier.kind.name)).at(&node.place),
+                );
+            }
+        }
+        decoder.finish()?;
+        if documents.is_empty() {
+            return Err(Error::input(format!("{file} holds no machine config")));
+        }
+        Ok(Self { table, documents, needs_dhcp: false })
+    }
+
+    /// Applies a patch as Talos would, without validating the result. After an error the config is unchanged.
+    pub fn patch(&mut self, patch: &Patch) -> Result<()> {
+        let mut documents = self.documents.clone();
+        patch.apply(&mut documents, self.table)?;
+        validate::names_are_distinct(&documents)?;
+        self.documents = documents;
+        Ok(())
+    }
+
+    /// Reports everything for which a node would refuse the config, each at the patch that last set the field.
+    pub fn validate(&self) -> Result<()> {
+        validate::config(&self.documents, self.table.release, self.role())
+    }
+
+    pub fn to_yaml(&self) -> Result<Secret> {
+        let (legacy, others): (Vec<_>, Vec<_>) =
+            self.documents.values().partition(|document| document.kind.is_legacy());
+        let texts: Vec<_> = legacy.iter().chain(&others).map(|document| emit::document(&document.written())).collect();
+        Ok(Secret::new(texts.join("---\n")))
+    }
+
+    pub fn role(&self) -> Role {
+        match self.legacy("machine.type").text() {
+            "controlplane" | "init" => Role::ControlPlane,
+            _ => Role::Worker,
+        }
+    }
+
+    /// Only a control plane's config decides this.
+    pub fn cni(&self) -> Cni {
+        if self.table.release >= Release::V1_14 && self.legacy("cluster.network").is_nil() {
+            return if self.body("KubeFlannelCNIConfig").is_nil() { Cni::None } else { Cni::Flannel };
+        }
+        match self.legacy("cluster.network.cni.name").text() {
+            "custom" => Cni::Custom,
+            "none" => Cni::None,
+            _ => Cni::Flannel,
+        }
+    }
+
+    pub fn pod_subnets(&self) -> Vec<IpNet> {
+        self.subnets("podSubnets", "10.244.0.0/16")
+    }
+
+    pub fn service_subnets(&self) -> Vec<IpNet> {
+        self.subnets("serviceSubnets", "10.96.0.0/12")
+    }
+
+    /// The fixed hostname, if there is one.
+    pub fn hostname(&self) -> Option<&str> {
+        self.either("HostnameConfig", "hostname", "machine.network.hostname")
+    }
+
+    /// The URL at which the node reaches the Kubernetes API.
+    pub fn endpoint(&self) -> Option<&str> {
+        self.either("KubeClusterConfig", "endpoint", "cluster.controlPlane.endpoint")
+    }
+
+    fn subnets(&self, key: &str, default: &str) -> Vec<IpNet> {
+        let lists = [self.body("KubeNetworkConfig").get(key), self.legacy("cluster.network").get(key)];
+        match lists.into_iter().find(|list| list.is_set()) {
+            Some(list) => list.items().iter().filter_map(|item| go::parse_prefix(item.text())).collect(),
+            None => go::parse_prefix(default).into_iter().collect(),
+        }
+    }
+
+    /// A setting that has both a document and a legacy field.
+    fn either(&self, kind: &'static str, key: &str, legacy: &str) -> Option<&str> {
+        [self.body(kind).get(key), self.legacy(legacy)].into_iter().map(Value::text).find(|text| !text.is_empty())
+    }
+
+    fn legacy(&self, path: &str) -> &Value {
+        self.body(LEGACY).at(path)
+    }
+
+    /// The document of a kind that has no names.
+    fn body(&self, kind: &'static str) -> &Value {
+        self.documents.get(&Identity { kind, name: None }).map_or(&NIL, |document| &document.body)
+    }
+
+    fn body_mut(&mut self, kind: &'static str) -> Option<&mut Value> {
+        self.documents.get_mut(&Identity { kind, name: None }).map(|document| &mut document.body)
+    }
+}
+
+impl fmt::Debug for MachineConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kinds: Vec<_> = self.documents.keys().map(|identity| identity.kind).collect();
+        f.debug_struct("MachineConfig").field("role", &self.role()).field("kinds", &kinds).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,273 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use rcgen::DnType::{CommonName, OrganizationName};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::{Value as Json, json};
+use talos_cloud_core::yaml::{self, Node};
+use talos_cloud_core::{Error, Place, Problems, Result, Secret};
+use time::OffsetDateTime;
+
+use crate::go::{decode_base64, encode_base64};
+use crate::pki::{self, Algorithm, Authority};
+use crate::{ClientCredentials, emit};
+
+/// A cluster's authorities, tokens and keys: what talosctl keeps in `secrets.yaml`, and serialised in that shape.
+#[derive(Clone)]
+pub struct Secrets(Arc<Bundle>);
+
+#[derive(Serialize)]
+pub(crate) struct Bundle {
+    pub cluster: Identity,
+    pub secrets: KubernetesSecrets,
+    pub trustdinfo: Trustd,
+    pub certs: Certs,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Identity {
+    pub id: String,
+    pub secret: String,
+}
+
+#[derive(Serialize)]
+pub(crate) struct KubernetesSecrets {
+    pub bootstraptoken: String,
+    /// Only in bundles from Talos 1.2 and older.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub aescbcencryptionsecret: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secretboxencryptionsecret: Option<String>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Trustd {
+    pub token: String,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Certs {
+    pub etcd: Authority,
+    pub k8s: Authority,
+    pub k8saggregator: Authority,
+    pub k8sserviceaccount: SigningKey,
+    pub os: Authority,
+}
+
+#[derive(Serialize)]
+pub(crate) struct SigningKey {
+    key: String,
+}
+
+impl Secrets {
+    /// Makes new secrets. The RSA key takes up to a few seconds of CPU.
+    pub fn generate() -> Result<Self> {
+        Ok(Self(Arc::new(Bundle {
+            cluster: Identity {
+                id: base64::engine::general_purpose::URL_SAFE.encode(random()?),
+                secret: encode_base64(random()?),
+            },
+            secrets: KubernetesSecrets {
+                bootstraptoken: token()?,
+                aescbcencryptionsecret: None,
+                secretboxencryptionsecret: Some(encode_base64(random()?)),
+            },
+            trustdinfo: Trustd { token: token()? },
+            certs: Certs {
+                etcd: Authority::generate(Algorithm::P256, &[(OrganizationName, "etcd")])?,
+                k8s: Authority::generate(Algorithm::P256, &[(OrganizationName, "kubernetes")])?,
+                k8saggregator: Authority::generate(Algorithm::P256, &[])?,
+                k8sserviceaccount: SigningKey { key: pki::generate_rsa_key()? },
+                os: Authority::generate(Algorithm::Ed25519, &[(OrganizationName, "talos")])?,
+            },
+        })))
+    }
+
+    /// Filler for checking configs offline. No part is shorter than a real one, so sizes can be checked too. It holds
+    /// no key: it issues no credentials, cannot be read back, and would not boot a node.
+    pub fn placeholder() -> Self {
+        let filler = |bytes: usize| encode_base64("placeholder ".bytes().cycle().take(bytes).collect::<Vec<_>>());
+        let authority = |crt, key| Authority { crt: filler(crt), key: filler(key) };
+        let token = || "000000.0000000000000000".to_owned();
+        Self(Arc::new(Bundle {
+            cluster: Identity { id: filler(32), secret: filler(32) },
+            secrets: KubernetesSecrets {
+                bootstraptoken: token(),
+                aescbcencryptionsecret: None,
+                secretboxencryptionsecret: Some(filler(32)),
+            },
+            trustdinfo: Trustd { token: token() },
+            certs: Certs {
+                etcd: authority(620, 227),
+                k8s: authority(620, 227),
+                k8saggregator: authority(620, 227),
+                k8sserviceaccount: SigningKey { key: filler(3250) },
+                os: authority(520, 135),
+            },
+        }))
+    }
+
+    /// Reads a `secrets.yaml`, and checks that each key parses and belongs to its certificate.
+    pub fn from_yaml(file: &str, text: &str) -> Result<Self> {
+        // The parser's message could quote the file.
+        let documents = yaml::parse(file, text).map_err(|error| {
+            error.place().into_iter().fold(Error::input(format!("{file} cannot be read as YAML")), Error::at)
+        })?;
+        let [root] = &documents[..] else { return Err(Error::input(format!("{file} must hold one YAML document"))) };
+        Reader { source: Source::Yaml(root), problems: Problems::default() }.secrets()
+    }
+
+    pub fn to_yaml(&self) -> Result<Secret> {
+        Ok(Secret::new(emit::document(&json!(self).into())))
+    }
+
+    /// The name and expiry of each certificate authority.
+    pub fn authorities(&self) -> Vec<(&'static str, OffsetDateTime)> {
+        let Certs { os, k8s, etcd, k8saggregator, .. } = &self.0.certs;
+        let named = [("talos", os), ("kubernetes", k8s), ("etcd", etcd), ("aggregator", k8saggregator)];
+        named.into_iter().filter_map(|(name, authority)| Some((name, authority.expires().ok()?))).collect()
+    }
+
+    /// New credentials for the Talos API, with the role `os:admin`.
+    pub fn talos_admin(&self, lifetime: Duration) -> Result<ClientCredentials> {
+        self.0.certs.os.issue(Algorithm::Ed25519, &[(OrganizationName, "os:admin")], lifetime)
+    }
+
+    /// New credentials for the Kubernetes API, in the group `system:masters`.
+    pub fn kubernetes_admin(&self, lifetime: Duration) -> Result<ClientCredentials> {
+        self.0.certs.k8s.issue(
+            Algorithm::P256,
+            &[(OrganizationName, "system:masters"), (CommonName, "admin")],
+            lifetime,
+        )
+    }
+
+    pub(crate) fn bundle(&self) -> &Bundle {
+        &self.0
+    }
+}
+
+fn random() -> Result<[u8; 32]> {
+    let mut bytes = [0; 32];
+    aws_lc_rs::rand::fill(&mut bytes).map_err(pki::failure)?;
+    Ok(bytes)
+}
+
+/// A token in the form of a Kubernetes bootstrap token.
+fn token() -> Result<String> {
+    let mut letters = String::new();
+    while letters.len() < 22 {
+        letters.extend(random()?.into_iter().filter_map(|byte| char::from_digit(u32::from(byte % 64), 36)));
+    }
+    Ok(format!("{}.{}", &letters[..6], &letters[6..22]))
+}
+
+fn is_token(text: &str) -> bool {
+    let is_part =
+        |part: &str, length| part.len() == length && part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'));
+    text.split_once('.').is_some_and(|(id, secret)| is_part(id, 6) && is_part(secret, 16))
+}
+
+/// Reads by path, because serde's messages quote the values that they refuse.
+struct Reader<'a> {
+    source: Source<'a>,
+    problems: Problems,
+}
+
+enum Source<'a> {
+    Yaml(&'a Node),
+    Json(&'a Json),
+}
+
+impl Reader<'_> {
+    fn secrets(mut self) -> Result<Secrets> {
+        let bundle = Bundle {
+            cluster: Identity { id: self.required("cluster.id"), secret: self.required("cluster.secret") },
+            secrets: self.kubernetes_secrets(),
+            trustdinfo: Trustd { token: self.required("trustdinfo.token") },
+            certs: Certs {
+                etcd: self.authority("certs.etcd"),
+                k8s: self.authority("certs.k8s"),
+                k8saggregator: self.authority("certs.k8saggregator"),
+                k8sserviceaccount: SigningKey { key: self.required("certs.k8sserviceaccount.key") },
+                os: self.authority("certs.os"),
+            },
+        };
+        let key = &bundle.certs.k8sserviceaccount.key;
+        if let Some(error) = pki::read_encoded_key(key).err().filter(|_| !key.is_empty()) {
+            self.report("certs.k8sserviceaccount", error.message());
+        }
+        self.problems.finish_with(Some(Secrets(Arc::new(bundle))))
+    }
+
+    fn kubernetes_secrets(&mut self) -> KubernetesSecrets {
+        let bootstraptoken = self.required("secrets.bootstraptoken");
+        if !bootstraptoken.is_empty() && !is_token(&bootstraptoken) {
+            self.report("secrets.bootstraptoken", "it must be 6 and then 16 small letters or digits, joined by a dot");
+        }
+        let (old, new) = (self.text("secrets.aescbcencryptionsecret"), self.text("secrets.secretboxencryptionsecret"));
+        match old.as_ref().xor(new.as_ref()).map(|key| decode_base64(key).map(|bytes| bytes.len())) {
+            None => self.report("secrets", "it needs one of `secretboxencryptionsecret` and `aescbcencryptionsecret`"),
+            Some(Some(32)) => {}
+            Some(_) => self.report("secrets", "the encryption secret must be base64 of 32 bytes"),
+        }
+        KubernetesSecrets { bootstraptoken, aescbcencryptionsecret: old, secretboxencryptionsecret: new }
+    }
+
+    fn authority(&mut self, path: &str) -> Authority {
+        // Base64 may have been wrapped, but a config holds it on one line.
+        let [crt, key] = ["crt", "key"].map(|part| self.required(&format!("{path}.{part}")).replace(['\r', '\n'], ""));
+        let authority = Authority { crt, key };
+        if let Some(error) = authority.check().err().filter(|_| !authority.crt.is_empty() && !authority.key.is_empty())
+        {
+            self.report(path, error.message());
+        }
+        authority
+    }
+
+    fn required(&mut self, path: &str) -> String {
+        self.text(path).unwrap_or_else(|| {
+            self.report(path, "it is missing");
+            String::new()
+        })
+    }
+
+    fn text(&self, path: &str) -> Option<String> {
+        let text = match self.source {
+            Source::Yaml(root) => path.split('.').try_fold(root, Node::get)?.text(),
+            Source::Json(root) => path.split('.').try_fold(root, Json::get)?.as_str(),
+        };
+        text.filter(|text| !text.is_empty()).map(str::to_owned)
+    }
+
+    fn report(&mut self, path: &str, fault: &str) {
+        let place: Option<&Place> = match self.source {
+            Source::Yaml(root) => Some(root.place_of(&path.split('.').collect::<Vec<_>>())),
+            Source::Json(_) => None,
+        };
+        self.problems.add(place.into_iter().fold(Error::input(format!("the secrets' `{path}`: {fault}")), Error::at));
+    }
+}
+
+impl Serialize for Secrets {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Secrets {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json = Json::deserialize(deserializer)?;
+        Reader { source: Source::Json(&json), problems: Problems::default() }
+            .secrets()
+            .map_err(serde::de::Error::custom)
+    }
+}
+
+impl fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Secrets").finish_non_exhaustive()
+    }
+}
