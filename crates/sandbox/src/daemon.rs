@@ -53,7 +53,7 @@ async fn attend(sandbox: &Sandbox, dir: &Path) -> Result<&'static str> {
 
     let mut checks = interval(Duration::from_secs(1));
     let mut last_use = Instant::now();
-    let mut activity = sandbox.world().activity();
+    let mut requests = sandbox.world().request_count();
     let reason = loop {
         tokio::select! {
             Some((operation, reply)) = calls.recv() => {
@@ -69,7 +69,7 @@ async fn attend(sandbox: &Sandbox, dir: &Path) -> Result<&'static str> {
                 if Contact::read(dir).as_ref() != Some(&contact) {
                     return Ok("its folder was deleted");
                 }
-                if std::mem::replace(&mut activity, sandbox.world().activity()) != activity {
+                if std::mem::replace(&mut requests, sandbox.world().request_count()) != requests {
                     last_use = Instant::now();
                 } else if last_use.elapsed() >= IDLE_LIMIT {
                     break "it was idle";

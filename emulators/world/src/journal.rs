@@ -32,8 +32,7 @@ impl World {
         lock(&self.0.journal).clone()
     }
 
-    /// A number that grows while clients use the emulators.
-    pub fn activity(&self) -> usize {
+    pub fn request_count(&self) -> usize {
         lock(&self.0.journal).len()
     }
 

@@ -1,0 +1,59 @@
+#![allow(clippy::unwrap_used)]
+
+mod daemon;
+mod gitea;
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+use talos_cloud_sandbox::{Effect, Fault, RequestFault, Sandbox};
+
+type Variables = BTreeMap<String, String>;
+
+fn http() -> reqwest::Client {
+    reqwest::Client::builder().no_proxy().build().unwrap()
+}
+
+async fn create_network(variables: &Variables, name: &str) -> reqwest::Result<reqwest::Response> {
+    let request = http().post(format!("{}/networks", variables["HCLOUD_ENDPOINT"]));
+    request.bearer_auth(&variables["HCLOUD_TOKEN"]).json(&json!({"name": name, "ip_range": "10.0.0.0/16"})).send().await
+}
+
+#[tokio::test]
+async fn the_variables_lead_to_every_emulator() {
+    let dir = tempfile::tempdir().unwrap();
+    let sandbox = Sandbox::start(dir.path()).await.unwrap();
+    let variables = sandbox.variables(Some("192.0.2.77".parse().unwrap())).unwrap();
+    let proxied = reqwest::Client::builder().proxy(reqwest::Proxy::all(&variables["TALOS_CLOUD_PROXY"]).unwrap());
+    let proxied = proxied.build().unwrap();
+    for (variable, path, expected) in [
+        ("TALOS_CLOUD_ADDRESS_URL", "", "192.0.2.77"),
+        ("TALOS_CLOUD_FACTORY_URL", "/versions", "v1.14.0"),
+        ("TALOS_CLOUD_CHART_REPOSITORY", "/index.yaml", "argo-cd"),
+    ] {
+        let reply = proxied.get(format!("{}{path}", variables[variable])).send().await.unwrap();
+        assert!(reply.text().await.unwrap().contains(expected), "{variable}");
+    }
+    assert_eq!(create_network(&variables, "lab").await.unwrap().status(), 201);
+    assert_eq!(sandbox.inventory()[0].name, "lab");
+    sandbox.stop().await;
+}
+
+#[tokio::test]
+async fn a_fault_that_could_never_be_met_is_refused() {
+    let dir = tempfile::tempdir().unwrap();
+    let sandbox = Sandbox::start(dir.path()).await.unwrap();
+    let cases = [
+        (Fault::KillNode { name: "prod-cp-1".into() }, "no machine called \"prod-cp-1\""),
+        (Fault::SoldOut { server_type: "cpx1".into(), location: None, hidden: false }, "cpx1"),
+        (Fault::Requests(RequestFault::new(Effect::Status(200))), "must be 429"),
+        (
+            Fault::Requests(RequestFault { service: Some("hcloud".into()), ..RequestFault::new(Effect::LoseReply) }),
+            "hetzner",
+        ),
+    ];
+    for (fault, reason) in cases {
+        let error = sandbox.fault(fault).unwrap_err().to_string();
+        assert!(error.contains(reason), "{error}");
+    }
+}
