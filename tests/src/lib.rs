@@ -1,1 +1,28 @@
-//! The conformance suite that every talos-cloud provider passes.
+//! The conformance suite that every talos-cloud provider passes, against the sandbox.
+//!
+//! A provider joins by describing itself as a [`Subject`] and calling each check from a test of its own.
+
+mod infrastructure;
+mod lab;
+mod later_stages;
+mod life_cycle;
+
+use anyhow::Result;
+use futures::future::BoxFuture;
+pub use infrastructure::{interrupted_down_converges, interrupted_up_converges};
+pub use lab::{Lab, up};
+pub use later_stages::later_stages_survive_interruption;
+pub use life_cycle::life_cycle;
+use talos_cloud_sandbox::Sandbox;
+use talos_cloud_sdk::Registry;
+
+/// A provider under test.
+#[derive(Clone)]
+pub struct Subject {
+    pub registry: Registry,
+    pub provider: &'static str,
+    /// Makes the emulated cloud quick, though never so quick that nothing is caught half done.
+    pub hasten: fn(&Sandbox),
+    /// Makes resources as someone who does not use this tool would, named like those of the cluster `lab`.
+    pub add_strangers: for<'a> fn(&'a Sandbox) -> BoxFuture<'a, Result<()>>,
+}

@@ -1,1 +1,10 @@
-fn main() {}
+use std::process::ExitCode;
+
+use talos_cloud_sdk::Registry;
+
+fn main() -> ExitCode {
+    let registry = Registry::default().tolerating(&["azure", "hetzner", "libvirt", "metal", "oci"]);
+    #[cfg(feature = "hetzner")]
+    let registry = registry.with(talos_cloud_hetzner::Hetzner);
+    talos_cloud::run(&registry)
+}

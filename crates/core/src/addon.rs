@@ -16,7 +16,11 @@ pub struct Addon {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Chart {
-    Published { repository: String, name: String, version: String },
+    Published {
+        repository: String,
+        name: String,
+        version: String,
+    },
     /// A folder or an archive.
     Local(PathBuf),
 }

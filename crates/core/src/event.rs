@@ -95,7 +95,8 @@ impl Progress {
     /// Says what the step is doing or waiting for. Repeating a note emits nothing.
     pub fn note(&self, detail: impl Into<String>) {
         let detail = detail.into();
-        let previous = std::mem::replace(&mut *self.last.lock().unwrap_or_else(PoisonError::into_inner), detail.clone());
+        let previous =
+            std::mem::replace(&mut *self.last.lock().unwrap_or_else(PoisonError::into_inner), detail.clone());
         if previous != detail {
             self.emit(StepState::Running, detail);
         }

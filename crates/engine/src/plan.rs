@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 
 use serde::Serialize;
-use talos_cloud_core::{Action, Declaration, Diff, Erased, Error, Found, Graph, Kind, Lifetime, Observed, Result, Values};
+use talos_cloud_core::{
+    Action, Declaration, Diff, Erased, Error, Found, Graph, Kind, Lifetime, Observed, Result, Values,
+};
 
 use crate::Engine;
 
@@ -66,8 +68,14 @@ impl Engine {
         deletions(&self.everything(observed, with_cached)).collect()
     }
 
-    pub(crate) fn undeclared<'a>(&'a self, graph: &Graph, observed: &'a Observed, lifetime: Lifetime) -> Vec<Batch<'a>> {
-        let declared: HashSet<_> = graph.declarations().iter().map(|each| (each.kind.name(), each.name.as_str())).collect();
+    pub(crate) fn undeclared<'a>(
+        &'a self,
+        graph: &Graph,
+        observed: &'a Observed,
+        lifetime: Lifetime,
+    ) -> Vec<Batch<'a>> {
+        let declared: HashSet<_> =
+            graph.declarations().iter().map(|each| (each.kind.name(), each.name.as_str())).collect();
         self.batches(observed, |kind, name| kind.lifetime() == lifetime && !declared.contains(&(kind.name(), name)))
     }
 
@@ -84,7 +92,11 @@ impl Engine {
 }
 
 pub(crate) fn existing<'a>(declaration: &Declaration, observed: &'a Observed) -> Option<&'a Erased> {
-    observed.of_kind(declaration.kind.name()).iter().find(|found| found.name == declaration.name).map(|found| &found.state)
+    observed
+        .of_kind(declaration.kind.name())
+        .iter()
+        .find(|found| found.name == declaration.name)
+        .map(|found| &found.state)
 }
 
 fn deletions(batches: &[Batch<'_>]) -> impl Iterator<Item = Change> {

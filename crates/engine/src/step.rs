@@ -11,7 +11,13 @@ const MAX_WRITES: usize = 12;
 const MAX_FAILURES: usize = 8;
 
 impl Engine {
-    pub(crate) async fn converge(&self, kind: &dyn Kind, name: &str, spec: &Erased, mut state: Option<Erased>) -> Result<Erased> {
+    pub(crate) async fn converge(
+        &self,
+        kind: &dyn Kind,
+        name: &str,
+        spec: &Erased,
+        mut state: Option<Erased>,
+    ) -> Result<Erased> {
         let action = match &state {
             Some(state) if matches!(kind.diff_erased(spec, state)?, Diff::Same) => return Ok(state.clone()),
             Some(_) => Action::Update,

@@ -1,1 +1,72 @@
 //! Kubernetes access, Helm releases and the Argo CD hand-off.
+
+pub mod argocd;
+pub mod git;
+mod helm;
+mod nodes;
+mod release;
+mod secrets;
+mod workloads;
+
+pub use helm::Helm;
+use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+pub use nodes::NodeReport;
+pub use release::{Release, Standing};
+pub use secrets::SecretStanding;
+use talos_cloud_core::{Error, ErrorClass, Pace, Result, Secret};
+
+/// The name under which Kubernetes records the fields that we set.
+const FIELD_MANAGER: &str = "talos-cloud";
+
+/// The port of the Kubernetes API.
+pub const PORT: u16 = 6443;
+
+/// A cluster's Kubernetes API. Failures that a starting cluster or its load balancer can cause are transient.
+#[derive(Clone)]
+pub struct Kubernetes {
+    client: kube::Client,
+    kubeconfig: Secret,
+}
+
+impl Kubernetes {
+    /// Makes a client. Nothing is sent yet.
+    pub async fn new(kubeconfig: Secret, pace: Pace) -> Result<Self> {
+        talos_cloud_http::install_crypto();
+        // These errors may quote the file.
+        let unusable = |_| Error::permanent("the cluster's own kubeconfig cannot be used");
+        let parsed = Kubeconfig::from_yaml(kubeconfig.expose()).map_err(unusable)?;
+        let has_proxy =
+            parsed.clusters.iter().filter_map(|named| named.cluster.as_ref()).any(|c| c.proxy_url.is_some());
+        let mut config =
+            Config::from_custom_kubeconfig(parsed, &KubeConfigOptions::default()).await.map_err(unusable)?;
+        // kube would take HTTPS_PROXY from the process, but the firewall admits the address that we dial from.
+        config.proxy_url = config.proxy_url.filter(|_| has_proxy);
+        config.connect_timeout = Some(pace.answer);
+        config.read_timeout = Some(pace.answer * 4);
+        Ok(Self { client: config.try_into().map_err(classify)?, kubeconfig })
+    }
+
+    /// Succeeds once the API server says that it is ready.
+    pub async fn check_ready(&self) -> Result<()> {
+        let request = kube::core::Request::new("").get("readyz", &Default::default());
+        let request = request.map_err(|cause| Error::from_cause(ErrorClass::Permanent, &cause))?;
+        let reply = self.client.request_text(request).await;
+        reply.map(drop).map_err(|cause| match cause {
+            kube::Error::Api(_) => Error::transient("the API server is starting"),
+            other => classify(other),
+        })
+    }
+}
+
+fn classify(cause: kube::Error) -> Error {
+    match cause {
+        kube::Error::Api(status) => {
+            let class = if matches!(status.code, 400 | 422) { ErrorClass::Permanent } else { ErrorClass::Transient };
+            Error::new(class, format!("Kubernetes says: {}", status.message.trim()))
+        }
+        other => {
+            let root = std::iter::successors(Some(&other as &dyn std::error::Error), |cause| cause.source()).last();
+            Error::transient(format!("the Kubernetes API does not answer: {}", root.unwrap_or(&other)))
+        }
+    }
+}

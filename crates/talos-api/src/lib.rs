@@ -1,1 +1,13 @@
 //! Clients for the Talos gRPC API and the Image Factory.
+
+mod client;
+mod factory;
+mod messages;
+mod tls;
+
+pub use client::{Client, EtcdMember, MachineStage, MachineStatus, Service};
+pub use factory::Factory;
+pub use tls::Trust;
+
+/// The port of the Talos API.
+pub const PORT: u16 = 50000;

@@ -61,7 +61,11 @@ impl ArgoCd {
             (is_ssh && repository.password.is_some(), "password", "an SSH URL takes `sshKey`, not `password`"),
             (is_ssh && !written("sshKey") && !written("password"), "url", "an SSH URL needs `sshKey`"),
             (!is_ssh && repository.ssh_key.is_some(), "sshKey", "an HTTPS URL takes `password`, not `sshKey`"),
-            (!is_ssh && repository.username.is_some() && !written("password"), "username", "`username` needs `password`"),
+            (
+                !is_ssh && repository.username.is_some() && !written("password"),
+                "username",
+                "`username` needs `password`",
+            ),
             (repository.path.as_ref().is_some_and(escapes), "path", "`path` is relative to the top of the repository"),
         ] {
             if wrong {
@@ -136,7 +140,9 @@ impl TryFrom<String> for GitUrl {
     fn try_from(text: String) -> Result<Self> {
         let written = text.trim().to_owned();
         let parsed = match written.split_once(':') {
-            Some((host, path)) if host.contains('@') && !path.starts_with("//") => format!("ssh://{host}/{path}").parse(),
+            Some((host, path)) if host.contains('@') && !path.starts_with("//") => {
+                format!("ssh://{host}/{path}").parse()
+            }
             _ => written.parse::<Url>(),
         };
         match parsed {

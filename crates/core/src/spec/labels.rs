@@ -40,9 +40,13 @@ impl LabelKey {
             "topology.kubernetes.io/zone",
         ];
         let prefix = self.0.split_once('/').map_or("", |(prefix, _)| prefix);
-        let under = |domain: &str| prefix.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+        let under =
+            |domain: &str| prefix.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
         let reserved = under("kubernetes.io") || under("k8s.io");
-        !reserved || under("kubelet.kubernetes.io") || under("node.kubernetes.io") || WELL_KNOWN.contains(&self.as_str())
+        !reserved
+            || under("kubelet.kubernetes.io")
+            || under("node.kubernetes.io")
+            || WELL_KNOWN.contains(&self.as_str())
     }
 }
 

@@ -16,7 +16,7 @@ pub use nodes::{NodeSpec, Pool, Role};
 use serde::de::DeserializeOwned;
 
 use crate::yaml::{Node, Value};
-use crate::{ClusterName, Error, KubernetesVersion, Place, Problems, Result, TalosVersion};
+use crate::{ClusterName, Error, KubernetesVersion, NodeName, Place, Problems, TalosVersion};
 
 /// A cluster file whose shared keys have been read and checked.
 #[derive(Clone, Debug)]
@@ -84,6 +84,10 @@ impl ClusterSpec {
         self.pools.iter().flat_map(|pool| pool.nodes.iter().map(move |node| (pool, node)))
     }
 
+    pub fn control_planes(&self) -> impl Iterator<Item = &NodeName> {
+        self.nodes().filter(|(pool, _)| pool.role == Role::ControlPlane).map(|(_, node)| &node.name)
+    }
+
     pub fn has_workers(&self) -> bool {
         self.nodes().any(|(pool, _)| pool.role == Role::Worker)
     }
@@ -93,9 +97,9 @@ impl ClusterSpec {
         pool.labels.clone().into_iter().chain(node.labels.clone()).collect()
     }
 
-    /// Reads the chosen provider's block.
-    pub fn provider_block<T: DeserializeOwned + Default>(&self) -> Result<T> {
-        self.root.get(&self.provider).map_or_else(|| Ok(T::default()), Node::read)
+    /// Reads the chosen provider's block, less the entries that are wrong, so that checks of the rest can go on.
+    pub fn provider_block<T: DeserializeOwned + Default>(&self, problems: &mut Problems) -> Option<T> {
+        self.root.get(&self.provider).map_or_else(|| Some(T::default()), |block| block.salvage(problems))
     }
 
     /// Where a key stands in the file, or its nearest parent if it is left to its default.

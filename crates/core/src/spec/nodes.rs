@@ -113,7 +113,9 @@ pub(super) fn pools(
 fn check_pool(name: &str, role: Role, count: usize) -> Result<()> {
     match role {
         Role::ControlPlane if count == 0 => Err(Error::input("a cluster needs at least one control plane")),
-        Role::Worker if name == CONTROL_PLANE_POOL => Err(Error::input("the pool name `cp` belongs to the control planes")),
+        Role::Worker if name == CONTROL_PLANE_POOL => {
+            Err(Error::input("the pool name `cp` belongs to the control planes"))
+        }
         _ if !is_dns_label(name) => {
             Err(Error::input(format!("`{name}` is not a pool name: use lower-case letters, digits and hyphens")))
         }

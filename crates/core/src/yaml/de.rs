@@ -169,7 +169,8 @@ fn untyped<'de, V: Visitor<'de>>(scalar: &Scalar, visitor: V) -> Result<V::Value
     let text = scalar.text.as_str();
     let digits = text.replace('_', "");
     let prefixed = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)];
-    let integer = prefixed.iter().find_map(|(prefix, radix)| i64::from_str_radix(digits.strip_prefix(prefix)?, *radix).ok());
+    let integer =
+        prefixed.iter().find_map(|(prefix, radix)| i64::from_str_radix(digits.strip_prefix(prefix)?, *radix).ok());
     let float = digits.parse::<f64>().ok().filter(|number| number.is_finite());
     let is_number = text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first));
     match (boolean(text), integer, float) {

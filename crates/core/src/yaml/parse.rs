@@ -94,7 +94,9 @@ impl Builder {
     fn count(&mut self, size: Size) -> Result<()> {
         self.total.include(size);
         if self.total.values > MAX_VALUES || self.total.bytes > MAX_TEXT_BYTES {
-            return Err(Error::input("with its aliases expanded, the file is past the limit of 250,000 values or 16 MiB"));
+            return Err(Error::input(
+                "with its aliases expanded, the file is past the limit of 250,000 values or 16 MiB",
+            ));
         }
         if self.open.len() + size.depth > MAX_DEPTH {
             return Err(Error::input(format!("values are nested past the limit of {MAX_DEPTH} levels")));

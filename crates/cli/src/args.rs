@@ -1,0 +1,172 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Parser, Subcommand, ValueEnum};
+use talos_cloud_sdk::{ClusterId, ClusterName, Stage};
+
+use crate::commands::sandbox::SandboxCommand;
+
+pub const DEFAULT_FILE: &str = "talos-cloud.yaml";
+
+/// Takes one file to a running Talos Linux Kubernetes cluster with Argo CD.
+#[derive(Parser)]
+#[command(name = "talos-cloud", version, max_term_width = 100)]
+#[command(after_help = "Try it with no account:  talos-cloud up --provider hetzner --sandbox")]
+pub struct Args {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Common {
+    /// The cluster file
+    #[arg(short, long, global = true, default_value = DEFAULT_FILE)]
+    pub file: PathBuf,
+    /// The provider, in place of the file's
+    #[arg(long, global = true, value_name = "NAME")]
+    pub provider: Option<String>,
+    /// Rehearse against an emulated cloud on this machine, with no account and no bill
+    #[arg(long, global = true)]
+    pub sandbox: bool,
+    /// The form of what is printed
+    #[arg(short, long, global = true, default_value = "text", value_name = "FORM")]
+    pub output: Output,
+    /// The folder for state, which holds the cluster's keys [default: .talos-cloud beside the file]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub state: Option<PathBuf>,
+    /// How long any one step may take, such as 30m [default: 15m]
+    #[arg(long, global = true, value_name = "TIME", value_parser = timeout)]
+    pub timeout: Option<Duration>,
+    /// Log each request, without its content
+    #[arg(short, long, global = true, overrides_with = "verbose")]
+    pub verbose: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Output {
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write a commented cluster file for --provider; never overwrites
+    Init {
+        /// The cluster's name
+        #[arg(long, default_value = crate::commands::offline::STARTER_NAME, value_parser = |text: &str| ClusterName::new(text))]
+        name: ClusterName,
+    },
+    /// Check the file and its patches offline, and report every problem
+    Validate,
+    /// Write each node's machine config, offline
+    Render {
+        /// The folder for NODE.yaml
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+        /// A secrets.yaml from `talosctl gen secrets` [default: the cluster's keys, or throwaway ones]
+        #[arg(long, value_name = "FILE")]
+        secrets: Option<PathBuf>,
+    },
+    /// Show what `up` would change, and the monthly cost
+    Plan {
+        /// Exit with 3 if there are changes
+        #[arg(long)]
+        check: bool,
+        /// Look no further than this stage
+        #[arg(long, default_value = "argocd", value_name = "STAGE")]
+        until: Until,
+    },
+    /// Plan, ask, and make the cluster match the file; also resumes an interrupted run
+    Up {
+        /// Do not ask
+        #[arg(short, long)]
+        yes: bool,
+        /// Stop after this stage
+        #[arg(long, default_value = "argocd", value_name = "STAGE")]
+        until: Until,
+        /// Create the cluster with this secrets.yaml from `talosctl gen secrets` [default: new keys]
+        #[arg(long, value_name = "FILE")]
+        secrets: Option<PathBuf>,
+    },
+    /// Show nodes, etcd, Argo CD and certificates; exits with 1 if the cluster is unhealthy
+    Status,
+    /// Print a fresh admin kubeconfig
+    Kubeconfig(Credentials),
+    /// Print a fresh admin talosconfig
+    Talosconfig(Credentials),
+    /// Delete the cluster
+    Down {
+        /// Do not ask
+        #[arg(short, long)]
+        yes: bool,
+        /// Delete the account's cached Talos images too
+        #[arg(long)]
+        images: bool,
+        /// Delete the cluster with this id, whose state is lost
+        #[arg(long, value_name = "ID", value_parser = |text: &str| ClusterId::new(text))]
+        cluster_id: Option<ClusterId>,
+    },
+    /// Print the JSON Schema of the cluster file, for editors
+    Schema,
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Start, stop, inspect or disturb the emulated cloud
+    #[command(subcommand)]
+    Sandbox(SandboxCommand),
+}
+
+#[derive(clap::Args)]
+pub struct Credentials {
+    /// Merge into this file, as its current context, instead of printing
+    #[arg(long, value_name = "FILE")]
+    pub merge: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Until {
+    Infrastructure,
+    Talos,
+    Addons,
+    Argocd,
+}
+
+impl From<Until> for Stage {
+    fn from(until: Until) -> Self {
+        match until {
+            Until::Infrastructure => Self::Infrastructure,
+            Until::Talos => Self::Talos,
+            Until::Addons => Self::Addons,
+            Until::Argocd => Self::ArgoCd,
+        }
+    }
+}
+
+fn timeout(text: &str) -> Result<Duration, String> {
+    let time = humantime::parse_duration(text).map_err(|cause| cause.to_string())?;
+    let is_sensible = (Duration::from_secs(1)..=Duration::from_hours(24)).contains(&time);
+    is_sensible.then_some(time).ok_or_else(|| "it must be from 1s to 24h".to_owned())
+}
+
+impl Common {
+    /// `.talos-cloud` beside the file.
+    pub fn own_folder(&self) -> PathBuf {
+        self.file.with_file_name(".talos-cloud")
+    }
+
+    /// A command line for the same cluster, to be pasted into a shell.
+    pub fn command_line(&self, command: &str) -> String {
+        let quoted = |path: &PathBuf| {
+            let text = path.to_string_lossy();
+            shlex::try_quote(&text).map(|quoted| quoted.into_owned()).unwrap_or_default()
+        };
+        let mut words = vec![format!("talos-cloud {command}")];
+        words.extend((self.file.as_os_str() != DEFAULT_FILE).then(|| format!("-f {}", quoted(&self.file))));
+        words.extend(self.provider.as_ref().map(|provider| format!("--provider {provider}")));
+        words.extend(self.state.as_ref().filter(|_| !self.sandbox).map(|state| format!("--state {}", quoted(state))));
+        words.extend(self.sandbox.then(|| "--sandbox".to_owned()));
+        words.join(" ")
+    }
+}

@@ -1,0 +1,132 @@
+//! The commands that talk to a cloud, or to the sandbox.
+
+use std::path::Path;
+
+use serde_json::json;
+use talos_cloud_sdk::{Access, ClusterName, Definition, DownOptions, Result, Secret, Stage};
+
+use super::Context;
+use super::offline::STARTER_NAME;
+use crate::{Exit, rehearsal, show};
+
+impl Context<'_> {
+    pub(super) async fn plan(&self, check: bool, until: Stage) -> Result<Exit> {
+        let definition = self.valid_definition()?;
+        let title = self.title(&definition);
+        let cluster = self.cluster(definition).await?;
+        let plan = self.terminal.while_busy("Planning", cluster.plan(until)).await?;
+        self.terminal.data(&plan, || show::plan(&title, &plan, self.terminal.stdout_paint()));
+        plan.warnings.iter().for_each(|warning| self.terminal.warn(warning));
+        if let Err(refusal) = plan.check_applicable() {
+            self.terminal.explain(&refusal);
+            return Ok(if check { Exit::ChangesPending } else { Exit::Failed });
+        }
+        Ok(if check && !plan.changes.is_empty() { Exit::ChangesPending } else { Exit::Done })
+    }
+
+    pub(super) async fn up(&self, yes: bool, until: Stage, secrets: Option<&Path>) -> Result<Exit> {
+        if let Some(provider) = self.options.provider.as_deref().filter(|_| !self.options.file.exists()) {
+            self.write_starter(provider, &ClusterName::new(STARTER_NAME)?)?;
+            self.terminal.say(format_args!("Wrote {}.", self.options.file.display()));
+        }
+        let definition = self.valid_definition()?;
+        let (title, host) = (self.title(&definition), definition.spec().endpoint_host.clone());
+        let mut cluster = self.cluster(definition).await?;
+        if let Some(secrets) = secrets {
+            cluster = cluster.with_secrets_from(secrets);
+        }
+
+        if self.options.sandbox && until >= Stage::Talos {
+            rehearsal::install_programs(self.terminal).await?;
+        }
+
+        let up = self.terminal.while_busy("Planning", cluster.up(until)).await?;
+        let plan = up.plan();
+        self.terminal.announce("plan", plan, || show::plan(&title, plan, self.terminal.stderr_paint()));
+        plan.warnings.iter().for_each(|warning| self.terminal.warn(warning));
+        plan.check_applicable()?;
+        if !plan.changes.is_empty() && !yes {
+            self.terminal.confirm("Apply this plan?").await?;
+        }
+
+        self.terminal.begin_changes(self.options.command_line("up"));
+        let summary = up.apply().await?;
+        let closing =
+            show::Closing { title: &title, options: self.options, state: &cluster.state_path(), host: host.as_ref() };
+        self.terminal.result(&summary, |took| closing.up(&summary, took, self.terminal.stdout_paint()));
+        Ok(Exit::Done)
+    }
+
+    pub(super) async fn down(&self, yes: bool, options: DownOptions) -> Result<Exit> {
+        let definition = self.definition()?;
+        let title = self.title(&definition);
+        let cluster = self.cluster(definition).await?;
+        let down = self.terminal.while_busy("Looking for the cluster", cluster.down(options)).await?;
+        let changes = down.changes();
+        self.terminal.announce("plan", &json!({"changes": changes}), || {
+            show::deletions(&title, changes, self.terminal.stderr_paint())
+        });
+        if !changes.is_empty() && !yes {
+            self.terminal.confirm("Delete all of this, with every node's data?").await?;
+        }
+
+        self.terminal.begin_changes(self.options.command_line("down"));
+        let deleted = down.apply().await?;
+        let closing = show::Closing { title: &title, options: self.options, state: &cluster.state_path(), host: None };
+        self.terminal.result(&deleted, |took| closing.down(&deleted, took, self.terminal.stdout_paint()));
+        Ok(Exit::Done)
+    }
+
+    pub(super) async fn status(&self) -> Result<Exit> {
+        let definition = self.definition()?;
+        let title = self.title(&definition);
+        let cluster = self.cluster(definition).await?;
+        let status = self.terminal.while_busy("Looking at the cluster", cluster.status()).await?;
+        self.terminal.data(&status, || show::status(&title, &status, self.terminal.stdout_paint()));
+        Ok(if status.healthy { Exit::Done } else { Exit::Failed })
+    }
+
+    pub(super) async fn kubeconfig(&self, merge: Option<&Path>) -> Result<Exit> {
+        self.credentials(merge, Access::kubeconfig, Access::merge_kubeconfig_into).await
+    }
+
+    pub(super) async fn talosconfig(&self, merge: Option<&Path>) -> Result<Exit> {
+        self.credentials(merge, Access::talosconfig, Access::merge_talosconfig_into).await
+    }
+
+    async fn credentials(
+        &self,
+        file: Option<&Path>,
+        make: fn(&Access) -> Result<Secret>,
+        merge: fn(&Access, &Path) -> Result<()>,
+    ) -> Result<Exit> {
+        let definition = self.definition()?;
+        let name = definition.spec().name.clone();
+        let mut access = self.cluster(definition).await?.access().await?;
+        if self.options.sandbox {
+            access = rehearsal::on_loopback(self.options, access, &name).await?;
+        }
+        match file {
+            None => self.terminal.document(&make(&access)?)?,
+            Some(file) => {
+                merge(&access, file)?;
+                let file = file.display().to_string();
+                self.terminal.data(&json!({"file": file}), || format!("Merged into {file}, as its current context."));
+            }
+        }
+        Ok(Exit::Done)
+    }
+
+    /// Mistakes in the file are reported before a sandbox is started or a lock is taken.
+    fn valid_definition(&self) -> Result<Definition> {
+        let definition = self.definition()?;
+        self.assemble(definition.clone(), Vec::new())?.validate()?;
+        Ok(definition)
+    }
+
+    fn title(&self, definition: &Definition) -> String {
+        let spec = definition.spec();
+        let place = if self.options.sandbox { "emulated " } else { "" };
+        format!("{} on {place}{}", spec.name, spec.provider)
+    }
+}

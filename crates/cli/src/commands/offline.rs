@@ -1,0 +1,76 @@
+//! The commands that need no credentials and dial nothing.
+
+use std::io::{ErrorKind, Write};
+use std::path::Path;
+
+use clap::CommandFactory;
+use serde_json::json;
+use talos_cloud_sdk::{ClusterName, Error, Result, write_private};
+
+use super::Context;
+use crate::Exit;
+use crate::args::Args;
+use crate::show::counted;
+
+pub const STARTER_NAME: &str = "demo";
+
+impl Context<'_> {
+    pub(super) fn init(&self, name: &ClusterName) -> Result<Exit> {
+        let provider = self.options.provider.as_deref().ok_or_else(|| Error::input("`init` needs --provider NAME"))?;
+        self.write_starter(provider, name)?;
+        let file = self.options.file.display();
+        let text = || format!("Wrote {file}. Edit it, then run `{}`.", self.options.command_line("up"));
+        self.terminal.data(&json!({"file": file.to_string()}), text);
+        Ok(Exit::Done)
+    }
+
+    pub(super) fn write_starter(&self, provider: &str, name: &ClusterName) -> Result<()> {
+        let (path, text) = (&self.options.file, self.registry.starter_file(provider, name)?);
+        let written = std::fs::File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));
+        written.map_err(|cause| match cause.kind() {
+            ErrorKind::AlreadyExists => {
+                Error::refused(format!("{} exists already", path.display())).with_hint("-f names another file")
+            }
+            _ => Error::permanent(format!("cannot write {}: {cause}", path.display())),
+        })
+    }
+
+    pub(super) fn validate(&self) -> Result<Exit> {
+        let validated = self.offline_cluster()?.validate()?;
+        validated.warnings.iter().for_each(|warning| self.terminal.warn(warning));
+        let text = || format!("{} is valid: {}.", self.options.file.display(), counted(validated.nodes, "node"));
+        self.terminal.data(&json!({"ok": true, "nodes": validated.nodes, "warnings": validated.warnings}), text);
+        Ok(Exit::Done)
+    }
+
+    pub(super) async fn render(&self, out: &Path, secrets: Option<&Path>) -> Result<Exit> {
+        let mut cluster = self.offline_cluster()?;
+        match secrets {
+            Some(secrets) => cluster = cluster.with_secrets_from(secrets),
+            None if cluster.state_path().exists() => {}
+            None => {
+                self.terminal.warn("the cluster has no keys yet, so these configs hold throwaway ones; see --secrets")
+            }
+        }
+        let mut files = Vec::new();
+        for (node, config) in cluster.render().await? {
+            let path = out.join(format!("{node}.yaml"));
+            write_private(&path, &config)?;
+            files.push(path.display().to_string());
+        }
+        self.terminal.data(&json!({"files": files}), || files.join("\n"));
+        Ok(Exit::Done)
+    }
+
+    pub(super) fn schema(&self) -> Result<Exit> {
+        self.terminal.print(format_args!("{:#}", self.registry.schema()));
+        Ok(Exit::Done)
+    }
+
+    pub(super) fn completions(&self, shell: clap_complete::Shell) -> Result<Exit> {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Args::command(), "talos-cloud", &mut script);
+        self.terminal.print(String::from_utf8_lossy(&script));
+        Ok(Exit::Done)
+    }
+}

@@ -1,0 +1,86 @@
+//! The summary after `up` or `down`, with what to type next.
+
+use std::path::Path;
+use std::time::Duration;
+
+use talos_cloud_sdk::{Deleted, Host, Stage, Summary};
+
+use super::progress::short;
+use super::{Paint, counted, table};
+use crate::args::Common;
+
+pub struct Closing<'a> {
+    pub title: &'a str,
+    pub options: &'a Common,
+    pub state: &'a Path,
+    pub host: Option<&'a Host>,
+}
+
+impl Closing<'_> {
+    pub fn up(&self, summary: &Summary, took: Duration, paint: Paint) -> String {
+        let reached = match summary.stage {
+            Stage::Infrastructure => "has its machines",
+            Stage::Talos => "runs Talos and Kubernetes",
+            Stage::Addons => "is up, as far as its add-ons",
+            _ => "is up",
+        };
+        let work =
+            if summary.changes.is_empty() { "no changes".to_owned() } else { counted(summary.changes.len(), "change") };
+        let mut parts = vec![format!("\n{} {reached}: {work} in {}.", paint.bold(self.title), short(took))];
+
+        let fact = |name: &str, value: String| vec![paint.dim(name), value];
+        let mut facts: Vec<_> =
+            summary.endpoint.iter().map(|endpoint| fact("Kubernetes API", endpoint.clone())).collect();
+        if let Some(Host::Name(name)) = self.host {
+            let record = |address: &std::net::IpAddr| {
+                format!("{name} {} {address}", if address.is_ipv4() { "A" } else { "AAAA" })
+            };
+            facts.extend(summary.addresses.iter().map(|address| fact("DNS record to make", record(address))));
+        }
+        facts.extend(summary.root_application.as_ref().map(|root| fact("Root Application", root.to_string())));
+        let advice = if self.options.sandbox { "" } else { " (the only copy of the cluster's keys: back it up)" };
+        facts.push(fact("State", format!("{}{advice}", self.state.display())));
+        parts.push(table("  ", &facts));
+
+        let line = |command| self.options.command_line(command);
+        let mut section = |heading: &str, commands: &[String]| {
+            let commands: Vec<_> = commands.iter().map(|command| format!("  {}", paint.cyan(command))).collect();
+            parts.push(format!("{heading}\n{}", commands.join("\n")));
+        };
+        if summary.stage >= Stage::Talos {
+            let merges = [line("kubeconfig --merge ~/.kube/config"), line("talosconfig --merge ~/.talos/config")];
+            section("Use it with kubectl and talosctl:", &merges);
+        }
+        if summary.stage == Stage::ArgoCd {
+            let password =
+                "kubectl -n argocd get secret argocd-initial-admin-secret -o jsonpath='{.data.password}' | base64 -d";
+            let forward = "kubectl -n argocd port-forward service/argocd-server 8080:443";
+            let heading = match self.options.sandbox {
+                true => {
+                    "On a real cluster, where containers run, these open Argo CD at https://localhost:8080 as `admin`:"
+                }
+                false => "Open Argo CD at https://localhost:8080, as `admin` with this password:",
+            };
+            section(heading, &[password.to_owned(), forward.to_owned()]);
+            section("Check on it, or delete it:", &[line("status"), line("down")]);
+        } else {
+            section("Finish it, or delete it:", &[line("up"), line("down")]);
+        }
+        parts.join("\n\n")
+    }
+
+    pub fn down(&self, deleted: &Deleted, took: Duration, paint: Paint) -> String {
+        let mut lines = vec![match deleted.deleted.len() {
+            0 => format!("Nothing of {} exists.", paint.bold(self.title)),
+            count => {
+                format!("\n{} is deleted: {} in {}.", paint.bold(self.title), counted(count, "resource"), short(took))
+            }
+        }];
+        if !deleted.kept_images.is_empty() {
+            let (images, command) = (deleted.kept_images.join(", "), self.options.command_line("down --images"));
+            lines.push(format!("Cached images stay, and are billed: {images}. `{command}` deletes them."));
+        }
+        lines.extend(deleted.retired_state.as_ref().map(|path| format!("Its keys are kept in {}.", path.display())));
+        lines.join("\n")
+    }
+}

@@ -1,0 +1,108 @@
+//! Steps as they run: on a terminal a live line for each, elsewhere a line for each event.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::io::Write;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use talos_cloud_sdk::{Action, Event, StepState};
+
+use super::Paint;
+
+const TICK: Duration = Duration::from_millis(120);
+const SUBJECT_WIDTH: usize = 34;
+
+pub struct Progress {
+    is_live: bool,
+    lines: MultiProgress,
+    steps: Mutex<HashMap<String, ProgressBar>>,
+}
+
+impl Progress {
+    pub fn new(is_live: bool) -> Self {
+        let target = if is_live { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
+        Self { is_live, lines: MultiProgress::with_draw_target(target), steps: Mutex::default() }
+    }
+
+    pub fn show(&self, event: Event) {
+        match event {
+            Event::Step { action, kind, name, state, detail } => {
+                self.step(action, format!("{kind} {name}"), state, &detail)
+            }
+            Event::Warning { message } => self.warn(&message),
+            _ => {}
+        }
+    }
+
+    fn step(&self, action: Action, subject: String, state: StepState, detail: &str) {
+        let paint = Paint::new(console::colors_enabled_stderr());
+        let (doing, done) = match action {
+            Action::Create => ("creating", "created"),
+            Action::Update => ("updating", "updated"),
+            Action::Delete => ("deleting", "deleted"),
+            _ => ("waiting", "ready"),
+        };
+        let padded = format!("{subject:SUBJECT_WIDTH$}");
+        if let StepState::Started | StepState::Running = state {
+            let detail = detail.lines().next().unwrap_or(doing).to_owned();
+            if !self.is_live && (action != Action::Wait || state == StepState::Running) {
+                self.say(format_args!("  {padded} {detail}"));
+            }
+            let template = "{spinner:.cyan} {prefix} {wide_msg:.dim} {elapsed:>4.dim}";
+            self.steps().entry(subject).or_insert_with(|| self.line(template).with_prefix(padded)).set_message(detail);
+            return;
+        }
+        let line = self.steps().remove(&subject);
+        let took = short(line.as_ref().map(ProgressBar::elapsed).unwrap_or_default());
+        line.inspect(|line| self.lines.remove(line));
+        match state {
+            StepState::Done => {
+                self.say(format_args!("{} {padded} {done} {}", paint.green("✓"), paint.dim(format!("in {took}"))))
+            }
+            _ => self.say(format_args!("{} {padded} {}", paint.red("✗"), paint.red(format!("failed after {took}")))),
+        }
+    }
+
+    /// A live line that ends when it is dropped.
+    pub fn spinner(&self, doing: &'static str) -> ProgressBar {
+        self.line("{spinner:.cyan} {msg}").with_message(doing)
+    }
+
+    pub fn warn(&self, message: &str) {
+        self.say(format_args!("{} {message}", Paint::new(console::colors_enabled_stderr()).yellow("warning:")));
+    }
+
+    pub fn say(&self, text: impl Display) {
+        self.lines.suspend(|| writeln!(std::io::stderr(), "{text}").ok());
+    }
+
+    pub fn clear(&self) {
+        self.steps().clear();
+        self.lines.clear().ok();
+    }
+
+    fn line(&self, template: &str) -> ProgressBar {
+        let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner());
+        let bar =
+            ProgressBar::hidden().with_style(style.tick_chars("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏ ")).with_finish(ProgressFinish::AndClear);
+        let bar = self.lines.add(bar);
+        if self.is_live {
+            bar.enable_steady_tick(TICK);
+        }
+        bar
+    }
+
+    fn steps(&self) -> MutexGuard<'_, HashMap<String, ProgressBar>> {
+        self.steps.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub fn short(time: Duration) -> String {
+    match time.as_secs() {
+        0..10 => format!("{:.1} s", time.as_secs_f32()),
+        seconds @ 10..120 => format!("{seconds} s"),
+        seconds => format!("{} min {} s", seconds / 60, seconds % 60),
+    }
+}

@@ -1,0 +1,224 @@
+//! Argo CD's release, its repository and root Application, and the signs that it manages something.
+
+use std::collections::BTreeMap;
+
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, ListParams, ObjectMeta, Patch, PatchParams};
+use serde::Serialize;
+use serde_json::{Value, json};
+use talos_cloud_core::spec::{ArgoCd, ChartVersion, Repository};
+use talos_cloud_core::{Addon, Chart, Error, KubeSecret, Result, Secret};
+
+use crate::git::Credentials;
+use crate::{FIELD_MANAGER, Kubernetes, classify};
+
+pub const DEFAULT_CHART_VERSION: ChartVersion = ChartVersion::new(10, 1, 1);
+pub const RELEASE: &str = "argocd";
+pub const NAMESPACE: &str = "argocd";
+pub const ROOT_APPLICATION: &str = "root";
+
+/// The `argo-cd` release with the user's values over ours, and the repository's Secret.
+pub fn addon(spec: &ArgoCd, version: &ChartVersion, credentials: &Credentials) -> Addon {
+    let mut values = json!({
+        "controller": {"replicas": 1},
+        "repoServer": {"replicas": 1},
+        "applicationSet": {"replicas": 1},
+        "server": {"service": {"type": "ClusterIP"}},
+        // The chart's hook for this stalls installs, so we make the Redis password ourselves.
+        "redisSecretInit": {"enabled": false},
+    });
+    if let Some(hosts) = spec.repository.as_ref().and_then(|repository| repository.known_hosts.as_ref()) {
+        merge(&mut values, json!({"configs": {"ssh": {"extraHosts": hosts}}}));
+    }
+    merge(&mut values, Value::Object(spec.values.clone()));
+    let chart = spec.chart.clone().map_or_else(
+        || Chart::Published {
+            repository: "https://argoproj.github.io/argo-helm".to_owned(),
+            name: "argo-cd".to_owned(),
+            version: version.clone().into(),
+        },
+        Chart::Local,
+    );
+    let secrets = spec.repository.iter().map(|repository| repository_secret(repository, credentials)).collect();
+    Addon { release: RELEASE.to_owned(), namespace: NAMESPACE.to_owned(), chart, values, secrets }
+}
+
+/// Merges as Helm does. A null stays, since it tells Helm to drop the chart's default.
+fn merge(base: &mut Value, over: Value) {
+    match (base, over) {
+        (Value::Object(base), Value::Object(over)) => {
+            over.into_iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
+        }
+        (base, over) => *base = over,
+    }
+}
+
+fn repository_secret(repository: &Repository, credentials: &Credentials) -> KubeSecret {
+    let mut data = vec![("type", Secret::new("git")), ("url", Secret::new(repository.url.as_str()))];
+    match credentials {
+        Credentials::None => {}
+        Credentials::Password { username, password } => {
+            data.extend([("username", Secret::new(username)), ("password", password.clone())]);
+        }
+        Credentials::SshKey(key) => data.push(("sshPrivateKey", key.clone())),
+    }
+    KubeSecret {
+        name: "root-repository".to_owned(),
+        labels: BTreeMap::from([("argocd.argoproj.io/secret-type".to_owned(), "repository".to_owned())]),
+        data: data.into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
+    }
+}
+
+/// A new Redis password. It is written only if there is none, since running pods hold the old one.
+pub fn redis_secret() -> Result<KubeSecret> {
+    let mut password = [0; 24];
+    aws_lc_rs::rand::fill(&mut password).map_err(|_| Error::permanent("the system gives no random bytes"))?;
+    let data = BTreeMap::from([("auth".to_owned(), Secret::new(hex::encode(password)))]);
+    Ok(KubeSecret { name: "argocd-redis".to_owned(), labels: BTreeMap::new(), data })
+}
+
+/// Whether Argo CD tracks the object: by annotation from version 3, by label before.
+pub(crate) fn manages(object: &ObjectMeta) -> bool {
+    object.annotations.as_ref().is_some_and(|all| all.contains_key("argocd.argoproj.io/tracking-id"))
+        || object.labels.as_ref().is_some_and(|all| all.contains_key("argocd.argoproj.io/instance"))
+}
+
+/// The Application that deploys the repository's `path`.
+#[derive(Clone, Debug)]
+pub struct RootApplication {
+    source: Value,
+}
+
+impl RootApplication {
+    pub fn of(spec: &ArgoCd) -> Option<Self> {
+        let repository = spec.repository.as_ref()?;
+        let path = repository.path.as_deref()?;
+        let source = json!({
+            "repoURL": repository.url.as_str(),
+            "path": if path.is_empty() { "." } else { path },
+            "targetRevision": repository.revision.as_deref().unwrap_or("HEAD"),
+        });
+        Some(Self { source })
+    }
+
+    /// It has no finalizer, so deleting it by mistake deletes nothing else. It sets no `directory`, which would stop
+    /// Argo CD from recognising a Kustomize or Helm folder.
+    fn manifest(&self) -> Value {
+        json!({
+            "apiVersion": "argoproj.io/v1alpha1",
+            "kind": "Application",
+            "metadata": {"name": ROOT_APPLICATION, "namespace": NAMESPACE},
+            "spec": {
+                "project": "default",
+                "source": self.source,
+                "destination": {"server": "https://kubernetes.default.svc", "namespace": NAMESPACE},
+                "syncPolicy": {"automated": {"prune": true, "selfHeal": true}},
+            },
+        })
+    }
+
+    /// Whether the live Application needs no write from us.
+    pub fn is_settled_in(&self, live: &Application) -> bool {
+        manages(&live.0.metadata) || self.is_source(&live.0.data["spec"]["source"])
+    }
+
+    /// Whether the live Application's status is about an earlier source.
+    pub fn is_unseen_in(&self, live: &Application) -> bool {
+        let compared = &live.0.data["status"]["sync"]["comparedTo"]["source"];
+        !manages(&live.0.metadata) && compared["repoURL"].is_string() && !self.is_source(compared)
+    }
+
+    fn is_source(&self, source: &Value) -> bool {
+        self.source.as_object().into_iter().flatten().all(|(key, value)| source[key] == *value)
+    }
+}
+
+/// An Application as Kubernetes holds it.
+pub struct Application(DynamicObject);
+
+/// How an Application is doing, in Argo CD's words.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct SyncResult {
+    pub sync: String,
+    pub health: String,
+    pub revision: Option<String>,
+    /// Why Argo CD cannot read or apply it.
+    pub error: Option<String>,
+}
+
+impl SyncResult {
+    pub fn is_good(&self) -> bool {
+        self.error.is_none() && self.sync == "Synced" && self.health == "Healthy"
+    }
+}
+
+impl std::fmt::Display for SyncResult {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match (&self.error, &self.revision) {
+            (Some(error), _) => f.write_str(error),
+            (None, Some(revision)) => write!(f, "{}, {} at {revision:.12}", self.sync, self.health),
+            (None, None) => write!(f, "{}, {}", self.sync, self.health),
+        }
+    }
+}
+
+impl Application {
+    pub fn sync_result(&self) -> SyncResult {
+        let status = &self.0.data["status"];
+        let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
+        let word = |value| text(value).unwrap_or_else(|| "Unknown".to_owned());
+        let sync = word(&status["sync"]["status"]);
+        let mut conditions = status["conditions"].as_array().into_iter().flatten();
+        let condition = conditions.find(|each| each["type"].as_str().is_some_and(|kind| kind.ends_with("Error")));
+        let operation = &status["operationState"];
+        let failed = sync != "Synced" && matches!(operation["phase"].as_str(), Some("Failed" | "Error"));
+        SyncResult {
+            error: condition.or(failed.then_some(operation)).map(|cause| word(&cause["message"])),
+            health: word(&status["health"]["status"]),
+            revision: text(&status["sync"]["revision"]),
+            sync,
+        }
+    }
+
+    /// Whether it deploys this release's chart to the same place in this cluster.
+    pub(crate) fn deploys(&self, addon: &Addon) -> bool {
+        let spec = &self.0.data["spec"];
+        let destination = &spec["destination"];
+        let is_here = destination["server"] == "https://kubernetes.default.svc" || destination["name"] == "in-cluster";
+        let mut sources = std::iter::once(&spec["source"]).chain(spec["sources"].as_array().into_iter().flatten());
+        let is_release = |source: &Value| {
+            let name = source["helm"]["releaseName"].as_str().or(self.0.metadata.name.as_deref());
+            source["chart"].is_string() && name == Some(&addon.release)
+        };
+        is_here && destination["namespace"] == addon.namespace.as_str() && sources.any(is_release)
+    }
+}
+
+impl Kubernetes {
+    pub async fn root_application(&self) -> Result<Option<Application>> {
+        Ok(self.application_api().get_opt(ROOT_APPLICATION).await.or_else(before_crd)?.map(Application))
+    }
+
+    pub async fn apply_root_application(&self, root: &RootApplication) -> Result<()> {
+        let (params, patch) = (PatchParams::apply(FIELD_MANAGER).force(), Patch::Apply(root.manifest()));
+        self.application_api().patch(ROOT_APPLICATION, &params, &patch).await.map(drop).map_err(classify)
+    }
+
+    pub(crate) async fn applications(&self) -> Result<Vec<Application>> {
+        let list = self.application_api().list(&ListParams::default()).await;
+        Ok(list.map(|list| list.items).or_else(before_crd)?.into_iter().map(Application).collect())
+    }
+
+    fn application_api(&self) -> Api<DynamicObject> {
+        let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("argoproj.io", "v1alpha1", "Application"));
+        Api::namespaced_with(self.client.clone(), NAMESPACE, &kind)
+    }
+}
+
+/// Until the chart is installed, Kubernetes does not know the kind.
+fn before_crd<T: Default>(cause: kube::Error) -> Result<T> {
+    match cause {
+        kube::Error::Api(status) if status.code == 404 => Ok(T::default()),
+        other => Err(classify(other)),
+    }
+}

@@ -1,0 +1,115 @@
+//! Runs the real `helm`, so that people can manage the releases with it afterwards.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use talos_cloud_core::{Addon, Chart, Environment, Error, ErrorClass, KubernetesVersion, Pace, Result};
+use talos_cloud_http::Dialer;
+use talos_cloud_tools::Tool;
+use tempfile::NamedTempFile;
+use tokio::process::Command;
+use url::Url;
+
+use crate::Kubernetes;
+use crate::release::{DIGEST_LABEL, Release};
+
+/// Helm's exit code is the same for every failure, so these words of Go's and Kubernetes's tell the passing ones.
+const PASSING_FAILURES: [&str; 11] = [
+    "cannot be reached",
+    "cluster unreachable",
+    "connection refused",
+    "connection reset",
+    "connection lost",
+    ": EOF",
+    "i/o timeout",
+    "handshake timeout",
+    "etcdserver:",
+    "failed to fetch",
+    "another operation",
+];
+
+pub struct Helm {
+    program: PathBuf,
+    /// Stands in for the repository of every published chart.
+    mirror: Option<Url>,
+    proxy: Option<Url>,
+    pace: Pace,
+}
+
+impl Helm {
+    /// Finds `helm` on the path, or installs a pinned build of it.
+    pub async fn new(environment: &Environment) -> Result<Self> {
+        let program = talos_cloud_tools::find(Tool::Helm).await;
+        Ok(Self {
+            program: program.map_err(|cause| Error::from_cause(ErrorClass::Permanent, &cause))?,
+            mirror: environment.url("TALOS_CLOUD_CHART_REPOSITORY")?,
+            proxy: Dialer::new(environment)?.proxy().cloned(),
+            pace: environment.pace,
+        })
+    }
+
+    /// Renders the chart without a cluster, to find a wrong version or wrong values before anything is built.
+    pub async fn try_out(&self, addon: &Addon, kubernetes: &KubernetesVersion) -> Result<()> {
+        let home = tempfile::tempdir().map_err(cannot_run)?;
+        let mut command = self.command(&["template"], addon, home.path())?;
+        run(command.arg(format!("--kube-version={kubernetes}"))).await
+    }
+
+    /// Installs or upgrades the release, without waiting for its pods. `scratch` is a private folder.
+    pub async fn install(&self, cluster: &Kubernetes, release: &Release, scratch: &Path) -> Result<()> {
+        cluster.forget_pending_install(&release.addon).await?;
+        let home = tempfile::tempdir_in(scratch).map_err(cannot_run)?;
+        let mut kubeconfig = NamedTempFile::new_in(home.path()).map_err(cannot_run)?;
+        kubeconfig.write_all(cluster.kubeconfig.expose().as_bytes()).map_err(cannot_run)?;
+        let mut command = self.command(&["upgrade", "--install"], &release.addon, home.path())?;
+        command.args(["--create-namespace", "--reset-values", "--history-max=10"]);
+        command.arg(format!("--labels={DIGEST_LABEL}={}", release.digest));
+        command.arg(format!("--timeout={}s", self.pace.deadline.as_secs()));
+        run(command.env("KUBECONFIG", kubeconfig.path())).await
+    }
+
+    /// The user's own Helm settings and kubeconfig are kept out, since they could aim it at another cluster.
+    fn command(&self, verb: &[&str], addon: &Addon, home: &Path) -> Result<Command> {
+        std::fs::write(home.join("values.json"), addon.values.to_string()).map_err(cannot_run)?;
+        let mut command = Command::new(&self.program);
+        command.args(verb).arg(&addon.release).current_dir(home);
+        match &addon.chart {
+            Chart::Local(path) => command.arg(std::path::absolute(path).map_err(cannot_run)?),
+            Chart::Published { repository, name, version } => {
+                let repository = self.mirror.as_ref().map_or(repository.as_str(), Url::as_str);
+                command.arg(name).arg(format!("--repo={repository}")).arg(format!("--version={version}"))
+            }
+        };
+        command.arg(format!("--namespace={}", addon.namespace)).arg("--values=values.json");
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"HELM_")) {
+            command.env_remove(name);
+        }
+        for name in ["HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME", "KUBECACHEDIR"] {
+            command.env(name, home);
+        }
+        command.env("KUBECONFIG", home.join("none"));
+        match &self.proxy {
+            Some(proxy) => command.env("HTTPS_PROXY", proxy.as_str()),
+            None => &mut command,
+        };
+        Ok(command)
+    }
+}
+
+async fn run(command: &mut Command) -> Result<()> {
+    tracing::debug!(arguments = ?command.as_std().get_args().take(3).collect::<Vec<_>>(), "helm");
+    let output = command.stdin(Stdio::null()).kill_on_drop(true).output().await.map_err(cannot_run)?;
+    if output.status.success() {
+        return Ok(());
+    }
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    let words = stderr.split_once("Error: ").map_or(&*stderr, |(_, words)| words);
+    let words = words.split("\n\nUse --debug").next().unwrap_or(words).trim();
+    let passing = output.status.code().is_none() || PASSING_FAILURES.iter().any(|phrase| words.contains(phrase));
+    Err(Error::new(if passing { ErrorClass::Transient } else { ErrorClass::Permanent }, format!("helm says: {words}")))
+}
+
+fn cannot_run(cause: std::io::Error) -> Error {
+    Error::permanent(format!("cannot run helm: {cause}"))
+}

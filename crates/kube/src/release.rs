@@ -1,0 +1,99 @@
+//! Where a Helm release stands, read from the labels of Helm's own records.
+
+use aws_lc_rs::digest::{Context, SHA256};
+use kube::ResourceExt;
+use kube::api::{DeleteParams, ListParams};
+use talos_cloud_core::{Addon, Chart, Error, Result};
+
+use crate::{Kubernetes, argocd, classify};
+
+/// The release label that says which chart and values we installed.
+pub(crate) const DIGEST_LABEL: &str = "talos-cloud/digest";
+
+/// An add-on with the digest of its chart and values.
+#[derive(Clone, Debug)]
+pub struct Release {
+    pub addon: Addon,
+    pub(crate) digest: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Absent,
+    /// The last install failed or was cut off.
+    Unfinished,
+    /// Installed from another chart or other values.
+    Outdated,
+    Current,
+    /// Argo CD manages it, so it is no longer ours to change.
+    HandedOver,
+}
+
+struct Record {
+    secret: String,
+    status: String,
+    digest: Option<String>,
+}
+
+impl Release {
+    pub fn new(mut addon: Addon) -> Result<Self> {
+        addon.values.sort_all_objects();
+        let mut digest = Context::new(&SHA256);
+        digest.update(addon.values.to_string().as_bytes());
+        match &addon.chart {
+            Chart::Published { name, version, .. } => digest.update(format!("{name} {version}").as_bytes()),
+            Chart::Local(path) => {
+                let unreadable = |cause| Error::input(format!("cannot read the chart {}: {cause}", path.display()));
+                for entry in walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name() {
+                    let entry = entry.map_err(|cause| unreadable(std::io::Error::from(cause)))?;
+                    if entry.file_type().is_file() {
+                        digest.update(entry.path().strip_prefix(path).unwrap_or(path).as_os_str().as_encoded_bytes());
+                        digest.update(&std::fs::read(entry.path()).map_err(unreadable)?);
+                    }
+                }
+            }
+        }
+        // A label's value holds at most 63 characters.
+        Ok(Self { addon, digest: hex::encode(digest.finish()).chars().take(32).collect() })
+    }
+}
+
+impl Kubernetes {
+    pub async fn standing(&self, release: &Release) -> Result<Standing> {
+        let addon = &release.addon;
+        let (record, workloads, applications) = futures::try_join!(
+            self.last_record(addon),
+            self.workloads(&addon.namespace, &addon.release),
+            self.applications(),
+        )?;
+        let tracked = workloads.iter().any(|workload| argocd::manages(&workload.metadata));
+        if tracked || applications.iter().any(|application| application.deploys(addon)) {
+            return Ok(Standing::HandedOver);
+        }
+        Ok(match record {
+            None => Standing::Absent,
+            Some(record) if record.status != "deployed" => Standing::Unfinished,
+            Some(record) if record.digest.as_ref() == Some(&release.digest) => Standing::Current,
+            Some(_) => Standing::Outdated,
+        })
+    }
+
+    /// A killed Helm leaves its record pending, which blocks every later install. Its objects are taken over again.
+    pub(crate) async fn forget_pending_install(&self, addon: &Addon) -> Result<()> {
+        if let Some(record) = self.last_record(addon).await?.filter(|record| record.status.starts_with("pending")) {
+            self.secrets(&addon.namespace).delete(&record.secret, &DeleteParams::default()).await.map_err(classify)?;
+        }
+        Ok(())
+    }
+
+    async fn last_record(&self, addon: &Addon) -> Result<Option<Record>> {
+        let selector = ListParams::default().labels(&format!("owner=helm,name={}", addon.release));
+        let records = self.secrets(&addon.namespace).list_metadata(&selector).await.map_err(classify)?;
+        let last = records.into_iter().max_by_key(|record| record.labels().get("version")?.parse::<u64>().ok());
+        Ok(last.map(|record| Record {
+            secret: record.name_any(),
+            status: record.labels().get("status").cloned().unwrap_or_default(),
+            digest: record.labels().get(DIGEST_LABEL).cloned(),
+        }))
+    }
+}

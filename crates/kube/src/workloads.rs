@@ -1,0 +1,88 @@
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{Api, ListParams, ObjectMeta};
+use talos_cloud_core::Result;
+
+use crate::{Kubernetes, classify};
+
+/// A Deployment, StatefulSet or DaemonSet.
+pub(crate) struct Workload {
+    pub metadata: ObjectMeta,
+    wanted: i32,
+    /// Ready pods of the current template.
+    ready: i32,
+    observed_generation: Option<i64>,
+}
+
+impl Workload {
+    fn is_ready(&self) -> bool {
+        self.observed_generation >= self.metadata.generation && self.ready >= self.wanted
+    }
+
+    fn belongs_to(&self, release: &str) -> bool {
+        let annotation = self.metadata.annotations.as_ref().and_then(|all| all.get("meta.helm.sh/release-name"));
+        let label = self.metadata.labels.as_ref().and_then(|all| all.get("app.kubernetes.io/instance"));
+        annotation.or(label).is_some_and(|name| name == release)
+    }
+}
+
+impl Kubernetes {
+    /// Why a release's pods are not all ready, or `None` if they are.
+    pub async fn release_obstacle(&self, namespace: &str, release: &str) -> Result<Option<String>> {
+        let workloads = self.workloads(namespace, release).await?;
+        let Some(slow) = workloads.iter().find(|workload| !workload.is_ready()) else { return Ok(None) };
+        let name = slow.metadata.name.as_deref().unwrap_or_default();
+        let pods = Api::<Pod>::namespaced(self.client.clone(), namespace).list(&ListParams::default()).await;
+        let is_its_pod = |pod: &Pod| pod.metadata.name.as_ref().is_some_and(|pod| pod.starts_with(name));
+        let cause = pods.map_err(classify)?.into_iter().filter(is_its_pod).find_map(pod_obstacle);
+        let counts = format!("{name} has {} of {} pods ready", slow.ready, slow.wanted);
+        Ok(Some(cause.map_or_else(|| counts.clone(), |cause| format!("{counts}: {cause}"))))
+    }
+
+    pub async fn has_workloads(&self, namespace: &str, release: &str) -> Result<bool> {
+        Ok(!self.workloads(namespace, release).await?.is_empty())
+    }
+
+    pub(crate) async fn workloads(&self, namespace: &str, release: &str) -> Result<Vec<Workload>> {
+        let (client, all) = (|| self.client.clone(), ListParams::default());
+        let deployments = Api::<Deployment>::namespaced(client(), namespace);
+        let stateful_sets = Api::<StatefulSet>::namespaced(client(), namespace);
+        let daemon_sets = Api::<DaemonSet>::namespaced(client(), namespace);
+        let (deployments, stateful_sets, daemon_sets) =
+            futures::try_join!(deployments.list(&all), stateful_sets.list(&all), daemon_sets.list(&all))
+                .map_err(classify)?;
+
+        let deployments = deployments.into_iter().map(|Deployment { metadata, spec, status }| {
+            let status = status.unwrap_or_default();
+            // Old pods count as ready during a rollout, so only the surplus of ready over old ones is sure to be new.
+            let old = status.replicas.unwrap_or(0) - status.updated_replicas.unwrap_or(0);
+            let ready = (status.ready_replicas.unwrap_or(0) - old).max(0);
+            let wanted = spec.and_then(|spec| spec.replicas).unwrap_or(1);
+            Workload { metadata, wanted, ready, observed_generation: status.observed_generation }
+        });
+        let stateful_sets = stateful_sets.into_iter().map(|StatefulSet { metadata, spec, status }| {
+            let status = status.unwrap_or_default();
+            let ready = status.ready_replicas.min(status.updated_replicas).unwrap_or(0);
+            let wanted = spec.and_then(|spec| spec.replicas).unwrap_or(1);
+            Workload { metadata, wanted, ready, observed_generation: status.observed_generation }
+        });
+        let daemon_sets = daemon_sets.into_iter().map(|DaemonSet { metadata, status, .. }| {
+            let status = status.unwrap_or_default();
+            let ready = status.number_ready.min(status.updated_number_scheduled.unwrap_or(0));
+            let wanted = status.desired_number_scheduled;
+            Workload { metadata, wanted, ready, observed_generation: status.observed_generation }
+        });
+        Ok(deployments.chain(stateful_sets).chain(daemon_sets).filter(|each| each.belongs_to(release)).collect())
+    }
+}
+
+fn pod_obstacle(pod: Pod) -> Option<String> {
+    let status = pod.status?;
+    let containers = status.init_container_statuses.into_iter().chain(status.container_statuses).flatten();
+    let waiting = containers.filter_map(|container| container.state?.waiting).map(|why| (why.reason, why.message));
+    let unmet = status.conditions.into_iter().flatten().filter(|condition| condition.status == "False");
+    waiting.chain(unmet.map(|condition| (condition.reason, condition.message))).find_map(|words| match words {
+        (Some(reason), Some(message)) => Some(format!("{reason}, {message}")),
+        (reason, message) => reason.or(message),
+    })
+}

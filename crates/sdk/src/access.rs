@@ -1,0 +1,93 @@
+use std::net::IpAddr;
+use std::path::Path;
+use std::time::Duration;
+
+use talos_cloud_core::spec::Host;
+use talos_cloud_core::{Error, Result, Secret};
+use talos_cloud_talos::{Secrets, kubeconfig, merge_kubeconfig, merge_talosconfig, talosconfig};
+
+use crate::Cluster;
+use crate::files::{read_text, write_private};
+
+/// As long as those from talosctl. New ones can be made at any time.
+const CERTIFICATE_LIFETIME: Duration = Duration::from_hours(365 * 24);
+
+/// The means to make an admin's credentials.
+pub struct Access {
+    context: String,
+    secrets: Secrets,
+    host: Option<Host>,
+    kubernetes: Option<IpAddr>,
+    /// Each one's own address, since a shared address moves.
+    control_planes: Vec<IpAddr>,
+}
+
+impl Cluster {
+    /// Asks the cloud for the addresses. The cluster itself need not answer.
+    pub async fn access(&self) -> Result<Access> {
+        let spec = self.definition.spec();
+        let state = self.load_state()?;
+        let survey = self.observe(state.as_ref().map(|state| &state.id)).await?.survey;
+        let state = state.ok_or_else(|| not_created(&format!("there is no cluster {}", spec.name)))?;
+        Ok(Access {
+            context: spec.name.to_string(),
+            secrets: state.secrets,
+            host: spec.endpoint_host.clone(),
+            kubernetes: survey.endpoints.and_then(|endpoints| endpoints.public.first().copied()),
+            control_planes: spec
+                .control_planes()
+                .filter_map(|name| survey.machines.get(name)?.public.first().copied())
+                .collect(),
+        })
+    }
+}
+
+impl Access {
+    /// Every address that the credentials hold.
+    pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
+        self.kubernetes.iter().chain(&self.control_planes).copied()
+    }
+
+    /// For a cluster that is reached at other addresses, such as a tunnel's. Its contexts get another name.
+    #[must_use]
+    pub fn relocated(self, context: String, address_of: impl Fn(IpAddr) -> IpAddr) -> Self {
+        Self {
+            context,
+            secrets: self.secrets,
+            host: None,
+            kubernetes: self.kubernetes.map(&address_of),
+            control_planes: self.control_planes.into_iter().map(address_of).collect(),
+        }
+    }
+
+    pub fn kubeconfig(&self) -> Result<Secret> {
+        let host = self.host.clone().or(self.kubernetes.map(Host::Address));
+        let server = host.ok_or_else(|| not_created("the cluster has no API endpoint"))?.kubernetes_url();
+        kubeconfig(&self.context, &self.secrets.kubernetes_admin(CERTIFICATE_LIFETIME)?, &server, None)
+    }
+
+    /// Its default node is one control plane, so that a bare `talosctl reboot` cannot take the cluster down.
+    pub fn talosconfig(&self) -> Result<Secret> {
+        let first = self.control_planes.get(..1).ok_or_else(|| not_created("the cluster has no control plane"))?;
+        talosconfig(&self.context, &self.secrets.talos_admin(CERTIFICATE_LIFETIME)?, &self.control_planes, first)
+    }
+
+    /// Adds the cluster to a kubeconfig file as its current context, keeping the rest.
+    pub fn merge_kubeconfig_into(&self, path: &Path) -> Result<()> {
+        merge_into(path, &self.kubeconfig()?, merge_kubeconfig)
+    }
+
+    /// Adds the cluster to a talosconfig file as its current context, keeping the rest.
+    pub fn merge_talosconfig_into(&self, path: &Path) -> Result<()> {
+        merge_into(path, &self.talosconfig()?, merge_talosconfig)
+    }
+}
+
+fn merge_into(path: &Path, ours: &Secret, merge: fn(&str, &Secret) -> Result<Secret>) -> Result<()> {
+    let existing = if path.exists() { read_text(path)? } else { String::new() };
+    write_private(path, &merge(&existing, ours).map_err(|error| error.context(path.display()))?)
+}
+
+fn not_created(message: &str) -> Error {
+    Error::refused(message).with_hint("`up` creates it")
+}

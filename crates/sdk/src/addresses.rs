@@ -1,0 +1,71 @@
+//! Checks the address plan as it stands after the patches. Talos accepts all of these mistakes and then never starts.
+
+use ipnet::IpNet;
+use talos_cloud_core::{ClusterSpec, Error, KubernetesVersion, Layout, Problems};
+use talos_cloud_talos::{Cni, MachineConfig};
+
+/// Kubernetes gives each node a /24 of the IPv4 pod range.
+const NODE_PREFIX_V4: u8 = 24;
+/// Before Kubernetes 1.33 the API server refuses a service range of more than 20 bits.
+const OLD_SERVICE_BITS: u8 = 20;
+
+/// Adds the mistakes to `problems` and returns the doubts.
+pub(crate) fn check(
+    spec: &ClusterSpec,
+    layout: &Layout,
+    kubernetes: &KubernetesVersion,
+    config: &MachineConfig,
+    problems: &mut Problems,
+) -> Vec<String> {
+    let (pods, services) = (config.pod_subnets(), config.service_subnets());
+    let mut refuse =
+        |key: &str, message: String| problems.add(Error::input(message).at(spec.place_of(&["network", key])));
+
+    let mut taken: Vec<_> = layout.node_subnets.iter().map(|range| ("the node subnet".to_owned(), *range)).collect();
+    taken.extend(layout.reserved_subnets.iter().cloned());
+    for (key, what, ranges) in
+        [("podSubnets", "the pod range", &pods), ("serviceSubnets", "the service range", &services)]
+    {
+        if !matches!(ranges[..], [IpNet::V4(_)] | [IpNet::V4(_), IpNet::V6(_)]) {
+            refuse(key, format!("`{key}` takes an IPv4 range, as nodes have, then for dual stack an IPv6 one"));
+        }
+        for range in ranges {
+            if let Some((other, clash)) = taken.iter().find(|(_, other)| other.contains(range) || range.contains(other))
+            {
+                refuse(key, format!("{what} {range} overlaps {other} {clash}"));
+            }
+            taken.push((what.to_owned(), *range));
+        }
+    }
+
+    let is_dual = |ranges: &[IpNet]| ranges.iter().any(|range| matches!(range, IpNet::V6(_)));
+    if is_dual(&pods) != is_dual(&services) {
+        let lacking = if is_dual(&pods) { "serviceSubnets" } else { "podSubnets" };
+        refuse(lacking, format!("dual stack needs an IPv6 range in `{lacking}` too"));
+    }
+    if let Some(reason) = layout.no_ipv6_flannel.filter(|_| is_dual(&pods) && config.cni() == Cni::Flannel) {
+        refuse("podSubnets", format!("dual-stack pods do not work with Flannel here: {reason}"));
+    }
+    for range in &services {
+        let bits = range.max_prefix_len() - range.prefix_len();
+        if bits > OLD_SERVICE_BITS && kubernetes.release() < (1, 33) {
+            let widest = range.max_prefix_len() - OLD_SERVICE_BITS;
+            refuse("serviceSubnets", format!("Kubernetes {kubernetes} takes no service range wider than /{widest}"));
+        } else if bits < 4 {
+            refuse("serviceSubnets", format!("the service range {range} has no tenth address, which DNS needs"));
+        }
+    }
+
+    let Some(IpNet::V4(range)) = pods.first() else { return Vec::new() };
+    let room = NODE_PREFIX_V4.checked_sub(range.prefix_len()).map_or(0, |bits| 1_usize << bits);
+    let nodes = spec.nodes().count();
+    if room >= nodes {
+        return Vec::new();
+    }
+    let shortage = format!("at a /24 each, the pod range {range} has room for {room} of {nodes} nodes");
+    if config.to_yaml().is_ok_and(|text| text.expose().contains("node-cidr-mask-size")) {
+        return vec![format!("{shortage}; check that the node mask in your patch leaves room for all")];
+    }
+    refuse("podSubnets", shortage);
+    Vec::new()
+}

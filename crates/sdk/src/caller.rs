@@ -1,0 +1,58 @@
+//! Turns `adminCidrs: [auto]` into the address from which the cloud sees us come.
+
+use std::net::IpAddr;
+
+use futures::future::join_all;
+use ipnet::{IpNet, Ipv6Net};
+use talos_cloud_core::spec::AdminRange;
+use talos_cloud_core::{ClusterSpec, Environment, Error, ErrorClass, Result};
+use talos_cloud_http::Dialer;
+
+/// One service for each family. A workstation may have either or both.
+const ADDRESS_SERVICES: [&str; 2] = ["https://ipv4.icanhazip.com", "https://ipv6.icanhazip.com"];
+
+pub(crate) async fn admin_cidrs(spec: &ClusterSpec, environment: &Environment, dialer: &Dialer) -> Result<Vec<IpNet>> {
+    let mut ranges = Vec::new();
+    for range in &spec.network.admin_cidrs {
+        match range {
+            AdminRange::Fixed(range) => ranges.push(*range),
+            AdminRange::Auto => ranges.extend(own_ranges(environment, dialer).await.map_err(|error| {
+                error
+                    .context("cannot learn this machine's public address for `adminCidrs: [auto]`")
+                    .with_hint("list your address in `network.adminCidrs`")
+            })?),
+        }
+    }
+    ranges.sort();
+    ranges.dedup();
+    Ok(ranges)
+}
+
+async fn own_ranges(environment: &Environment, dialer: &Dialer) -> Result<Vec<IpNet>> {
+    let failed = |cause: reqwest::Error| Error::from_cause(ErrorClass::Transient, &cause);
+    // Nodes are dialled past any HTTP proxy, so that proxy's address is not the one to admit.
+    let builder = if dialer.proxy().is_some() { dialer.http()? } else { dialer.http()?.no_proxy() };
+    let client = &builder.timeout(environment.pace.answer).build().map_err(failed)?;
+    let services = match environment.url("TALOS_CLOUD_ADDRESS_URL")? {
+        Some(url) => vec![url.to_string()],
+        None => ADDRESS_SERVICES.map(str::to_owned).into(),
+    };
+    let ask = async |url: String| -> Result<IpAddr> {
+        let reply = client.get(url).send().await.and_then(reqwest::Response::error_for_status).map_err(failed)?;
+        reply.text().await.map_err(failed)?.trim().parse().map_err(|_| Error::transient("the answer is not an address"))
+    };
+    let answers = join_all(services.into_iter().map(ask)).await;
+    let ranges: Vec<_> = answers.iter().flatten().copied().map(range_of).collect();
+    match answers.into_iter().find_map(Result::err) {
+        Some(error) if ranges.is_empty() => Err(error),
+        _ => Ok(ranges),
+    }
+}
+
+/// An IPv6 host changes its address within its /64 every day.
+fn range_of(address: IpAddr) -> IpNet {
+    match address {
+        IpAddr::V4(_) => address.into(),
+        IpAddr::V6(address) => Ipv6Net::new_assert(address, 64).trunc().into(),
+    }
+}

@@ -1,0 +1,190 @@
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use talos_cloud_core::{
+    ClusterId, Environment, Error, Event, Events, NodeName, Observed, Owner, Provider, Result, Secret, Survey,
+};
+use talos_cloud_engine::{Engine, Namesake, StateFile};
+use talos_cloud_talos::Secrets;
+use talos_cloud_talos_api::Factory;
+
+use crate::Definition;
+use crate::blueprint::{Blueprint, Validated};
+use crate::files::read_text;
+use crate::state::{State, Versions, new_cluster_id};
+
+/// One cluster, whether or not it exists yet.
+#[derive(Clone)]
+pub struct Cluster {
+    pub(crate) definition: Definition,
+    pub(crate) environment: Environment,
+    pub(crate) events: Events,
+    pub(crate) placeholder_secrets: bool,
+    state_root: PathBuf,
+    secrets_file: Option<PathBuf>,
+}
+
+/// The provider's side of a cluster, as just observed.
+pub(crate) struct Cloud {
+    pub provider: Box<dyn Provider>,
+    pub engine: Engine,
+    pub id: ClusterId,
+    pub observed: Observed,
+    pub survey: Survey,
+    pub namesakes: Vec<Namesake>,
+}
+
+impl Cluster {
+    /// Its state is kept in `.talos-cloud` beside the file.
+    pub fn new(definition: Definition, environment: Environment) -> Self {
+        let state_root = definition.folder.join(".talos-cloud");
+        Self {
+            definition,
+            environment,
+            events: Events::default(),
+            placeholder_secrets: false,
+            state_root,
+            secrets_file: None,
+        }
+    }
+
+    /// Keeps state in another folder, which several clusters may share.
+    #[must_use]
+    pub fn with_state_in(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.state_root = folder.into();
+        self
+    }
+
+    #[must_use]
+    pub fn with_listener(mut self, listener: impl Fn(Event) + Send + Sync + 'static) -> Self {
+        self.events = Events::new(listener);
+        self
+    }
+
+    /// Uses a `secrets.yaml` from `talosctl gen secrets` to render, or to create the cluster.
+    #[must_use]
+    pub fn with_secrets_from(mut self, file: impl Into<PathBuf>) -> Self {
+        self.secrets_file = Some(file.into());
+        self
+    }
+
+    /// Lets a placeholder stand in for a secret that the file refers to and that is unset.
+    #[must_use]
+    pub fn with_placeholder_secrets(mut self) -> Self {
+        self.placeholder_secrets = true;
+        self
+    }
+
+    /// The file that holds the cluster's keys, once it has been created.
+    pub fn state_path(&self) -> PathBuf {
+        self.state_file().path()
+    }
+
+    /// Checks the file and its patches, offline. The error holds every problem that was found.
+    pub fn validate(&self) -> Result<Validated> {
+        // State matters here only for its pinned versions, and its damage is no mistake in the file.
+        let blueprint = self.blueprint(self.load_state().ok().flatten().as_ref())?;
+        let obstacles = blueprint.obstacles.iter().map(|error| format!("`up` will refuse this: {}", error.message()));
+        Ok(Validated { nodes: blueprint.spec.nodes().count(), warnings: obstacles.chain(blueprint.warnings).collect() })
+    }
+
+    /// Each node's machine config, offline. Addresses that the cloud gives appear as documentation addresses.
+    ///
+    /// The keys are those of the secrets file, or else the cluster's, or else throwaway ones.
+    pub async fn render(&self) -> Result<Vec<(NodeName, Secret)>> {
+        let state = self.load_state()?;
+        let blueprint = self.blueprint(state.as_ref())?;
+        let secrets = match state.filter(|_| self.secrets_file.is_none()) {
+            Some(state) => state.secrets,
+            None => self.new_secrets().await?,
+        };
+        let endpoints = blueprint.example_endpoints();
+        let render = |name: &NodeName| Ok((name.clone(), blueprint.config(&secrets, name, &endpoints)?.to_yaml()?));
+        blueprint.spec.nodes().map(|(_, node)| render(&node.name)).collect()
+    }
+
+    pub(crate) fn blueprint(&self, state: Option<&State>) -> Result<Blueprint> {
+        let versions = Versions::choose(&self.definition.spec, state);
+        Blueprint::new(&self.definition, versions, Factory::new(&self.environment)?.registry())
+    }
+
+    pub(crate) fn state_file(&self) -> StateFile {
+        let spec = self.definition.spec();
+        StateFile::in_folder(self.state_root.join(&spec.provider).join(spec.name.as_str()))
+    }
+
+    pub(crate) fn load_state(&self) -> Result<Option<State>> {
+        let spec = self.definition.spec();
+        match self.state_file().load::<State>()? {
+            Some(state) if state.name != spec.name || state.provider != spec.provider => Err(Error::refused(format!(
+                "{} is the state of the cluster {} on {}",
+                self.state_path().display(),
+                state.name,
+                state.provider
+            ))),
+            state => Ok(state),
+        }
+    }
+
+    /// The keys for a cluster that has none.
+    pub(crate) async fn new_secrets(&self) -> Result<Secrets> {
+        match &self.secrets_file {
+            Some(path) => read_secrets(path),
+            None => tokio::task::spawn_blocking(Secrets::generate)
+                .await
+                .map_err(|cause| Error::permanent(cause.to_string()))?,
+        }
+    }
+
+    /// The stored keys. A secrets file that holds others is refused, not ignored.
+    pub(crate) fn stored_secrets(&self, state: &State) -> Result<Arc<Secrets>> {
+        if let Some(path) = &self.secrets_file
+            && read_secrets(path)?.to_yaml()?.expose() != state.secrets.to_yaml()?.expose()
+        {
+            let error = Error::refused(format!("the cluster has other keys than those in {}", path.display()));
+            return Err(error.with_hint("a cluster's keys are never replaced; leave the secrets file out"));
+        }
+        Ok(Arc::new(state.secrets.clone()))
+    }
+
+    /// Connects and observes. With no id, nothing in the cloud is ours yet.
+    pub(crate) async fn observe(&self, id: Option<&ClusterId>) -> Result<Cloud> {
+        let spec = self.definition.spec();
+        let owner = Owner { name: spec.name.clone(), id: id.cloned().map_or_else(new_cluster_id, Ok)? };
+        let provider = self.definition.plugin.connect(spec, &owner, &self.environment).await?;
+        let engine = Engine::new(provider.kinds(), owner.id.clone(), self.events.clone(), self.environment.pace);
+        let observation = engine.observe().await?;
+        let survey = provider.survey(&observation.ours);
+        let cloud = Cloud {
+            provider,
+            engine,
+            id: owner.id,
+            observed: observation.ours,
+            survey,
+            namesakes: observation.namesakes,
+        };
+        if id.is_none() {
+            self.refuse_namesakes(&cloud, "is missing")?;
+        }
+        Ok(cloud)
+    }
+
+    /// A cluster of this name that our state does not describe must never get new keys or a twin.
+    pub(crate) fn refuse_namesakes(&self, cloud: &Cloud, state_is: &str) -> Result<()> {
+        let Some(Namesake { kind, name, owner }) = cloud.namesakes.first() else { return Ok(()) };
+        let error = Error::refused(format!(
+            "a cluster named {} exists ({kind} {name}, for one), but the state file {} {state_is}",
+            self.definition.spec.name,
+            self.state_path().display(),
+        ));
+        let delete = owner.as_ref().map(|id| format!(". To delete that cluster: `down --cluster-id {id}`"));
+        Err(error.with_hint(format!(
+            "the state holds its only keys: put the file back, point --state at it, or choose another name{}",
+            delete.unwrap_or_default()
+        )))
+    }
+}
+
+fn read_secrets(path: &Path) -> Result<Secrets> {
+    Secrets::from_yaml(&path.display().to_string(), &read_text(path)?)
+}

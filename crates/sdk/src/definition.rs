@@ -1,0 +1,52 @@
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use talos_cloud_core::{ClusterSpec, Error, Plugin, Problems, Result, yaml};
+
+use crate::Registry;
+use crate::blueprint::Blueprint;
+use crate::files::read_text;
+use crate::state::Versions;
+
+/// A cluster file that has been read, with its provider.
+///
+/// Its patches are read only by what needs them, so a cluster can be inspected or deleted after they have gone.
+#[derive(Clone)]
+pub struct Definition {
+    pub(crate) spec: Arc<ClusterSpec>,
+    pub(crate) plugin: Arc<dyn Plugin>,
+    /// Where the file's relative paths start.
+    pub(crate) folder: PathBuf,
+}
+
+impl Definition {
+    /// `provider` overrides the file's. The error holds every problem that was found.
+    pub fn load(path: &Path, registry: &Registry, provider: Option<&str>) -> Result<Self> {
+        let file = path.display().to_string();
+        let mut documents = yaml::parse(&file, &read_text(path)?)?.into_iter();
+        let root = documents.next().ok_or_else(|| Error::input(format!("{file} is empty")))?;
+        if let Some(second) = documents.next() {
+            return Err(Error::input("a cluster file holds one YAML document").at(&second.place));
+        }
+
+        let mut problems = Problems::default();
+        let definition = ClusterSpec::read(root, provider, registry.names(), &mut problems).and_then(|mut spec| {
+            let plugin = registry.plugin(&spec.provider).map_err(|error| match provider {
+                Some(_) => error,
+                None => error.at(spec.place_of(&["provider"])),
+            });
+            let folder = path.parent().unwrap_or(Path::new("")).to_owned();
+            spec.argocd.chart = spec.argocd.chart.map(|chart| folder.join(chart));
+            Some(Self { plugin: problems.check(plugin)?, spec: Arc::new(spec), folder })
+        });
+        if let Some(definition) = definition.as_ref().filter(|_| !problems.is_empty()) {
+            // The rest is checked too, so that one pass over the file mends it.
+            problems.check(Blueprint::new(definition, Versions::choose(&definition.spec, None), "factory.invalid"));
+        }
+        problems.finish_with(definition)
+    }
+
+    pub fn spec(&self) -> &ClusterSpec {
+        &self.spec
+    }
+}

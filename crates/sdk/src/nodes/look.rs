@@ -1,0 +1,109 @@
+use talos_cloud_core::spec::{Delivery, Role};
+use talos_cloud_core::{ErrorClass, Machine, Result, TalosVersion};
+use talos_cloud_talos::MachineConfig;
+use talos_cloud_talos_api::{Client, EtcdMember, MachineStage, MachineStatus, Service};
+
+use crate::reach::Reach;
+
+/// What one look at a node showed.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Sight {
+    /// The text is the last error.
+    Silent(String),
+    Maintenance,
+    /// It answers under the cluster's authority.
+    Configured(Facts),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Facts {
+    pub version: String,
+    pub status: MachineStatus,
+    pub services: Vec<Service>,
+    /// As its own etcd lists them. Empty unless that is running.
+    pub members: Vec<EtcdMember>,
+    /// The fields in which its config differs from the one that it was compared with.
+    pub drift: Vec<String>,
+}
+
+impl Facts {
+    pub fn service(&self, id: &str) -> Option<&Service> {
+        self.services.iter().find(|service| service.id == id)
+    }
+
+    /// Why Talos is not fully up on the node, apart from etcd's membership. Kubernetes's view is checked separately.
+    pub fn ailment(&self, role: Role) -> Option<String> {
+        let needed: &[_] = if role == Role::ControlPlane { &["etcd", "kubelet"] } else { &["kubelet"] };
+        for id in needed {
+            match self.service(id) {
+                Some(service) if service.healthy => {}
+                Some(service) => return Some(service.to_string()),
+                None => return Some(format!("{}; {id} has not started{}", self.status.stage, self.unmet())),
+            }
+        }
+        // An extension that waits for its config holds up the boot sequence.
+        let stuck =
+            self.services.iter().find(|service| !matches!(service.state.as_str(), "Running" | "Finished" | "Skipped"));
+        (self.status.stage != MachineStage::Running).then(|| match stuck {
+            Some(service) => format!("{}; {service}", self.status.stage),
+            None => format!("{}{}", self.status.stage, self.unmet()),
+        })
+    }
+
+    fn unmet(&self) -> String {
+        self.status.unmet.first().map(|(name, reason)| format!(" ({name}: {reason})")).unwrap_or_default()
+    }
+}
+
+/// Looks at a node, and compares its config with `expected` if that is given.
+pub(crate) async fn look(
+    reach: &Reach,
+    machine: &Machine,
+    (role, delivery): (Role, Delivery),
+    expected: Option<(&MachineConfig, &TalosVersion)>,
+) -> Sight {
+    let directly = async || match reach.node(machine).await {
+        Ok(client) => facts(&client, expected).await.map(Sight::Configured),
+        Err(untrusted) if untrusted.class() == ErrorClass::Refused => match stage_without_credentials(reach, machine)
+            .await
+        {
+            Ok(MachineStage::Maintenance) => Ok(Sight::Maintenance),
+            Ok(stage) => Ok(Sight::Silent(stage.to_string())),
+            Err(_) => Err(untrusted.context("it is not in maintenance mode, and its certificate is not the cluster's")),
+        },
+        Err(error) => Err(error),
+    };
+    let through_control_plane = async || facts(&reach.worker(machine).await?, expected).await.map(Sight::Configured);
+    let sight = match role {
+        Role::ControlPlane => directly().await,
+        Role::Worker => match through_control_plane().await {
+            // Nothing forwards to a machine in maintenance mode.
+            Err(_) if delivery == Delivery::Api => directly().await,
+            sight => sight,
+        },
+    };
+    sight.unwrap_or_else(|error| Sight::Silent(error.message().to_owned()))
+}
+
+async fn stage_without_credentials(reach: &Reach, machine: &Machine) -> Result<MachineStage> {
+    Ok(reach.node_in_maintenance(machine).await?.machine_status().await?.stage)
+}
+
+async fn facts(client: &Client, expected: Option<(&MachineConfig, &TalosVersion)>) -> Result<Facts> {
+    let drift = async {
+        let Some((expected, talos)) = expected else { return Ok(Vec::new()) };
+        let live = MachineConfig::parse("the node's config", client.machine_config().await?.expose(), talos);
+        Ok(live.map_or_else(
+            |_| vec!["fields that this version cannot read".to_owned()],
+            |live| live.changed_paths(expected),
+        ))
+    };
+    let (version, status, services, drift) =
+        futures::try_join!(client.version(), client.machine_status(), client.services(), drift)?;
+    let mut facts = Facts { version, status, services, members: Vec::new(), drift };
+    if facts.service("etcd").is_some_and(|etcd| etcd.state == "Running") {
+        // A learner cannot answer this, and the rest of the look is still worth having.
+        facts.members = client.etcd_members().await.unwrap_or_default();
+    }
+    Ok(facts)
+}

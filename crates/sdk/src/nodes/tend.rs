@@ -1,0 +1,146 @@
+//! Takes each node from a switched-on machine to a healthy member of the cluster, all at once.
+
+use std::collections::BTreeSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use talos_cloud_core::spec::{Pool, Role};
+use talos_cloud_core::{Action, Endpoints, Events, Machine, NodeName, Progress, Result};
+use talos_cloud_engine::LockedState;
+use talos_cloud_talos::MachineConfig;
+use tokio::sync::SetOnce;
+use tokio::time::Instant;
+
+use super::look::{Sight, look};
+use super::planner::{self, Next, View, drift_refusal};
+use crate::blueprint::Blueprint;
+use crate::reach::Reach;
+use crate::state::{Bootstrap, State};
+use crate::wait::Pauses;
+
+/// How many times `pace.answer` a node gets to show the effect of a step that it accepted, before it is sent again.
+const PATIENCE: u32 = 12;
+
+pub(crate) struct Nursery<'a> {
+    blueprint: &'a Blueprint,
+    reach: &'a Reach,
+    events: &'a Events,
+    state: &'a State,
+    lock: &'a LockedState,
+    view: Mutex<View>,
+    etcd_runs: SetOnce<()>,
+}
+
+impl<'a> Nursery<'a> {
+    pub fn new(
+        blueprint: &'a Blueprint,
+        reach: &'a Reach,
+        events: &'a Events,
+        (state, lock): (&'a State, &'a LockedState),
+        new_machines: BTreeSet<NodeName>,
+    ) -> Self {
+        let control_planes = blueprint.spec.control_planes().cloned().collect();
+        let view = View { control_planes, new_machines, bootstrap: state.bootstrap.clone(), ..View::default() };
+        Self { blueprint, reach, events, state, lock, view: Mutex::new(view), etcd_runs: SetOnce::new() }
+    }
+
+    /// Returns once etcd has been seen running in this run.
+    pub async fn etcd_runs(&self) {
+        self.etcd_runs.wait().await;
+    }
+
+    pub async fn tend(&self, pool: &Pool, name: &NodeName, machine: &Machine, endpoints: &Endpoints) -> Result<()> {
+        if pool.role == Role::ControlPlane {
+            self.reach.add_control_plane(machine);
+        }
+        let config = self.blueprint.config(&self.state.secrets, name, endpoints)?;
+        let progress = self.events.start(Action::Wait, "node", name);
+        self.reach.pace.within(&progress, self.step_until_done(pool, name, machine, &config, &progress)).await
+    }
+
+    async fn step_until_done(
+        &self,
+        pool: &Pool,
+        name: &NodeName,
+        machine: &Machine,
+        config: &MachineConfig,
+        progress: &Progress,
+    ) -> Result<()> {
+        let mut pauses = Pauses::new(self.reach.pace);
+        let mut expected = Some((config, &self.blueprint.versions.talos));
+        let mut accepted: Option<(Next, Instant)> = None;
+        loop {
+            let sight = look(self.reach, machine, (pool.role, self.blueprint.delivery(pool)), expected).await;
+            if let Sight::Configured(_) = sight {
+                expected = None;
+            }
+            let next = self.decide(name, sight)?;
+            let is_taking_effect =
+                |(step, at): &(Next, Instant)| *step == next && at.elapsed() < self.reach.pace.answer * PATIENCE;
+            let outcome = match &next {
+                Next::Done => return Ok(()),
+                Next::Refuse(fields) => return Err(drift_refusal(fields)),
+                Next::Wait(reason) => {
+                    progress.note(reason.to_string());
+                    None
+                }
+                _ if accepted.as_ref().is_some_and(is_taking_effect) => None,
+                Next::Configure => Some(self.configure(name, machine, config, progress).await),
+                Next::Bootstrap => Some(self.bootstrap(machine, progress).await),
+            };
+            match outcome {
+                Some(Ok(())) => accepted = Some((next, Instant::now())),
+                Some(Err(error)) if error.class().may_pass() => progress.note(error.message()),
+                Some(Err(error)) => return Err(error),
+                None => {}
+            }
+            pauses.sleep().await;
+        }
+    }
+
+    /// Asks the planner, and has on the disk whatever a later run must know before the answer is acted on.
+    fn decide(&self, name: &NodeName, sight: Sight) -> Result<Next> {
+        let mut view = self.view();
+        view.sights.insert(name.clone(), sight);
+        let next = planner::next(name, &view);
+        let record = match (view.etcd_witness(), &view.bootstrap) {
+            (Some(witness), record) => {
+                let node = record.as_ref().map_or(witness, |record| &record.node).clone();
+                Some(Bootstrap { node, confirmed: true })
+            }
+            (None, _) if next == Next::Bootstrap => Some(Bootstrap { node: name.clone(), confirmed: false }),
+            (None, record) => record.clone(),
+        };
+        if record != view.bootstrap {
+            self.lock.save(&State { bootstrap: record.clone(), ..self.state.clone() })?;
+            view.bootstrap = record;
+        }
+        if view.etcd_witness().is_some() {
+            self.etcd_runs.set(()).ok();
+        }
+        Ok(next)
+    }
+
+    async fn configure(
+        &self,
+        name: &NodeName,
+        machine: &Machine,
+        config: &MachineConfig,
+        progress: &Progress,
+    ) -> Result<()> {
+        progress.note("sending its config");
+        let client = self.reach.node_in_maintenance(machine).await?;
+        let warnings =
+            client.apply_first_config(&config.to_yaml()?).await.map_err(|error| error.context("sending its config"))?;
+        warnings.into_iter().for_each(|warning| self.events.warn(format!("Talos on {name} says: {warning}")));
+        Ok(())
+    }
+
+    async fn bootstrap(&self, machine: &Machine, progress: &Progress) -> Result<()> {
+        progress.note("bootstrapping etcd");
+        self.reach.node(machine).await?.bootstrap().await.map_err(|error| error.context("bootstrapping etcd"))
+    }
+
+    fn view(&self) -> MutexGuard<'_, View> {
+        self.view.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,118 @@
+//! Opens connections to a cluster's nodes and to its Kubernetes API, with certificates made for this run.
+
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use futures::stream::{FuturesUnordered, StreamExt};
+use talos_cloud_core::spec::Host;
+use talos_cloud_core::{ClusterSpec, Endpoints, Error, Machine, Pace, Result, Survey};
+use talos_cloud_http::Dialer;
+use talos_cloud_kube::Kubernetes;
+use talos_cloud_talos::{Secrets, kubeconfig};
+use talos_cloud_talos_api::{Client, Trust};
+use tokio::net::TcpStream;
+use tokio::time::Instant;
+
+const CERTIFICATE_LIFETIME: Duration = Duration::from_hours(24);
+/// How long an earlier choice is tried alone, as in RFC 8305.
+const HEAD_START: Duration = Duration::from_millis(250);
+
+pub(crate) struct Reach {
+    pub pace: Pace,
+    dialer: Dialer,
+    secrets: Arc<Secrets>,
+    admin: Trust,
+    control_planes: Mutex<Vec<Machine>>,
+    /// The last attempt to connect to some control plane, shared by all workers while it is fresh.
+    gateway: tokio::sync::Mutex<Option<(Instant, Result<Client>)>>,
+}
+
+impl Reach {
+    pub fn new(dialer: Dialer, secrets: Arc<Secrets>, pace: Pace) -> Result<Self> {
+        let credentials = secrets.talos_admin(CERTIFICATE_LIFETIME)?;
+        let admin = Trust::mutual(&credentials.ca, &credentials.certificate, &credentials.key)?;
+        Ok(Self { pace, dialer, secrets, admin, control_planes: Mutex::default(), gateway: Default::default() })
+    }
+
+    /// Offers a control plane as a way to the workers.
+    pub fn add_control_plane(&self, machine: &Machine) {
+        self.control_planes.lock().unwrap_or_else(PoisonError::into_inner).push(machine.clone());
+    }
+
+    /// Offers every control plane that exists.
+    pub fn add_control_planes(&self, spec: &ClusterSpec, survey: &Survey) {
+        let machines = spec.control_planes().filter_map(|name| survey.machines.get(name));
+        machines.for_each(|machine| self.add_control_plane(machine));
+    }
+
+    /// Dials the machine as the cluster's admin. One that is not the cluster's gives a `Refused` error.
+    pub async fn node(&self, machine: &Machine) -> Result<Client> {
+        self.open(machine, &self.admin).await
+    }
+
+    pub async fn node_in_maintenance(&self, machine: &Machine) -> Result<Client> {
+        self.open(machine, &Trust::maintenance()?).await
+    }
+
+    /// Reaches a worker at its private address, through any control plane.
+    pub async fn worker(&self, machine: &Machine) -> Result<Client> {
+        let address = machine.private.ok_or_else(|| Error::transient("it has no private address"))?;
+        let mut gateway = self.gateway.lock().await;
+        let is_fresh = |(at, outcome): &&(Instant, Result<Client>)| {
+            at.elapsed() < if outcome.is_ok() { self.pace.answer } else { self.pace.poll }
+        };
+        let outcome = match gateway.as_ref().filter(is_fresh) {
+            Some((_, outcome)) => outcome.clone(),
+            None => {
+                let machines = self.control_planes.lock().unwrap_or_else(PoisonError::into_inner).clone();
+                let outcome = first_success(machines.iter().map(|machine| self.node(machine)).collect()).await;
+                gateway.insert((Instant::now(), outcome)).1.clone()
+            }
+        };
+        let gateway =
+            outcome.map_err(|_| Error::transient("no control plane answers, and workers are reached through them"))?;
+        Ok(gateway.forwarding_to(address))
+    }
+
+    /// Dials the load balancer's own address, since a DNS record for `endpoint.host` may not exist yet.
+    pub async fn kubernetes(&self, endpoints: &Endpoints) -> Result<Kubernetes> {
+        let (address, _) = self.dial(&endpoints.public, talos_cloud_kube::PORT).await?;
+        let credentials = self.secrets.kubernetes_admin(CERTIFICATE_LIFETIME)?;
+        let proxy = self.dialer.proxy().map(url::Url::as_str);
+        let kubeconfig = kubeconfig("cluster", &credentials, &Host::Address(address).kubernetes_url(), proxy)?;
+        let kubernetes = Kubernetes::new(kubeconfig, self.pace).await?;
+        let ready = tokio::time::timeout(self.pace.answer, kubernetes.check_ready()).await;
+        ready.map_err(|_| Error::transient("the Kubernetes API does not answer"))??;
+        Ok(kubernetes)
+    }
+
+    async fn open(&self, machine: &Machine, trust: &Trust) -> Result<Client> {
+        let (address, stream) = self.dial(&machine.public, talos_cloud_talos_api::PORT).await?;
+        Client::open(stream, address, trust, self.pace.answer).await
+    }
+
+    /// The caller may have only one address family, or be admitted on only one.
+    async fn dial(&self, addresses: &[IpAddr], port: u16) -> Result<(IpAddr, TcpStream)> {
+        let dial =
+            |address: IpAddr| async move { Ok((address, self.dialer.connect(&address.to_string(), port).await?)) };
+        first_success(addresses.iter().copied().map(dial).collect()).await
+    }
+}
+
+/// Starts the attempts one after another without waiting for slow ones. If all fail, the error is the first one's.
+async fn first_success<T>(attempts: Vec<impl Future<Output = Result<T>>>) -> Result<T> {
+    let (mut waiting, mut running) = (attempts.into_iter().enumerate(), FuturesUnordered::new());
+    let mut first_error = Error::transient("there is no address to dial");
+    loop {
+        if let Some((index, attempt)) = waiting.next() {
+            running.push(async move { (index, attempt.await) });
+        }
+        match tokio::time::timeout(HEAD_START, running.next()).await {
+            Ok(Some((_, Ok(value)))) => return Ok(value),
+            Ok(Some((0, Err(error)))) => first_error = error,
+            Ok(None) => return Err(first_error),
+            Ok(Some(_)) | Err(_) => {}
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! One look at everything. It waits for nothing, so it works on a sick cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use futures::future::join_all;
+use serde::Serialize;
+use talos_cloud_core::spec::{Delivery, Host, Role};
+use talos_cloud_core::{ClusterName, Error, Machine, NodeName, Result, Survey};
+use talos_cloud_http::Dialer;
+use talos_cloud_kube::argocd::{self, SyncResult};
+use talos_cloud_kube::{Kubernetes, NodeReport};
+use time::OffsetDateTime;
+
+use crate::Cluster;
+use crate::nodes::{Sight, look};
+use crate::reach::Reach;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Status {
+    pub name: ClusterName,
+    pub healthy: bool,
+    /// The URL of the Kubernetes API.
+    pub endpoint: Option<String>,
+    /// The voting members, by node name.
+    pub etcd_members: Vec<String>,
+    pub nodes: Vec<NodeStatus>,
+    pub argocd: ArgoCdStatus,
+    pub certificates: Vec<Certificate>,
+    /// What is wrong beyond single nodes.
+    pub problems: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct NodeStatus {
+    pub name: NodeName,
+    pub role: Role,
+    pub machine_id: Option<String>,
+    pub ready: bool,
+    pub talos_version: Option<String>,
+    pub kubernetes_version: Option<String>,
+    pub public_addresses: Vec<IpAddr>,
+    /// The address to give `talosctl --nodes`.
+    pub private_address: Option<IpAddr>,
+    /// Why it is not ready.
+    pub problem: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ArgoCdStatus {
+    pub ready: bool,
+    pub root_application: Option<SyncResult>,
+}
+
+/// One of the cluster's certificate authorities.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Certificate {
+    pub name: &'static str,
+    #[serde(with = "time::serde::rfc3339")]
+    pub expires: OffsetDateTime,
+}
+
+#[derive(Default)]
+struct Workloads {
+    nodes: Option<BTreeMap<String, NodeReport>>,
+    argocd: ArgoCdStatus,
+    problems: Vec<String>,
+}
+
+impl Cluster {
+    pub async fn status(&self) -> Result<Status> {
+        let spec = self.definition.spec();
+        let state = self.load_state()?;
+        let survey = self.observe(state.as_ref().map(|state| &state.id)).await?.survey;
+        let address = survey.endpoints.as_ref().and_then(|endpoints| endpoints.public.first().copied());
+        let host = address.map(|address| spec.endpoint_host.clone().unwrap_or(Host::Address(address)));
+
+        let (mut sights, mut workloads, mut certificates) = (BTreeMap::new(), Workloads::default(), Vec::new());
+        match state {
+            None => workloads.problems.push("the cluster does not exist; `up` creates it".to_owned()),
+            Some(state) => {
+                certificates.extend(
+                    state.secrets.authorities().into_iter().map(|(name, expires)| Certificate { name, expires }),
+                );
+                let reach =
+                    Reach::new(Dialer::new(&self.environment)?, Arc::new(state.secrets), self.environment.pace)?;
+                (sights, workloads) = futures::join!(self.sights(&reach, &survey), look_at_workloads(&reach, &survey));
+            }
+        }
+
+        let node_status =
+            |role, name: &NodeName| node_status(name, role, survey.machines.get(name), sights.get(name), &workloads);
+        let nodes: Vec<_> = spec.nodes().map(|(pool, node)| node_status(pool.role, &node.name)).collect();
+        let mut problems = workloads.problems;
+        let etcd_members = etcd_members(&nodes, &sights, &mut problems);
+        let surplus = survey.machines.keys().filter(|name| nodes.iter().all(|node| node.name != **name));
+        problems.extend(surplus.map(|name| format!("the machine {name} is not in the file")));
+        let expired = certificates.iter().filter(|certificate| certificate.expires < OffsetDateTime::now_utc());
+        problems.extend(expired.map(|certificate| format!("the {} authority has expired", certificate.name)));
+        Ok(Status {
+            name: spec.name.clone(),
+            healthy: problems.is_empty() && nodes.iter().all(|node| node.ready),
+            endpoint: host.map(|host| host.kubernetes_url()),
+            etcd_members,
+            nodes,
+            argocd: workloads.argocd,
+            certificates,
+            problems,
+        })
+    }
+
+    async fn sights(&self, reach: &Reach, survey: &Survey) -> BTreeMap<NodeName, Sight> {
+        let spec = self.definition.spec();
+        reach.add_control_planes(spec, survey);
+        let mut looks = Vec::new();
+        for (pool, node) in spec.nodes() {
+            let Some(machine) = survey.machines.get(&node.name) else { continue };
+            let way = (pool.role, pool.delivery.unwrap_or(Delivery::UserData));
+            looks.push(async move { (node.name.clone(), look(reach, machine, way, None).await) });
+        }
+        join_all(looks).await.into_iter().collect()
+    }
+}
+
+async fn look_at_workloads(reach: &Reach, survey: &Survey) -> Workloads {
+    let look = async {
+        let endpoints = survey.endpoints.as_ref().ok_or_else(|| Error::transient("the cluster has no API endpoint"))?;
+        read_workloads(&reach.kubernetes(endpoints).await?).await
+    };
+    look.await.unwrap_or_else(|error| Workloads { problems: vec![error.message().to_owned()], ..Workloads::default() })
+}
+
+async fn read_workloads(kubernetes: &Kubernetes) -> Result<Workloads> {
+    let (nodes, is_installed, obstacle, root) = futures::try_join!(
+        kubernetes.nodes(),
+        kubernetes.has_workloads(argocd::NAMESPACE, argocd::RELEASE),
+        kubernetes.release_obstacle(argocd::NAMESPACE, argocd::RELEASE),
+        kubernetes.root_application(),
+    )?;
+    let obstacle = if is_installed { obstacle } else { Some("it is not installed".to_owned()) };
+    let root_application = root.map(|root| root.sync_result());
+    let root_error = root_application.as_ref().and_then(|root| root.error.as_ref());
+    let mut problems: Vec<_> = obstacle.iter().map(|obstacle| format!("Argo CD is not ready: {obstacle}")).collect();
+    problems.extend(root_error.map(|error| format!("the root Application fails: {error}")));
+    Ok(Workloads { nodes: Some(nodes), argocd: ArgoCdStatus { ready: obstacle.is_none(), root_application }, problems })
+}
+
+fn node_status(
+    name: &NodeName,
+    role: Role,
+    machine: Option<&Machine>,
+    sight: Option<&Sight>,
+    workloads: &Workloads,
+) -> NodeStatus {
+    let report = workloads.nodes.as_ref().map(|nodes| nodes.get(name.as_str()));
+    let (talos_version, talos_problem) = match sight {
+        None => (None, Some("it has no machine".to_owned())),
+        Some(Sight::Silent(error)) => (None, Some(error.clone())),
+        Some(Sight::Maintenance) => (None, Some("it is in maintenance mode".to_owned())),
+        Some(Sight::Configured(facts)) => (Some(facts.version.clone()), facts.ailment(role)),
+    };
+    let problem = talos_problem.or_else(|| match report {
+        None => Some("Kubernetes does not answer".to_owned()),
+        Some(None) => Some("it is not registered in Kubernetes".to_owned()),
+        Some(Some(report)) => report.obstacle(),
+    });
+    NodeStatus {
+        name: name.clone(),
+        role,
+        machine_id: machine.map(|machine| machine.id.clone()),
+        ready: problem.is_none(),
+        talos_version,
+        kubernetes_version: report.flatten().and_then(|report| report.kubelet_version.clone()),
+        public_addresses: machine.map(|machine| machine.public.clone()).unwrap_or_default(),
+        private_address: machine.and_then(|machine| machine.private),
+        problem,
+    }
+}
+
+/// The voting members. Their lists must agree with each other and with the file.
+fn etcd_members(nodes: &[NodeStatus], sights: &BTreeMap<NodeName, Sight>, problems: &mut Vec<String>) -> Vec<String> {
+    let voters = |sight: &Sight| match sight {
+        Sight::Configured(facts) if !facts.members.is_empty() => {
+            let voting = facts.members.iter().filter(|member| !member.is_learner);
+            Some(voting.map(|member| member.hostname.clone()).collect::<BTreeSet<_>>())
+        }
+        _ => None,
+    };
+    let lists: BTreeSet<_> = sights.values().filter_map(voters).collect();
+    let expected: BTreeSet<_> =
+        nodes.iter().filter(|node| node.role == Role::ControlPlane).map(|node| node.name.to_string()).collect();
+    let members: BTreeSet<_> = lists.iter().flatten().cloned().collect();
+    if lists.len() > 1 {
+        problems.push("the control planes disagree on etcd's members".to_owned());
+    } else if members != expected && !sights.is_empty() {
+        problems.push("etcd's voting members are not the control planes".to_owned());
+    }
+    members.into_iter().collect()
+}

@@ -1,0 +1,41 @@
+# `talos-cloud plan` shows what this file builds, and `talos-cloud up` builds it. Add --sandbox to rehearse for free.
+# Only the first three keys are required. `talos-cloud schema` describes them all for your editor.
+apiVersion: talos-cloud/v1
+name: {name}
+provider: {provider}
+
+talos:
+  version: {talos}
+  # extensions: [siderolabs/iscsi-tools]
+  # patches: [patches/all.yaml]       # paths or inline mappings; also under controlPlane, a pool or a node
+
+kubernetes:
+  version: {kubernetes}
+
+controlPlane:
+  count: 3                            # an odd number; three survive the loss of one
+  # type: [FIRST-CHOICE, FALLBACK]    # a machine type or a list of them; default: the provider's
+
+workers:                              # pools by name; {} lets the control planes run workloads
+  general:
+    count: 3
+    # labels: {example.com/tier: web}
+    # taints: [dedicated=web:NoSchedule]
+
+network:
+  adminCidrs: [auto]                  # who may reach the machines' APIs; auto is your own address
+  # podSubnets: [10.244.0.0/16]
+  # serviceSubnets: [10.96.0.0/12]
+
+# endpoint:
+#   host: api.example.com             # goes into the certificate and the kubeconfig; you make the DNS record
+
+argocd:
+  chartVersion: {argocd}
+  # values: {}                        # Helm values, merged over ours
+  # repository:
+  #   url: https://git.example.com/lab/cluster.git
+  #   username: argocd
+  #   password: {env: GIT_TOKEN}      # a string, {env: NAME}, {file: PATH} or {command: [...]}
+  #   path: clusters/prod             # makes the root Application
+

@@ -1,0 +1,89 @@
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use talos_cloud_sandbox::{Request, Sandbox};
+use talos_cloud_sdk::{Cluster, Definition, DownOptions, Environment, Stage, Summary, write_private};
+use talos_cloud_tools::Tool;
+use tempfile::TempDir;
+use tokio::process::Command;
+
+use crate::Subject;
+
+/// A sandbox of its own, and a folder for cluster files.
+pub struct Lab {
+    pub sandbox: Sandbox,
+    pub environment: Environment,
+    subject: Subject,
+    folder: TempDir,
+}
+
+impl Lab {
+    pub async fn start(subject: &Subject) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        let sandbox = Sandbox::start(folder.path()).await?;
+        (subject.hasten)(&sandbox);
+        let mut environment = Environment::new(sandbox.variables(None)?);
+        environment.pace.poll = Duration::from_millis(60);
+        environment.pace.deadline = Duration::from_mins(4);
+        Ok(Self { sandbox, environment, subject: subject.clone(), folder })
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// Writes a cluster file: the three required keys, then `keys`.
+    pub fn cluster(&self, name: &str, keys: &str) -> Result<Cluster> {
+        let file = self.path(&format!("{name}.yaml"));
+        std::fs::write(
+            &file,
+            format!("apiVersion: talos-cloud/v1\nname: {name}\nprovider: {}\n{keys}", self.subject.provider),
+        )?;
+        let definition = Definition::load(&file, &self.subject.registry, None)?;
+        Ok(Cluster::new(definition, self.environment.clone()))
+    }
+
+    /// Deletes the cluster with the cached images.
+    pub async fn down(&self, cluster: &Cluster) -> Result<()> {
+        let mut options = DownOptions::default();
+        options.images = true;
+        cluster.down(options).await?.apply().await?;
+        Ok(())
+    }
+
+    pub fn writes(&self) -> Vec<Request> {
+        self.sandbox.requests().into_iter().filter(|request| request.write).collect()
+    }
+
+    /// How many there are of each kind. A duplicate or an orphan shows here, whatever its name.
+    pub fn census(&self) -> Vec<String> {
+        let mut kinds: Vec<_> = self.sandbox.inventory().into_iter().map(|item| item.kind).collect();
+        kinds.sort();
+        kinds.chunk_by(PartialEq::eq).map(|same| format!("{} {}", same.len(), same[0])).collect()
+    }
+
+    /// The real `kubectl`, `helm` or `talosctl`, aimed at the cluster.
+    pub async fn command(&self, tool: Tool, cluster: &Cluster) -> Result<Command> {
+        let on_loopback = |address| self.sandbox.loopback_of(address).unwrap_or(std::net::Ipv4Addr::LOCALHOST).into();
+        let access = cluster.access().await?.relocated("lab".to_owned(), on_loopback);
+        write_private(&self.path("kubeconfig"), &access.kubeconfig()?)?;
+        write_private(&self.path("talosconfig"), &access.talosconfig()?)?;
+        let mut command = Command::new(talos_cloud_tools::pinned(tool).await?);
+        command.env_clear().env("HOME", self.folder.path()).stdin(Stdio::null()).kill_on_drop(true);
+        command.env("KUBECONFIG", self.path("kubeconfig")).env("TALOSCONFIG", self.path("talosconfig"));
+        Ok(command)
+    }
+
+    /// What that program prints.
+    pub async fn run(&self, tool: Tool, cluster: &Cluster, arguments: &[&str]) -> Result<String> {
+        let output = self.command(tool, cluster).await?.args(arguments).output().await?;
+        ensure!(output.status.success(), "{} {arguments:?}: {}", tool.name(), String::from_utf8_lossy(&output.stderr));
+        Ok(String::from_utf8(output.stdout)?)
+    }
+}
+
+pub async fn up(cluster: &Cluster, until: Stage) -> talos_cloud_sdk::Result<Summary> {
+    cluster.up(until).await?.apply().await
+}

@@ -1,0 +1,67 @@
+//! The Hetzner provider through the SDK, against the sandbox.
+#![cfg(test)]
+
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::json;
+use talos_cloud_conformance::Subject;
+use talos_cloud_sandbox::Sandbox;
+use talos_cloud_sandbox::hetzner::Options;
+use talos_cloud_sdk::Registry;
+
+/// Kubernetes runs for real, and one cluster at a time is enough for a small machine.
+static KUBERNETES: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(1);
+
+fn hetzner() -> Subject {
+    Subject {
+        registry: Registry::default().with(talos_cloud_hetzner::Hetzner),
+        provider: "hetzner",
+        hasten: |sandbox| {
+            let moment = Duration::from_millis(30);
+            sandbox.hetzner().set_options(Options {
+                action_time: moment,
+                selector_lag: moment,
+                shutdown_delay: moment,
+                ..Options::INSTANT
+            });
+        },
+        add_strangers: |sandbox| Box::pin(add_strangers(sandbox)),
+    }
+}
+
+async fn add_strangers(sandbox: &Sandbox) -> Result<()> {
+    let labels = json!({"cluster": "lab", "role": "controlplane"});
+    for (path, body) in [
+        ("servers", json!({"name": "lab-cp-9", "server_type": "cpx22", "image": "debian-13", "labels": labels})),
+        ("networks", json!({"name": "lab-old", "ip_range": "10.0.0.0/16", "labels": labels})),
+        ("firewalls", json!({"name": "lab-old", "labels": labels})),
+    ] {
+        let request =
+            reqwest::Client::builder().no_proxy().build()?.post(format!("{}/{path}", sandbox.hetzner().endpoint()));
+        request.bearer_auth(sandbox.hetzner().token()).json(&body).send().await?.error_for_status()?;
+    }
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn life_cycle() -> Result<()> {
+    let _turn = KUBERNETES.acquire().await?;
+    talos_cloud_conformance::life_cycle(&hetzner()).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn interrupted_up_converges() -> Result<()> {
+    talos_cloud_conformance::interrupted_up_converges(&hetzner()).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn interrupted_down_converges() -> Result<()> {
+    talos_cloud_conformance::interrupted_down_converges(&hetzner()).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn later_stages_survive_interruption() -> Result<()> {
+    let _turn = KUBERNETES.acquire().await?;
+    talos_cloud_conformance::later_stages_survive_interruption(&hetzner()).await
+}
