@@ -47,7 +47,7 @@ impl Settings {
     pub fn read(spec: &ClusterSpec) -> Result<Self> {
         let mut problems = Problems::default();
         check_limits(spec, &mut problems);
-        let settings = problems.check(spec.provider_block()).and_then(|block| Self::of(block, spec, &mut problems));
+        let settings = spec.provider_block(&mut problems).and_then(|block| Self::of(block, spec, &mut problems));
         problems.finish_with(settings)
     }
 

@@ -84,33 +84,32 @@ impl Builder {
         if self.server.is_some() {
             progress.note("deleting the builder");
         }
-        let project = &self.project;
-        self.remove_part(BuilderServers(project.clone()), self.server.as_ref(), progress).await?;
-        self.remove_part(SshKeys::<true>(project.clone()), self.key.as_ref(), progress).await?;
-        self.remove_part(Firewalls::<true>(project.clone()), self.firewall.as_ref(), progress).await
+        let (project, start) = (&self.project, Instant::now());
+        let mut pauses = project.api.pauses();
+        loop {
+            let pass = async {
+                self.remove_part(BuilderServers(project.clone()), self.server.as_ref(), progress).await?;
+                self.remove_part(SshKeys::<true>(project.clone()), self.key.as_ref(), progress).await?;
+                self.remove_part(Firewalls::<true>(project.clone()), self.firewall.as_ref(), progress).await
+            };
+            match pass.await {
+                Err(error) if error.class().may_pass() && start.elapsed() < project.api.pace.deadline / 5 => {
+                    tokio::time::sleep(pauses.next().unwrap_or_default()).await;
+                }
+                outcome => return outcome.map_err(|error| error.context(format_args!("deleting {}", self.name))),
+            }
+        }
     }
 
     async fn remove_part<R: Resource>(&self, driver: R, made: Option<&R::State>, progress: &Progress) -> Result<()> {
-        let Project { api, owner, .. } = &*self.project;
-        let (start, mut pauses) = (Instant::now(), api.pauses());
-        loop {
-            let outcome = match made {
-                Some(state) => driver.delete(state, progress).await,
-                None => match driver.find(&self.name).await {
-                    Ok(Some(found)) if found.owner.as_ref() == Some(&owner.id) => {
-                        driver.delete(&found.state, progress).await
-                    }
-                    other => other.map(drop),
-                },
-            };
-            match outcome {
-                Err(error) if error.class().may_pass() && start.elapsed() < api.pace.deadline / 5 => {
-                    tokio::time::sleep(pauses.next().unwrap_or_default()).await;
-                }
-                outcome => {
-                    return outcome.map_err(|error| error.context(format_args!("deleting {} {}", R::KIND, self.name)));
-                }
+        if let Some(state) = made {
+            return driver.delete(state, progress).await;
+        }
+        match driver.find(&self.name).await? {
+            Some(Found { owner: Some(owner), state, .. }) if owner == self.project.owner.id => {
+                driver.delete(&state, progress).await
             }
+            _ => Ok(()),
         }
     }
 }

@@ -1,0 +1,84 @@
+use schemars::SchemaGenerator;
+use talos_cloud_core::{ErrorClass, Layout, Plugin, Result};
+use talos_cloud_hetzner::Hetzner;
+
+use crate::lab::{assert_says, spec};
+
+fn layout(keys: &str) -> Result<Layout> {
+    Hetzner.layout(&spec("lab", keys))
+}
+
+fn addresses(block: &str) -> String {
+    let Layout { node_subnets, node_endpoint, flannel_args, .. } = layout(block).unwrap();
+    format!("{} {} {}", node_subnets[0], node_endpoint.unwrap(), flannel_args.join(" "))
+}
+
+#[test]
+fn the_address_plan_follows_from_the_range() {
+    assert_eq!(addresses(""), "10.0.1.0/24 10.0.1.254 --iface-can-reach=10.0.0.1");
+    assert_eq!(addresses("hetzner:"), addresses(""));
+    assert_eq!(
+        addresses("hetzner: {networkRange: 172.16.0.0/12}"),
+        "172.16.1.0/24 172.16.1.254 --iface-can-reach=172.16.0.1"
+    );
+    assert_eq!(
+        addresses("hetzner: {networkRange: 192.168.7.0/24}"),
+        "192.168.7.0/24 192.168.7.254 --iface-can-reach=192.168.7.1"
+    );
+    assert_eq!(addresses("hetzner: {nodeSubnet: 10.0.8.16/28}"), "10.0.8.16/28 10.0.8.30 --iface-can-reach=10.0.0.1");
+}
+
+#[test]
+fn both_gateways_are_kept_from_pods_and_services() {
+    let reserved: Vec<_> = layout("").unwrap().reserved_subnets.iter().map(|(_, range)| range.to_string()).collect();
+    assert_eq!(reserved, ["10.0.0.1/32", "172.31.1.1/32"]);
+}
+
+#[test]
+fn the_template_and_its_commented_keys_state_the_defaults() {
+    let uncommented = Hetzner.template().replace("\n  # ", "\n  ");
+    assert_eq!(addresses(Hetzner.template()), addresses(""));
+    assert_eq!(addresses(&uncommented), addresses(""));
+    let mut generator = SchemaGenerator::default();
+    Hetzner.schema(&mut generator);
+    let keys = generator.definitions()["Hetzner"]["properties"].as_object().unwrap().keys();
+    assert_eq!(keys.filter(|key| uncommented.contains(&format!("\n  {key}: "))).count(), 4);
+}
+
+#[test]
+fn mistakes_in_the_block_are_refused_at_their_key() {
+    for (block, words) in [
+        ("networkRange: 100.64.0.0/16", "not a private range"),
+        ("networkRange: 10.0.0.0/7", "not a private range"),
+        ("networkRange: 10.0.0.0/25", "at least a /24"),
+        ("networkRange: 10.0.0.1/16", "host bits"),
+        ("networkRange: 'fd00::/48'", "only IPv4"),
+        ("networkRange: 172.31.0.0/16", "172.31.1.1"),
+        ("nodeSubnet: 10.1.0.0/24", "not inside the network 10.0.0.0/16"),
+        ("nodeSubnet: 10.0.1.0/29", "room for 4 nodes, not 6"),
+        ("nodeSubnet: 10.0.1.0/31", "room for 0 nodes"),
+        ("nodeSubnet: 10.0.1.0/32", "room for 0 nodes"),
+        ("locaton: hel1", "did you mean `location`"),
+    ] {
+        let error = layout(&format!("hetzner:\n  {block}")).unwrap_err();
+        assert_says(&error, &["test.yaml:5:", words]);
+        assert_eq!(error.class(), ErrorClass::Input);
+    }
+}
+
+#[test]
+fn sizes_past_hetzners_limits_are_refused() {
+    assert!(layout("workers: {general: {count: 96}}").is_ok());
+    assert_says(&layout("workers: {general: {count: 97}}").unwrap_err(), &["test.yaml:4:11", "100 members"]);
+    let pools: String = (0..50).map(|pool| format!("\n  p{pool}: {{count: 1}}")).collect();
+    assert_says(&layout(&format!("workers:{pools}")).unwrap_err(), &["51 placement groups"]);
+    let ranges: Vec<_> = (0..=100).map(|host| format!("192.0.2.{host}")).collect();
+    assert_says(&layout(&format!("network: {{adminCidrs: {ranges:?}}}")).unwrap_err(), &["101 ranges"]);
+}
+
+#[test]
+fn every_problem_is_reported_at_once() {
+    let keys =
+        "workers: {general: {count: 200}}\nhetzner: {networkRange: 11.0.0.0/16, nodeSubnet: 'fd00::/64', zone: a}";
+    assert_eq!(layout(keys).unwrap_err().problems().count(), 4);
+}
