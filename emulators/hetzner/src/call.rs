@@ -59,6 +59,14 @@ impl Call {
         parse(value)
     }
 
+    /// For operations that take no body. An empty object passes.
+    pub fn refuse_fields(&self) -> Result<()> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Nothing {}
+        if self.body.is_empty() { Ok(()) } else { self.json::<Nothing>().map(drop) }
+    }
+
     pub fn values<'a>(&'a self, parameter: &'a str) -> impl Iterator<Item = &'a str> {
         self.query.iter().filter(move |(name, _)| name == parameter).map(|(_, value)| value.as_str())
     }

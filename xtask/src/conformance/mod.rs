@@ -5,6 +5,7 @@
 mod hetzner;
 mod openapi;
 mod python;
+mod talos_fields;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -24,6 +25,7 @@ pub async fn run(arguments: Arguments) -> ExitCode {
     let mut report = Report::default();
     python::check(&mut report).await;
     hetzner::check(&specs, &mut report).await;
+    talos_fields::check(&specs, &mut report);
     println!("{} passed, {} failed", report.passed, report.failed);
     if report.failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

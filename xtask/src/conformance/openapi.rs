@@ -115,7 +115,7 @@ impl fmt::Display for Operation {
 fn check_body(schema: Option<&Value>, body: &[u8]) -> Vec<String> {
     match (schema, serde_json::from_slice(body)) {
         (None, _) if body.is_empty() => Vec::new(),
-        (None, _) => vec!["no body is described".to_owned()],
+        (None, _) => vec![format!("it has a body of {} bytes, where none is described", body.len())],
         (Some(_), Err(error)) => vec![format!("the body is not JSON: {error}")],
         (Some(schema), Ok(value)) => validate(schema, &value).iter().map(|problem| format!("body{problem}")).collect(),
     }

@@ -230,6 +230,7 @@ fn change_algorithm(project: &mut Project, call: &Call) -> Result<Reply> {
 }
 
 fn enable_public_interface(project: &mut Project, call: &Call) -> Result<Reply> {
+    call.refuse_fields()?;
     revise(project, call.id, "enable_public_interface", |balancer, _| {
         balancer.public = true;
         Ok(())
@@ -237,6 +238,7 @@ fn enable_public_interface(project: &mut Project, call: &Call) -> Result<Reply> 
 }
 
 fn disable_public_interface(project: &mut Project, call: &Call) -> Result<Reply> {
+    call.refuse_fields()?;
     revise(project, call.id, "disable_public_interface", |balancer, _| {
         balancer.attached().ok_or_else(not_attached)?;
         if balancer.targets.iter().any(|target| !target.use_private_ip) {

@@ -24,8 +24,8 @@ pub fn routes(routes: Routes) -> Routes {
         .post("/servers/{id}/actions/poweron", poweron)
         .post("/servers/{id}/actions/poweroff", poweroff)
         .post("/servers/{id}/actions/reset", reset)
-        .post("/servers/{id}/actions/shutdown", |project, call| press(project, call.id, Acpi::Shutdown))
-        .post("/servers/{id}/actions/reboot", |project, call| press(project, call.id, Acpi::Reboot))
+        .post("/servers/{id}/actions/shutdown", |project, call| press(project, call, Acpi::Shutdown))
+        .post("/servers/{id}/actions/reboot", |project, call| press(project, call, Acpi::Reboot))
         .post("/servers/{id}/actions/enable_rescue", enable_rescue)
         .post("/servers/{id}/actions/disable_rescue", disable_rescue)
         .post("/servers/{id}/actions/attach_to_network", attach_to_network)
@@ -56,18 +56,21 @@ pub fn check_interfaces(server: &Server) -> Result<()> {
 }
 
 fn poweron(project: &mut Project, call: &Call) -> Result<Reply> {
+    call.refuse_fields()?;
     check_interfaces(project.idle::<Server>(call.id)?)?;
     project.servers.edit(call.id, |server| server.transition = server.boot.is_none().then_some("starting"));
     project.run(power_on(call.id))
 }
 
 fn poweroff(project: &mut Project, call: &Call) -> Result<Reply> {
+    call.refuse_fields()?;
     project.idle::<Server>(call.id)?;
     project.servers.edit(call.id, |server| server.transition = server.boot.is_some().then_some("stopping"));
     project.run(transition("stop_server", call.id, |server| server.boot = None))
 }
 
 fn reset(project: &mut Project, call: &Call) -> Result<Reply> {
+    call.refuse_fields()?;
     check_interfaces(project.idle::<Server>(call.id)?)?;
     project.run(transition("reset_server", call.id, Server::start))
 }
@@ -79,8 +82,9 @@ pub enum Acpi {
 }
 
 /// The action ends once the request is sent. What the server makes of it comes later.
-fn press(project: &mut Project, id: Id, request: Acpi) -> Result<Reply> {
-    project.idle::<Server>(id)?;
+fn press(project: &mut Project, call: &Call, request: Acpi) -> Result<Reply> {
+    call.refuse_fields()?;
+    let id = project.idle::<Server>(call.id)?.id;
     let command = match request {
         Acpi::Shutdown => "shutdown_server",
         Acpi::Reboot => "reboot_server",
@@ -126,6 +130,7 @@ fn enable_rescue(project: &mut Project, call: &Call) -> Result<Reply> {
 }
 
 fn disable_rescue(project: &mut Project, call: &Call) -> Result<Reply> {
+    call.refuse_fields()?;
     project.idle::<Server>(call.id)?;
     project.run(Job::changing::<Server>("disable_rescue", call.id, |server| server.rescue = None))
 }

@@ -77,6 +77,8 @@ async fn unknown_and_missing_fields_are_named() {
     let nested = server("a", json!({"public_net": {"enable_ip": true}}));
     assert_eq!(api.post("/servers", nested).await.invalid_field(), "public_net.enable_ip");
     assert_eq!(api.post("/placement_groups", json!({"name": "g"})).await.invalid_field(), "type");
+    let server = api.server("a", json!({})).await;
+    assert_eq!(api.act("server", server, "poweroff", json!({"force": true})).await.invalid_field(), "force");
     assert_eq!(api.send(Method::POST, "/servers", None).await.error(), (400, "json_error"));
 }
 

@@ -2,6 +2,7 @@
 
 mod overlay;
 mod planted_faults;
+mod product;
 mod python_sdk;
 
 use anyhow::Result;
@@ -15,6 +16,7 @@ pub async fn check(specs: &Specs, report: &mut Report) {
     let Some(spec) = report.add("hetzner: the spec loads and takes the overlay", load(specs)) else { return };
     let exchanges = python_sdk::check(&spec, report).await;
     planted_faults::check(&spec, &exchanges, report);
+    product::check(&spec, report).await;
 }
 
 fn load(specs: &Specs) -> Result<Spec> {
