@@ -82,7 +82,7 @@ fn issuer(node: &Node) -> Result<KeyAndCertificate, String> {
         }
     };
     let addresses = node.control_plane_addresses(&config, node.read(|state| state.node_ready.is_some()));
-    addresses.into_iter().fold(Err("no control plane is known".to_owned()), |found, next| found.or_else(|_| ask(next)))
+    network::first_to_answer(addresses, ask)
 }
 
 pub(super) fn trusts(config: &Config, other: &Config) -> bool {

@@ -24,8 +24,8 @@ const ETCD_READERS: &[&str] = &["os:admin", "os:operator", "os:reader", "os:etcd
 
 /// The methods that change a node, whether or not they are emulated.
 const WRITES: &str = "ApplyConfiguration BlockDeviceWipe Bootstrap Create Destroy EtcdAlarmDisarm EtcdDefragment \
-    EtcdForfeitLeadership EtcdLeaveCluster EtcdRecover EtcdRemoveMemberByID ImagePull Install MetaDelete MetaWrite Pull \
-    Reboot Reset Restart Rollback ServiceRestart ServiceStart ServiceStop Shutdown Update Upgrade";
+    EtcdForfeitLeadership EtcdLeaveCluster EtcdRecover EtcdRemoveMemberByID ImagePull Install MetaDelete MetaWrite \
+    Pull Reboot Reset Restart Rollback ServiceRestart ServiceStart ServiceStop Shutdown Update Upgrade";
 
 #[derive(Clone)]
 struct Call {
@@ -47,7 +47,11 @@ impl Call {
     fn is_write(&self) -> bool {
         let dry_run = self.method() == "ApplyConfiguration"
             && self.decode::<wire::ApplyRequest>().is_ok_and(|apply| apply.dry_run);
-        !dry_run && WRITES.split(' ').any(|write| write == self.method())
+        !dry_run && self.has_writing_method()
+    }
+
+    fn has_writing_method(&self) -> bool {
+        WRITES.split(' ').any(|write| write == self.method())
     }
 
     fn is_resource_call(&self) -> bool {
@@ -86,7 +90,7 @@ async fn answer(node: &Arc<Node>, call: &Call) -> Reply {
         "ApplyConfiguration" if in_maintenance => READERS,
         "EtcdMemberList" | "EtcdStatus" => ETCD_READERS,
         "Kubeconfig" | "Read" | "Copy" | "EtcdSnapshot" => ADMIN,
-        method if WRITES.split(' ').any(|write| write == method) => ADMIN,
+        _ if call.has_writing_method() => ADMIN,
         _ => READERS,
     })?;
     match call.path.as_str() {

@@ -118,7 +118,12 @@ messages! {
     MachineStatusSpec { 1 stage: i32 = int32, 2 status: Option<Readiness> = message optional }
     Readiness { 1 ready: bool = bool, 2 unmet_conditions: Vec<UnmetCondition> = message repeated }
     UnmetCondition { 1 name: String = string, 2 reason: String = string }
-    DiskSpec { 1 size: u64 = uint64, 5 model: String = string, 11 transport: String = string, 14 dev_path: String = string }
+    DiskSpec {
+        1 size: u64 = uint64,
+        5 model: String = string,
+        11 transport: String = string,
+        14 dev_path: String = string,
+    }
     ExtensionSpec { 2 metadata: Option<ExtensionMetadata> = message optional }
     ExtensionMetadata { 1 name: String = string, 2 version: String = string }
 }

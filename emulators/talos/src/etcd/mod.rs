@@ -98,14 +98,13 @@ async fn add_learner(node: &Node, config: &Config, address: IpAddr) -> Result<Or
 
 /// A voting member at an address that this node could know.
 pub(crate) async fn discover(node: &Node, config: &Config) -> Result<Arc<Node>> {
+    let voter_at = |address| {
+        let address = SocketAddr::new(address, CLIENT_PORT);
+        Some(node.dial(address)?).filter(|peer| is_voter(peer)).ok_or_else(|| network::refused(address))
+    };
     let find = |through_kubernetes| {
-        let mut outcome = Err("no control plane is known".to_owned());
-        for address in node.control_plane_addresses(config, through_kubernetes) {
-            let address = SocketAddr::new(address, CLIENT_PORT);
-            let voter = |peer: Arc<Node>| if is_voter(&peer) { Ok(peer) } else { Err(network::refused(address)) };
-            outcome = outcome.or_else(|_| node.dial(address).and_then(voter));
-        }
-        outcome.map_err(anyhow::Error::msg)
+        let addresses = node.control_plane_addresses(config, through_kubernetes);
+        network::first_to_answer(addresses, voter_at).map_err(anyhow::Error::msg)
     };
     if let Ok(peer) = find(false) {
         return Ok(peer);
@@ -178,6 +177,7 @@ fn program(node: &Node, config: &Config, origin: &Origin) -> Result<Program> {
         .file("trusted-ca-file", &ca.crt.0)?
         .file("peer-trusted-ca-file", &ca.crt.0)?
         .flags(&["--client-cert-auth", "--peer-client-cert-auth", "--pre-vote", "--logger=zap", "--log-level=warn"])
+        .flags(&["--heartbeat-interval=250", "--election-timeout=1250"])
         // The strict check makes each join wait five seconds after the one before.
         .flags(&["--strict-reconfig-check=false", "--unsafe-no-fsync"]);
     Ok(program)

@@ -5,6 +5,7 @@ mod registration;
 mod static_pods;
 mod status;
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -117,10 +118,16 @@ impl<'a> Kubelet<'a> {
     async fn reconcile_forever(&self, nodes: &Mirror, pods: &Mirror) -> Infallible {
         let (mut node_changes, mut pod_changes) = (nodes.subscribe(), pods.subscribe());
         loop {
+            let is_settled = !self.config.is_control_plane()
+                && pods
+                    .borrow()
+                    .iter()
+                    .flat_map(BTreeMap::values)
+                    .all(|pod| pod.is_ready() || pod["status"]["phase"] == "Succeeded");
             tokio::select! {
                 _ = node_changes.changed() => {}
                 _ = pod_changes.changed() => {}
-                () = sleep(RESYNC) => {}
+                () = sleep(if is_settled { HEARTBEAT } else { RESYNC }) => {}
             }
             sleep(Duration::from_millis(30)).await;
             node_changes.mark_unchanged();

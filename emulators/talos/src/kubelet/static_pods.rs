@@ -24,12 +24,13 @@ impl Kubelet<'_> {
                 None => {}
             }
             let uid = &object["metadata"]["uid"];
+            let owner = json!({"apiVersion": "v1", "kind": "Node", "name": self.name, "uid": uid, "controller": true});
             let pod = json!({
                 "metadata": {
                     "name": name,
                     "labels": {"k8s-app": component, "component": component, "tier": "control-plane"},
                     "annotations": {MIRROR: name, "talos.dev/config-version": version.to_string()},
-                    "ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": self.name, "uid": uid, "controller": true}],
+                    "ownerReferences": [owner],
                 },
                 "spec": {
                     "nodeName": self.name,

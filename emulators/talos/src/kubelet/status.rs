@@ -29,7 +29,8 @@ impl Fate {
             (!ready).then_some(if matches!(self, Self::Completed) { "PodCompleted" } else { "ContainersNotReady" });
         let readiness = |kind: &str| {
             let status = if ready { "True" } else { "False" };
-            json!({"type": kind, "status": status, "reason": reason, "message": self.message(pod), "lastTransitionTime": now()})
+            let message = self.message(pod);
+            json!({"type": kind, "status": status, "reason": reason, "message": message, "lastTransitionTime": now()})
         };
         let containers = |pointer: &str, fate: &Self| -> Value {
             pod.items(pointer).iter().map(|container| fate.container_status(container)).collect()
@@ -40,7 +41,7 @@ impl Fate {
             "podIP": address,
             "startTime": pod["status"]["startTime"].as_str().map_or_else(now, str::to_owned),
             "conditions": [{"type": "Initialized", "status": "True"}, readiness("ContainersReady"), readiness("Ready")],
-            "initContainerStatuses": if pending { Value::Null } else { containers("/spec/initContainers", &Self::Completed) },
+            "initContainerStatuses": (!pending).then(|| containers("/spec/initContainers", &Self::Completed)),
             "containerStatuses": containers("/spec/containers", self),
         })
     }

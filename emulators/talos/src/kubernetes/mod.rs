@@ -34,7 +34,7 @@ pub(crate) async fn run(node: &Node) -> Infallible {
         node.update(|state| state.api_server = Some(Err(format!("{error:#}"))));
         sleep(RESTART).await;
     };
-    node.with_config(programs::differ, |config| serve(config)).await
+    node.with_config(programs::differ, serve).await
 }
 
 pub(crate) fn admin(config: &Config) -> Result<Identity> {

@@ -72,17 +72,20 @@ pub(super) fn api_server(node: &Node, config: &Config) -> Result<Program> {
             "--requestheader-group-headers=X-Remote-Group",
             "--profiling=false",
             "--enable-priority-and-fairness=false",
+            "--etcd-count-metric-poll-period=0",
+            // The identity comes from the host's name, so the servers would fight over one Lease.
+            "--feature-gates=APIServerIdentity=false",
             // No webhook has a container to answer it, and nothing here may dial a modelled address.
             "--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook",
-            "--watch-cache=false",
         ]);
     // The same goes for kubelets and aggregated APIs: send what is meant for them to a socket that does not exist.
-    let nowhere =
-        json!({"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": "/the-sandbox-runs-no-containers"}}});
+    let socket = json!({"udsName": "/the-sandbox-runs-no-containers"});
+    let nowhere = json!({"proxyProtocol": "HTTPConnect", "transport": {"uds": socket}});
+    let selections = ["cluster", "controlplane"].map(|name| json!({"name": name, "connection": nowhere}));
     let egress = json!({
         "apiVersion": "apiserver.k8s.io/v1beta1",
         "kind": "EgressSelectorConfiguration",
-        "egressSelections": [{"name": "cluster", "connection": nowhere}, {"name": "controlplane", "connection": nowhere}],
+        "egressSelections": selections,
     });
     program.file("egress-selector-config-file", &egress.to_string())?;
     Ok(program)

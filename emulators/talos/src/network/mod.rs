@@ -131,6 +131,18 @@ pub(crate) fn resolve_endpoint(config: &Config) -> Result<SocketAddr, String> {
     address.map(|address| SocketAddr::new(address, port)).ok_or_else(|| format!("lookup {host}: no such host"))
 }
 
+/// The first answer from a control plane at one of these addresses, or else the last error.
+pub(crate) fn first_to_answer<T>(
+    addresses: Vec<IpAddr>,
+    ask: impl Fn(IpAddr) -> Result<T, String>,
+) -> Result<T, String> {
+    let mut outcome = Err("no control plane is known".to_owned());
+    for address in addresses {
+        outcome = outcome.or_else(|_| ask(address));
+    }
+    outcome
+}
+
 pub(crate) fn refused(address: SocketAddr) -> String {
     format!("dial tcp {address}: connect: connection refused")
 }

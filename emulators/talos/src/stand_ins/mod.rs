@@ -13,6 +13,8 @@ use crate::kubernetes::{Client, Mirror};
 use crate::node::Node;
 
 const RESYNC: Duration = Duration::from_secs(1);
+/// Leaves out the many pods that every node runs.
+const PODS_OF_INTEREST: &str = "spec.serviceAccountName!=flannel,spec.serviceAccountName!=kube-proxy";
 
 pub(crate) async fn run(node: &Node, client: &Client) -> Infallible {
     let (nodes, pods) = (Mirror::default(), Mirror::default());
@@ -36,8 +38,7 @@ pub(crate) async fn run(node: &Node, client: &Client) -> Infallible {
     };
     tokio::select! {
         never = client.mirror("/api/v1/nodes", "", &nodes) => never,
-        // Leaves out the many pods that every node runs.
-        never = client.mirror("/api/v1/pods", "spec.serviceAccountName!=flannel,spec.serviceAccountName!=kube-proxy", &pods) => never,
+        never = client.mirror("/api/v1/pods", PODS_OF_INTEREST, &pods) => never,
         never = reconcile => never,
     }
 }

@@ -50,6 +50,24 @@ async fn maintenance_mode_differs_by_release_and_ends_with_a_config() {
     fails(lab.talosctl(3, "memory").await, "the sandbox does not emulate /machine.MachineService/Memory");
 }
 
+/// talosctl no longer calls this method, so the call is made by hand.
+#[tokio::test]
+async fn the_storage_service_lists_the_disk_and_a_config_ends_the_connection() {
+    let lab = Lab::start().await;
+    lab.config("cp.yaml", "controlplane", &[]).await;
+    lab.boot(2, "v1.12.6", None);
+    eventually("maintenance", async || lab.talosctl(2, "get machinestatus -i").await).await;
+    let client = reqwest::Client::builder().no_proxy().tls_danger_accept_invalid_certs(true).build().unwrap();
+    let disks = async || {
+        let request = client.post(format!("https://{}:50000/storage.StorageService/Disks", lab.address(2)));
+        request.header("content-type", "application/grpc").body(vec![0; 5]).send().await?.text().await
+    };
+    assert!(disks().await.unwrap().contains("\u{1a}\u{8}/dev/sda"), "field 3 is the device's name");
+    lab.talosctl(2, "apply-config -i -f cp.yaml").await.unwrap();
+    configured(&lab, 2).await;
+    assert!(disks().await.is_err());
+}
+
 #[tokio::test]
 async fn user_data_may_be_encoded_and_if_invalid_leaves_no_api() {
     let lab = Lab::start().await;
@@ -74,22 +92,23 @@ async fn callers_need_a_client_certificate_with_a_strong_enough_role() {
     let pem = |part: &str| BASE64_STANDARD.decode(secrets["certs"]["os"][part].as_str().unwrap()).unwrap();
     let key = rcgen::KeyPair::try_from(pem::parse(pem("key")).unwrap().contents()).unwrap();
     let issuer = rcgen::Issuer::from_ca_cert_pem(std::str::from_utf8(&pem("crt")).unwrap(), key).unwrap();
-    let become_ = |role: &str, usages: &[rcgen::ExtendedKeyUsagePurpose]| {
+    let act_as = |role: &str, usages: &[rcgen::ExtendedKeyUsagePurpose]| {
         let (mut params, key) = (rcgen::CertificateParams::default(), rcgen::KeyPair::generate().unwrap());
         params.distinguished_name.push(rcgen::DnType::OrganizationName, role);
         params.extended_key_usages = usages.to_vec();
         let crt = BASE64_STANDARD.encode(params.signed_by(&key, &issuer).unwrap().pem());
-        let context = json!({"ca": secrets["certs"]["os"]["crt"], "crt": crt, "key": BASE64_STANDARD.encode(key.serialize_pem())});
+        let key = BASE64_STANDARD.encode(key.serialize_pem());
+        let context = json!({"ca": secrets["certs"]["os"]["crt"], "crt": crt, "key": key});
         lab.write("talosconfig", &json!({"context": "lab", "contexts": {"lab": context}}).to_string());
     };
     use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
-    become_("os:reader", &[ClientAuth]);
+    act_as("os:reader", &[ClientAuth]);
     prints(lab.talosctl(2, "version").await, "v1.14.0");
     for command in ["bootstrap", "kubeconfig -", "apply-config -f cp.yaml", "get machineconfig"] {
         fails(lab.talosctl(2, command).await, "not authorized");
     }
     for usages in [&[ClientAuth, ServerAuth][..], &[]] {
-        become_("os:admin", usages);
+        act_as("os:admin", usages);
         fails(lab.talosctl(2, "version").await, "code = Unavailable");
     }
 }

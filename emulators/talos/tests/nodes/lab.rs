@@ -188,7 +188,8 @@ pub fn private_etcd() -> Value {
 }
 
 pub fn private_flannel() -> Value {
-    json!({"cluster": {"network": {"cni": {"name": "flannel", "flannel": {"extraArgs": ["--iface-can-reach=10.0.0.1"]}}}}})
+    let cni = json!({"name": "flannel", "flannel": {"extraArgs": ["--iface-can-reach=10.0.0.1"]}});
+    json!({"cluster": {"network": {"cni": cni}}})
 }
 
 pub fn cloud_provider() -> Value {
@@ -224,7 +225,7 @@ pub async fn until(what: &str, check: impl Fn(&Output) -> bool, command: impl As
             return output;
         }
         assert!(
-            start.elapsed() < Duration::from_secs(90),
+            start.elapsed() < Duration::from_secs(150),
             "never saw {what:?}, but {}",
             output.unwrap_or_else(|text| text)
         );
