@@ -1,0 +1,9 @@
+//! The real binary, run as a user runs it.
+#![cfg(test)]
+
+mod clusters;
+mod git;
+mod input;
+mod offline;
+mod project;
+mod safety;
