@@ -1,0 +1,1 @@
+//! An emulator of libvirt behind a stand-in for virsh.

@@ -1,0 +1,1 @@
+//! The libvirt provider of talos-cloud.

@@ -1,0 +1,1 @@
+//! The bare-metal provider of talos-cloud.
