@@ -10,6 +10,7 @@ use actions::Poller;
 use dialect::HetznerDialect;
 pub use entities::*;
 use futures::future::join_all;
+use reqwest::header::CONTENT_LENGTH;
 use reqwest::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -89,13 +90,19 @@ impl Api {
 
     /// Starts an action. The caller must [wait](Self::wait) for it.
     pub async fn begin<T: Entity>(&self, id: Id, command: &str, body: &impl Serialize) -> Result<Reply, Failure> {
-        let request = self.request(Method::POST, &format!("{}/actions/{command}", path::<T>(id)));
-        self.write::<T>(id, request.json(body)).await
+        self.write::<T>(id, self.command::<T>(id, command).json(body)).await
     }
 
     /// Runs an action to its end.
     pub async fn act<T: Entity>(&self, id: Id, command: &str, body: &impl Serialize) -> Result<()> {
         let reply = self.begin::<T>(id, command, body).await?;
+        Ok(self.wait(reply.into_actions()).await?)
+    }
+
+    /// Runs `poweron` or `poweroff`, which take no body, to its end.
+    pub async fn switch(&self, server: Id, command: &str) -> Result<()> {
+        let request = self.command::<Server>(server, command).header(CONTENT_LENGTH, 0);
+        let reply = self.write::<Server>(server, request).await?;
         Ok(self.wait(reply.into_actions()).await?)
     }
 
@@ -138,6 +145,10 @@ impl Api {
             self.settle::<T>(id).await?;
         }
         outcome
+    }
+
+    fn command<T: Entity>(&self, id: Id, command: &str) -> RequestBuilder {
+        self.request(Method::POST, &format!("{}/actions/{command}", path::<T>(id)))
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {

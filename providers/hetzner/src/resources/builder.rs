@@ -5,7 +5,6 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use hcloud::models::enable_rescue_mode_for_server_request::Type;
 use hcloud::models::{CreateServerRequest, EnableRescueModeForServerRequest};
-use serde_json::json;
 use talos_cloud_core::{Architecture, ClusterName, Diff, Error, Found, Lifetime, Progress, Resource, Result};
 use tokio::time::Instant;
 
@@ -61,7 +60,7 @@ impl Builder {
         progress.note("booting the builder's rescue system");
         let request = EnableRescueModeForServerRequest { ssh_keys: Some(vec![key.id]), r#type: Some(Type::Linux64) };
         api.act::<Server>(server.id, "enable_rescue", &request).await?;
-        api.act::<Server>(server.id, "poweron", &json!({})).await?;
+        api.switch(server.id, "poweron").await?;
 
         let mut addresses = server.public_addresses();
         addresses.retain(|address| spec.admin_cidrs.iter().any(|range| range.addr().is_ipv4() == address.is_ipv4()));
@@ -71,7 +70,7 @@ impl Builder {
 
         // The disk is synced and was never mounted, and unlike `shutdown` this needs no help from the rescue system.
         progress.note("switching the builder off");
-        api.act::<Server>(server.id, "poweroff", &json!({})).await?;
+        api.switch(server.id, "poweroff").await?;
         let mut pauses = api.pauses();
         while api.refresh::<Server>(server.id).await?.status != ServerStatus::Off {
             tokio::time::sleep(pauses.next().unwrap_or_default()).await;

@@ -6,7 +6,6 @@ use hcloud::models::{
     ApplyToResourcesRequest, AttachServerToNetworkRequest, CreateServerRequest, CreateServerRequestFirewalls,
     CreateServerRequestPublicNet, FirewallResource, ReplaceServerRequest, ResourceId, firewall_resource,
 };
-use serde_json::json;
 use talos_cloud_core::{Diff, Error, ErrorClass, Found, Lifetime, Place, Progress, Resource, Result, Secret};
 
 use super::fixed_for_good;
@@ -110,7 +109,7 @@ impl Servers {
                     });
                 }
                 Repair::PowerOn => {
-                    api.act::<Server>(id, "poweron", &json!({})).await?;
+                    api.switch(id, "poweron").await?;
                     server.status = ServerStatus::Running;
                 }
             }
