@@ -1,8 +1,9 @@
 //! Repository chores, run as `cargo xtask`.
 
-#![allow(clippy::print_stdout)]
+#![allow(clippy::print_stdout, clippy::print_stderr)]
 
 mod conformance;
+mod libvirt;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -15,13 +16,20 @@ use clap::Parser;
 enum Task {
     /// Judge the product and its emulators by the vendors' own specs and SDKs. Needs Python 3.10 or later
     Conformance(conformance::Arguments),
+    /// Run a command beside a private libvirtd, in a network namespace of its own. Needs root
+    Libvirt(libvirt::Arguments),
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    match Task::parse() {
-        Task::Conformance(arguments) => conformance::run(arguments).await,
-    }
+    let outcome = match Task::parse() {
+        Task::Conformance(arguments) => Ok(conformance::run(arguments).await),
+        Task::Libvirt(arguments) => libvirt::run(arguments),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
 }
 
 fn workspace() -> &'static Path {
