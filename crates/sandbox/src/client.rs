@@ -10,6 +10,7 @@ use std::{env, io};
 
 use anyhow::{Context, Result, anyhow, bail};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::process::Child;
 use tokio::time::{sleep, timeout};
 
@@ -107,6 +108,14 @@ impl Client {
 
     pub async fn loopback_of(&self, public: IpAddr) -> Result<Option<Ipv4Addr>> {
         self.call(Operation::LoopbackOf { public }).await
+    }
+
+    pub async fn loopback_of_host(&self, host: &str) -> Result<Option<Ipv4Addr>> {
+        self.call(Operation::LoopbackOfHost { host: host.to_owned() }).await
+    }
+
+    pub async fn seed(&self, file: &Value) -> Result<()> {
+        self.call(Operation::Seed(file.clone())).await
     }
 
     pub async fn fault(&self, fault: Fault) -> Result<()> {

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tempfile::NamedTempFile;
 
 use crate::Fault;
@@ -23,6 +24,8 @@ pub(crate) enum Operation {
     Inventory,
     Requests,
     LoopbackOf { public: IpAddr },
+    LoopbackOfHost { host: String },
+    Seed(Value),
     Fault(Fault),
     Stop,
 }

@@ -18,6 +18,7 @@ mod control;
 mod daemon;
 mod fault;
 mod gitea;
+mod seed;
 
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder};
@@ -93,6 +94,11 @@ impl Sandbox {
     /// Where a client without the proxy reaches the machine or load balancer that has this public address.
     pub fn loopback_of(&self, public: IpAddr) -> Option<Ipv4Addr> {
         self.world().loopback_of(public)
+    }
+
+    /// Where a client without the proxy reaches this address or host name.
+    pub fn loopback_of_host(&self, host: &str) -> Option<Ipv4Addr> {
+        self.world().loopback_of(self.world().resolve(host)?)
     }
 
     /// The machines and network, and finer control of faults, such as [`World::held`].
