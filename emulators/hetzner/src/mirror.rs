@@ -65,6 +65,7 @@ fn machine(server: &Entry<Server>, project: &Project) -> world::Machine {
         boots: server.boots,
         user_data: server.user_data.clone(),
         links: links(server, project),
+        disks: vec![world::Disk::system("/dev/sda", 80_000_000_000)],
         firewall: firewall(server.id, project),
     }
 }

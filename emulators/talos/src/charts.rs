@@ -10,7 +10,8 @@ use flate2::write::GzEncoder;
 use http::StatusCode;
 use serde_json::{Value, json};
 
-pub(crate) fn repository() -> Router {
+/// The routes of the Helm repository. [`Nodes`](crate::Nodes) serves them by itself.
+pub fn repository() -> Router {
     Router::new().route("/index.yaml", get(async || index().to_string())).route("/{name}/{version}/{_}", get(archive))
 }
 

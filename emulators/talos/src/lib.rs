@@ -12,6 +12,7 @@ mod charts;
 mod config;
 mod etcd;
 mod fleet;
+mod host;
 mod kubelet;
 mod kubernetes;
 mod network;
@@ -30,7 +31,9 @@ use tokio::net::TcpListener;
 use tokio_util::sync::DropGuard;
 use tokio_util::task::TaskTracker;
 
+pub use crate::charts::repository as chart_repository;
 use crate::fleet::Fleet;
+pub use crate::host::{Host, Vip, serve_host};
 
 /// The nodes of one world. Dropping this ends them and every program that they run, as does shutting the world down.
 pub struct Nodes {

@@ -9,7 +9,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::network::network;
+use crate::network::{loopback_port, network};
 use crate::{Link, LinkKind, MachineId, NetworkId, Running, Source, World};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(200);
@@ -26,6 +26,7 @@ pub struct Balancer {
     pub id: BalancerId,
     /// Empty while its public interface is off.
     pub public_addresses: Vec<IpAddr>,
+    /// On a private network or a LAN.
     pub private: Option<PrivateAddress>,
     pub services: Vec<Service>,
     /// With label selectors resolved: upsert again when they match other machines.
@@ -96,7 +97,7 @@ impl World {
             };
             frontends.retain(|port, _| balancer.service(*port).is_some());
             for &Service { listen_port, .. } in &balancer.services {
-                frontends.entry(listen_port).or_insert_with(|| self.open(id, (loopback, listen_port).into()));
+                frontends.entry(listen_port).or_insert_with(|| self.open(id, loopback, listen_port));
             }
             state.balancers.insert(id, PlacedBalancer { balancer, loopback, frontends });
             changed
@@ -122,9 +123,10 @@ impl World {
         }
     }
 
-    fn open(&self, id: BalancerId, address: SocketAddr) -> Frontend {
+    fn open(&self, id: BalancerId, loopback: Ipv4Addr, number: u16) -> Frontend {
+        let address = SocketAddr::from((loopback, loopback_port(number)));
         let stop = self.shutdown_token();
-        let port = Port { world: self.clone(), id, number: address.port() };
+        let port = Port { world: self.clone(), id, number };
         tokio::spawn(stop.clone().run_until_cancelled_owned(port.clone().check_forever()));
         match crate::http::listen(address) {
             Ok(listener) => drop(tokio::spawn(port.accept(listener, stop.clone()))),
@@ -219,7 +221,7 @@ impl Port {
         };
         let links = self.world.machine(backend.machine)?.links;
         let link = links.into_iter().find(|link| network(link) == wanted)?;
-        let address = SocketAddr::new(link.addresses.into_iter().find(IpAddr::is_ipv4)?, port);
+        let address = SocketAddr::new(link.addresses.into_iter().min_by_key(IpAddr::is_ipv6)?, port);
         timeout(CHECK_TIMEOUT, self.world.dial(Source::Balancer(self.id), address)).await.ok()?.ok()
     }
 

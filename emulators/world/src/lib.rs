@@ -10,6 +10,7 @@
 
 mod balancer;
 mod controller;
+mod disk;
 mod factory;
 mod faults;
 mod http;
@@ -17,15 +18,17 @@ mod journal;
 mod machine;
 mod network;
 mod operator;
+mod shared;
 mod world;
 
 pub use balancer::{Backend, Balancer, BalancerId, Check, Health, PrivateAddress, Service};
 pub use controller::{CloudController, NodeAddress, NodeFacts};
+pub use disk::Disk;
 pub use factory::{Image, ImageError};
 pub use faults::{Effect, Fault, Outcome};
 pub use http::HttpService;
 pub use journal::{Item, Request};
-pub use machine::{Arch, Firewall, Link, LinkKind, Machine, MachineId, NetworkId, Rule, Running};
-pub use network::{Protocol, SSH_LOOPBACK_PORT, Source, Target, Verdict};
+pub use machine::{Arch, Firewall, Lan, Link, LinkKind, Machine, MachineId, NetworkId, Rule, Running};
+pub use network::{Protocol, SSH_LOOPBACK_PORT, Source, Target, Verdict, loopback_port};
 pub use operator::{DEFAULT_OPERATOR, Operator};
 pub use world::World;

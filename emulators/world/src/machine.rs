@@ -5,9 +5,9 @@ use std::fmt;
 use std::net::{IpAddr, Ipv4Addr};
 use std::ops::RangeInclusive;
 
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 
-use crate::{Protocol, World};
+use crate::{Disk, Protocol, World};
 
 /// Unique in the world; see [`World::next_id`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,6 +30,7 @@ pub struct Machine {
     pub boots: u64,
     pub user_data: Option<String>,
     pub links: Vec<Link>,
+    pub disks: Vec<Disk>,
     /// Covers public links only. `None` admits everything.
     pub firewall: Option<Firewall>,
 }
@@ -66,6 +67,18 @@ pub struct Link {
 pub enum LinkKind {
     Public,
     Private { network: NetworkId, gateway: IpAddr },
+    Lan(Lan),
+}
+
+/// A segment with no firewall, behind a router that leads to the Internet and to other reachable segments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lan {
+    pub network: NetworkId,
+    /// The gateway's address with the segment's prefix length, such as `192.168.122.1/24`.
+    pub ipv4: Option<Ipv4Net>,
+    pub ipv6: Option<Ipv6Net>,
+    /// Whether anyone outside can dial into it. A NAT network on a remote host is not reachable.
+    pub reachable: bool,
 }
 
 /// A stateful firewall: it judges who opens a flow, and lets replies pass.
@@ -89,13 +102,15 @@ pub struct Rule {
 pub(crate) struct PlacedMachine {
     pub(crate) machine: Machine,
     pub(crate) loopback: Ipv4Addr,
+    /// By the name of the link.
+    pub(crate) shared: BTreeSet<(String, IpAddr)>,
     killed: bool,
     links_without_dhcp: BTreeSet<String>,
 }
 
 impl World {
-    /// Adds a machine, or replaces the one with its id. A new boot undoes [`World::kill`] and
-    /// [`World::set_dhcp`]. Returns its loopback address.
+    /// Adds a machine, or replaces the one with its id. A new boot undoes [`World::kill`],
+    /// [`World::hold`] and [`World::set_dhcp`]. Returns its loopback address.
     pub fn upsert_machine(&self, machine: Machine) -> Ipv4Addr {
         let mut state = self.state();
         let loopback = match state.machines.get_mut(&machine.id) {
@@ -103,6 +118,7 @@ impl World {
             Some(placed) => {
                 if placed.machine.boots != machine.boots {
                     placed.killed = false;
+                    placed.shared.clear();
                     placed.links_without_dhcp.clear();
                 }
                 placed.machine = machine;
@@ -110,7 +126,8 @@ impl World {
             }
             None => {
                 let loopback = state.allocate_loopback();
-                let placed = PlacedMachine { machine, loopback, killed: false, links_without_dhcp: BTreeSet::new() };
+                let (shared, links_without_dhcp) = Default::default();
+                let placed = PlacedMachine { machine, loopback, shared, killed: false, links_without_dhcp };
                 state.machines.insert(placed.machine.id, placed);
                 loopback
             }
@@ -173,6 +190,21 @@ impl PlacedMachine {
             link.addresses.retain(IpAddr::is_ipv6);
         }
         links
+    }
+
+    pub(crate) fn links_with_shared_addresses(&self) -> Vec<Link> {
+        let mut links = self.links();
+        for link in &mut links {
+            link.addresses.extend(self.shared.iter().filter(|(name, _)| *name == link.name).map(|(_, held)| held));
+        }
+        links
+    }
+}
+
+impl Lan {
+    /// The gateway of each family, with its prefix length.
+    pub fn gateways(&self) -> impl Iterator<Item = IpNet> + use<> {
+        self.ipv4.map(IpNet::from).into_iter().chain(self.ipv6.map(IpNet::from))
     }
 }
 

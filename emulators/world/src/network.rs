@@ -7,10 +7,15 @@ use ipnet::IpNet;
 use tokio::net::TcpStream;
 
 use crate::world::State;
-use crate::{BalancerId, Firewall, Link, LinkKind, MachineId, Rule, World};
+use crate::{BalancerId, Firewall, Lan, Link, LinkKind, MachineId, Rule, World};
 
 /// Where a machine's listener for modelled port 22 binds: the real one needs root, and may be the host's own sshd.
-pub const SSH_LOOPBACK_PORT: u16 = 10022;
+pub const SSH_LOOPBACK_PORT: u16 = loopback_port(22);
+
+/// Where the listener for a modelled port binds: on that port, unless it would need root.
+pub const fn loopback_port(modelled: u16) -> u16 {
+    if modelled < 1024 { modelled + 10_000 } else { modelled }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
@@ -21,7 +26,7 @@ pub enum Protocol {
 /// Who opens a flow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
-    /// Someone on the Internet, with this one public address.
+    /// Someone on the Internet with this one public address, who also has a route to every reachable LAN.
     Operator(IpAddr),
     Machine(MachineId),
     Balancer(BalancerId),
@@ -57,8 +62,10 @@ impl World {
         let to = SocketAddr::new(to.ip().to_canonical(), to.port());
         let state = self.state();
         match from {
-            Source::Operator(address) if address.is_ipv4() != to.is_ipv4() => Verdict::Refused,
-            Source::Operator(address) => state.over_internet(address, to, protocol),
+            Source::Operator(address) => state.over_lan(to, protocol).unwrap_or_else(|| {
+                let has_route = address.is_ipv4() == to.is_ipv4() || state.is_in_reachable_lan(to.ip());
+                if has_route { state.over_internet(address, to, protocol) } else { Verdict::Refused }
+            }),
             Source::Machine(id) => state.leaving(Target::Machine(id), to, protocol),
             Source::Balancer(id) => state.leaving(Target::Balancer(id), to, protocol),
         }
@@ -90,13 +97,18 @@ impl World {
         })
     }
 
-    /// The loopback address behind a modelled public one, whatever the firewall says.
+    /// The loopback address behind a modelled one that is public, shared or on a reachable LAN, whatever the firewall says.
     pub fn loopback_of(&self, public: IpAddr) -> Option<Ipv4Addr> {
         let state = self.state();
-        let holds = |links: &[Link]| links.iter().any(|link| is_public(link) && link.addresses.contains(&public));
+        let holds = |links: &[Link]| {
+            links
+                .iter()
+                .any(|link| link.addresses.contains(&public) && (is_public(link) || state.is_on_reachable_lan(link)))
+        };
         let machines = state.machines.values().filter(|placed| holds(&placed.machine.links));
         let balancers = state.balancers.values().filter(|placed| holds(&placed.balancer.links()));
-        machines.map(|placed| placed.loopback).chain(balancers.map(|placed| placed.loopback)).next()
+        let found = machines.map(|placed| placed.loopback).chain(balancers.map(|placed| placed.loopback)).next();
+        found.or_else(|| state.shared.get(&public).copied())
     }
 }
 
@@ -117,11 +129,32 @@ impl State {
 
         match source.internet_addresses().find(same_family) {
             Some(own) if source.lets_out(protocol, to.port(), |peers| peers.contains(&to.ip())) => {
-                self.over_internet(own, to, protocol)
+                let routed = source.links.iter().any(is_lan).then(|| self.over_lan(to, protocol)).flatten();
+                routed.unwrap_or_else(|| self.over_internet(own, to, protocol))
             }
             None if networks.is_empty() => Verdict::Refused,
             _ => Verdict::Dropped,
         }
+    }
+
+    fn over_lan(&self, to: SocketAddr, protocol: Protocol) -> Option<Verdict> {
+        let host = self.hosts().find(|host| host.holds(to.ip(), |link| self.is_on_reachable_lan(link)))?;
+        Some(self.deliver(&host, to, protocol))
+    }
+
+    fn reachable_lans(&self) -> impl Iterator<Item = Lan> {
+        self.machines.values().flat_map(|placed| &placed.machine.links).filter_map(|link| match link.kind {
+            LinkKind::Lan(lan) if lan.reachable => Some(lan),
+            _ => None,
+        })
+    }
+
+    fn is_on_reachable_lan(&self, link: &Link) -> bool {
+        network(link).is_some_and(|network| self.reachable_lans().any(|lan| lan.network == network))
+    }
+
+    fn is_in_reachable_lan(&self, address: IpAddr) -> bool {
+        self.reachable_lans().flat_map(|lan| lan.gateways()).any(|prefix| prefix.contains(&address))
     }
 
     fn over_internet(&self, from: IpAddr, to: SocketAddr, protocol: Protocol) -> Verdict {
@@ -138,14 +171,14 @@ impl State {
                 return Verdict::Refused;
             }
         }
-        Verdict::Delivered { target: host.target, loopback: (host.loopback, host.listening_port(to.port())).into() }
+        Verdict::Delivered { target: host.target, loopback: (host.loopback, loopback_port(to.port())).into() }
     }
 
     fn hosts(&self) -> impl Iterator<Item = Host<'_>> {
         let machines = self.machines.values().filter(|placed| placed.is_up()).map(|placed| Host {
             target: Target::Machine(placed.machine.id),
             loopback: placed.loopback,
-            links: placed.links(),
+            links: placed.links_with_shared_addresses(),
             firewall: placed.machine.firewall.as_ref(),
         });
         let balancers = self.balancers.values().map(|placed| Host {
@@ -159,16 +192,13 @@ impl State {
 }
 
 impl Host<'_> {
-    fn listening_port(&self, modelled: u16) -> u16 {
-        if modelled == 22 && matches!(self.target, Target::Machine(_)) { SSH_LOOPBACK_PORT } else { modelled }
-    }
-
     fn holds(&self, address: IpAddr, on: impl Fn(&Link) -> bool) -> bool {
         self.links.iter().any(|link| on(link) && link.addresses.contains(&address))
     }
 
     fn internet_addresses(&self) -> impl Iterator<Item = IpAddr> {
-        self.links.iter().filter(|link| is_public(link) && link.default_route).flat_map(|link| link.addresses.clone())
+        let leads_out = |link: &&Link| link.default_route && (is_public(link) || is_lan(link));
+        self.links.iter().filter(leads_out).flat_map(|link| link.addresses.clone())
     }
 
     fn lets_in(&self, protocol: Protocol, port: u16, from: IpAddr) -> bool {
@@ -189,9 +219,13 @@ fn is_public(link: &Link) -> bool {
     link.kind == LinkKind::Public
 }
 
+fn is_lan(link: &Link) -> bool {
+    matches!(link.kind, LinkKind::Lan(_))
+}
+
 pub(crate) fn network(link: &Link) -> Option<crate::NetworkId> {
     match link.kind {
         LinkKind::Public => None,
-        LinkKind::Private { network, .. } => Some(network),
+        LinkKind::Private { network, .. } | LinkKind::Lan(Lan { network, .. }) => Some(network),
     }
 }

@@ -33,8 +33,8 @@ enum Reply {
 /// The entry points of one caller address.
 #[derive(Clone, Copy, Debug)]
 pub struct Operator {
-    /// A SOCKS5 proxy. Loopback addresses and `localhost` pass through, other addresses get the
-    /// verdict of [`World::route`], and other names are refused. Nothing leaves loopback.
+    /// A SOCKS5 proxy. Loopback addresses and `localhost` pass through, other addresses and the names of
+    /// [`World::add_host`] get the verdict of [`World::route`], and other names are refused. Nothing leaves loopback.
     pub proxy: SocketAddr,
     /// An HTTP server that answers `GET /` with the caller's address.
     pub echo: SocketAddr,
@@ -67,7 +67,7 @@ async fn accept(world: World, caller: IpAddr, mut listener: TcpListener) {
 async fn proxy(world: World, caller: IpAddr, mut client: TcpStream) -> io::Result<()> {
     client.set_nodelay(true)?;
     greet(&mut client).await?;
-    let destination = match read_request(&mut client).await? {
+    let destination = match read_request(&world, &mut client).await? {
         Ok(destination) => destination,
         Err(refusal) => return reply(&mut client, refusal).await,
     };
@@ -107,12 +107,12 @@ async fn greet(client: &mut TcpStream) -> io::Result<()> {
     client.write_all(&[SOCKS5, NO_AUTHENTICATION]).await
 }
 
-async fn read_request(client: &mut TcpStream) -> io::Result<Result<SocketAddr, Reply>> {
+async fn read_request(world: &World, client: &mut TcpStream) -> io::Result<Result<SocketAddr, Reply>> {
     let [_version, command, _reserved, address_type] = client.read_u32().await?.to_be_bytes();
     let address = match address_type {
         IPV4 => Some(IpAddr::from(client.read_u32().await?.to_be_bytes())),
         IPV6 => Some(IpAddr::from(client.read_u128().await?.to_be_bytes())),
-        NAME => address_in(&String::from_utf8_lossy(&read_counted(client).await?)),
+        NAME => world.resolve(&String::from_utf8_lossy(&read_counted(client).await?)),
         _ => return Err(io::ErrorKind::InvalidData.into()),
     };
     let port = client.read_u16().await?;
@@ -121,14 +121,6 @@ async fn read_request(client: &mut TcpStream) -> io::Result<Result<SocketAddr, R
         Some(address) => Ok(SocketAddr::new(address, port)),
         None => Err(Reply::HostUnreachable),
     })
-}
-
-/// Some clients send an address as a name. No name is ever looked up.
-fn address_in(name: &str) -> Option<IpAddr> {
-    if name.eq_ignore_ascii_case("localhost") {
-        return Some(Ipv4Addr::LOCALHOST.into());
-    }
-    name.trim_matches(['[', ']']).parse().ok()
 }
 
 async fn read_counted(client: &mut TcpStream) -> io::Result<Vec<u8>> {

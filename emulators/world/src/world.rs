@@ -38,9 +38,13 @@ pub(crate) struct Shared {
     _claim: TcpListener,
 }
 
+#[derive(Default)]
 pub(crate) struct State {
     pub(crate) machines: BTreeMap<MachineId, PlacedMachine>,
     pub(crate) balancers: BTreeMap<BalancerId, PlacedBalancer>,
+    /// The loopback address of each shared one.
+    pub(crate) shared: BTreeMap<IpAddr, Ipv4Addr>,
+    pub(crate) names: BTreeMap<String, IpAddr>,
     block: u8,
     last_host: u16,
 }
@@ -51,7 +55,7 @@ impl World {
         let (block, claim) = claim_block()?;
         let factory_listener = crate::http::bind()?;
         let world = Self(Arc::new(Shared {
-            state: Mutex::new(State { machines: BTreeMap::new(), balancers: BTreeMap::new(), block, last_host: 1 }),
+            state: Mutex::new(State { block, last_host: 1, ..State::default() }),
             changes: watch::Sender::new(()),
             journal: Mutex::default(),
             faults: Faults::default(),

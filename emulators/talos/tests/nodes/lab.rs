@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use talos_cloud_emulator_talos::Nodes;
 use talos_cloud_emulator_world::{
-    Arch, Backend, Balancer, BalancerId, Check, CloudController, Firewall, Link, LinkKind, Machine, MachineId,
+    Arch, Backend, Balancer, BalancerId, Check, CloudController, Disk, Firewall, Link, LinkKind, Machine, MachineId,
     NetworkId, NodeAddress, NodeFacts, PrivateAddress, Running, Service, World,
 };
 use talos_cloud_tools::Tool;
@@ -86,6 +86,7 @@ impl Lab {
             boots: 1,
             user_data: user_data.map(str::to_owned),
             links: vec![link("eth0", [203, 0, 113, n], LinkKind::Public), link("eth1", [10, 0, 1, n], private)],
+            disks: vec![Disk::system("/dev/sda", 80_000_000_000)],
             firewall: Some(Firewall::default()),
         });
     }

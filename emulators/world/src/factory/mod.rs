@@ -1,6 +1,7 @@
 //! The Image Factory. It builds no image, but knows what each URL would give.
 
 mod catalogue;
+mod download;
 mod routes;
 mod schematic;
 

@@ -56,8 +56,8 @@ async fn image(
     State(world): State<World>,
     Path((id, version, file)): Path<(String, String, String)>,
 ) -> Result<impl IntoResponse, ImageError> {
-    world.0.factory.image(&id, &version, &file)?;
-    Ok(([(CONTENT_TYPE, "application/octet-stream")], "The sandbox holds no Talos image.\n"))
+    let image = world.0.factory.image(&id, &version, &file)?;
+    Ok(([(CONTENT_TYPE, "application/octet-stream")], image.download()))
 }
 
 /// The real factory sends its lists as `text/plain`.

@@ -3,6 +3,7 @@
 mod balancer;
 mod factory;
 mod faults;
+mod lan;
 mod network;
 mod proxy;
 
@@ -41,6 +42,7 @@ fn machine(n: u64) -> Machine {
         boots: 1,
         user_data: None,
         links: vec![public, private],
+        disks: Vec::new(),
         firewall: None,
     }
 }
