@@ -58,8 +58,12 @@ impl MachineConfig {
             .into_iter()
             .filter_map(|(kind, body)| Some(Document { kind: table.kind(kind)?, body }))
             .map(|document| (document.identity(), document));
-        let mut config =
-            Self { table, documents: documents.collect(), needs_dhcp: !cluster.layout.node_subnets.is_empty() };
+        let mut config = Self {
+            table,
+            documents: documents.collect(),
+            needs_dhcp: !cluster.layout.node_subnets.is_empty(),
+            installs_itself: cluster.layout.platform == "metal",
+        };
         node.patches.iter().try_for_each(|patch| config.patch(patch))?;
         if config.role() == Role::ControlPlane {
             config.add_flannel_args(&cluster.layout.flannel_args);
@@ -89,9 +93,8 @@ impl MachineConfig {
     /// follows the patches, as they may change the pod range or choose a mask.
     fn fit_ipv6_node_mask(&mut self) {
         let Some(pods) = self.pod_subnets().into_iter().find(|range| range.addr().is_ipv6()) else { return };
-        let manager = self.legacy("cluster.controllerManager");
-        let args = manager.get("extraArgs");
-        let is_chosen = args.get("node-cidr-mask-size").is_set() || args.get("node-cidr-mask-size-ipv6").is_set();
+        let is_chosen =
+            ["node-cidr-mask-size", "node-cidr-mask-size-ipv6"].iter().any(|key| self.manager_argument(key).is_set());
         // These hold at least 256 ranges of the default /64.
         let default_fits = (48..=56).contains(&pods.prefix_len());
         if is_chosen || default_fits || !self.body("KubeControllerManagerConfig").is_nil() {

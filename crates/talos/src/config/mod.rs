@@ -25,6 +25,8 @@ pub struct MachineConfig {
     documents: Documents,
     /// Whether the platform gives the node its private address by default DHCP.
     needs_dhcp: bool,
+    /// Whether the node validates in Talos's `metal` mode, which checks `machine.install`.
+    installs_itself: bool,
 }
 
 pub(crate) type Documents = IndexMap<Identity, Document>;
@@ -55,7 +57,7 @@ impl MachineConfig {
         if documents.is_empty() {
             return Err(Error::input(format!("{file} holds no machine config")));
         }
-        Ok(Self { table, documents, needs_dhcp: false })
+        Ok(Self { table, documents, needs_dhcp: false, installs_itself: false })
     }
 
     /// Applies a patch as Talos would, without validating the result. After an error the config is unchanged.
@@ -69,7 +71,7 @@ impl MachineConfig {
 
     /// Reports everything for which a node would refuse the config, each at the patch that last set the field.
     pub fn validate(&self) -> Result<()> {
-        validate::config(&self.documents, self.table.release, self.role())
+        validate::config(&self.documents, self.table.release, self.role(), self.installs_itself)
     }
 
     pub fn to_yaml(&self) -> Result<Secret> {
@@ -106,6 +108,13 @@ impl MachineConfig {
         self.subnets("serviceSubnets", "10.96.0.0/12")
     }
 
+    /// The prefix length of each node's share of the IPv4 pod range, if the config chooses one.
+    pub fn ipv4_node_mask(&self) -> Option<u8> {
+        let argument = ["node-cidr-mask-size-ipv4", "node-cidr-mask-size"].map(|key| self.manager_argument(key));
+        let field = u8::try_from(self.body("KubeNetworkConfig").get("nodeCIDRMaskSizeIPv4").int()).ok();
+        argument.iter().find_map(|mask| mask.text().parse().ok()).or(field.filter(|mask| *mask > 0))
+    }
+
     /// The fixed hostname, if there is one.
     pub fn hostname(&self) -> Option<&str> {
         self.either("HostnameConfig", "hostname", "machine.network.hostname")
@@ -122,6 +131,13 @@ impl MachineConfig {
             Some(list) => list.items().iter().filter_map(|item| go::parse_prefix(item.text())).collect(),
             None => go::parse_prefix(default).into_iter().collect(),
         }
+    }
+
+    /// An extra argument of the controller manager. Of a list, the last item counts.
+    fn manager_argument(&self, key: &str) -> &Value {
+        let managers = [self.body("KubeControllerManagerConfig"), self.legacy("cluster.controllerManager")];
+        let argument = managers.into_iter().map(|manager| manager.get("extraArgs").get(key)).find(|arg| arg.is_set());
+        argument.map_or(&NIL, |argument| argument.items().last().unwrap_or(argument))
     }
 
     /// A setting that has both a document and a legacy field.

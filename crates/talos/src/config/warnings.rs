@@ -28,6 +28,11 @@ impl MachineConfig {
         if self.table.release >= Release::V1_14 && !has_network {
             warn(self.legacy("cluster"), "with no `cluster.network` and no KubeNetworkConfig, Talos starts no kubelet");
         }
+        let mask = self.manager_argument("node-cidr-mask-size");
+        if mask.is_set() && (self.table.release >= Release::V1_14 || self.pod_subnets().len() > 1) {
+            let effect = "stops the controller manager with dual stack, and from Talos 1.14";
+            warn(mask, &format!("`node-cidr-mask-size` {effect}; use `node-cidr-mask-size-ipv4` or `-ipv6`"));
+        }
         let extensions = self.legacy("machine.install.extensions");
         if extensions.is_set() {
             warn(extensions, "`machine.install.extensions` is deprecated; list them under `talos.extensions`");

@@ -9,7 +9,7 @@ use crate::table::{Group, Kind, Later, Scalar, Table, Type};
 use crate::value::{Data, Entries, Value, join_path};
 
 /// Past this many, more mistakes tell the reader nothing.
-const MAX_PROBLEMS: usize = 100;
+pub(crate) const MAX_PROBLEMS: usize = 100;
 const HEADER: [&str; 2] = ["apiVersion", "kind"];
 
 pub(crate) struct Decoder {

@@ -6,7 +6,7 @@ mod written;
 
 use std::fmt;
 
-pub(crate) use decode::{Decoder, free_value};
+pub(crate) use decode::{Decoder, MAX_PROBLEMS, free_value};
 use talos_cloud_core::Result;
 pub(crate) use written::written;
 

@@ -5,6 +5,20 @@ use talos_cloud_core::TalosVersion;
 
 use super::{LEGACY, Scalar, Table, Type};
 
+/// Kinds that the schema spells without the `Config` that Talos registers them with.
+const MISSPELT_KINDS: [&str; 2] = ["KubeSpanEndpoints", "UnattendedInstall"];
+/// Where the schema disagrees with the types that Talos decodes into.
+const SCHEMA_MISTAKES: [&str; 5] = [
+    // These are lists, and the schema describes one item.
+    "v1alpha1.machine.acceptedCAs is of type object in the schema, not array",
+    "v1alpha1.cluster.acceptedCAs is of type object in the schema, not array",
+    // These are read from text, and the schema describes how they are held in memory.
+    "v1alpha1.machine.logging.destinations[].endpoint is of type object in the schema, not string",
+    "RoutingRuleConfig.action is of type integer in the schema, not string",
+    // The key is `cert`, as the schema says from 1.14.
+    "RegistryTLSConfig.clientIdentity.crt is missing",
+];
+
 /// Lists each kind or field of Talos's schema that the table lacks or types differently. The table may hold more, as the
 /// schema leaves out deprecated fields.
 pub fn compare_with_schema(talos: &TalosVersion, schema: &Json) -> Vec<String> {
@@ -18,11 +32,13 @@ pub fn compare_with_schema(talos: &TalosVersion, schema: &Json) -> Vec<String> {
     }
     for document in list(&schema["oneOf"]) {
         let name = comparison.follow(document)["properties"]["kind"]["enum"][0].as_str().unwrap_or(LEGACY);
-        match table.kind(name) {
+        let suffix = if MISSPELT_KINDS.contains(&name) { "Config" } else { "" };
+        match table.kind(&format!("{name}{suffix}")) {
             Some(kind) => comparison.compare(name, &kind.ty, document),
             None => comparison.note(name, "is missing"),
         }
     }
+    comparison.differences.retain(|difference| !SCHEMA_MISTAKES.contains(&difference.as_str()));
     comparison.differences
 }
 

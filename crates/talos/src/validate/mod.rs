@@ -1,34 +1,57 @@
-//! The rules by which a node accepts or refuses a config.
+//! The rules by which a node accepts or refuses a config, by Talos version.
 
-use std::collections::HashMap;
+mod cel;
+mod cluster;
+mod conflicts;
+mod containers;
+mod field;
+mod formats;
+mod interfaces;
+mod kubernetes;
+mod machine;
+mod network;
+mod system;
+mod volumes;
 
+use std::cell::RefCell;
+
+pub(crate) use conflicts::names_are_distinct;
 use talos_cloud_core::spec::Role;
-use talos_cloud_core::{Error, Result};
+use talos_cloud_core::{Error, Problems, Result};
 
+use self::field::{Field, Report};
 use crate::compatibility::Release;
 use crate::config::Documents;
 
-pub(crate) fn config(documents: &Documents, release: Release, role: Role) -> Result<()> {
-    let misplaced = documents.values().find(|document| document.kind.control_plane_only && role == Role::Worker);
-    if let Some(document) = misplaced {
-        return Err(Error::input(format!("Talos {release} takes {} only on control planes", document.kind.name)));
-    }
-    names_are_distinct(documents)
-}
+pub(crate) fn config(documents: &Documents, release: Release, role: Role, installs_itself: bool) -> Result<()> {
+    names_are_distinct(documents)?;
+    let report = Report { release, role, errors: RefCell::default() };
+    let bodies: Vec<_> = documents.values().map(|document| (document.kind, document.written())).collect();
+    let roots: Vec<_> = bodies.iter().map(|(kind, body)| (*kind, Field::root(body, kind.path(), &report))).collect();
+    let Some((_, legacy)) = roots.iter().find(|(kind, _)| kind.is_legacy()) else {
+        return Err(Error::input("the config has no `machine` and `cluster` document"));
+    };
+    let of_kind = |name| roots.iter().filter(|(kind, _)| kind.name == name).map(|(_, root)| root).collect::<Vec<_>>();
 
-/// Talos checks this after each patch, so a later one cannot mend it.
-pub(crate) fn names_are_distinct(documents: &Documents) -> Result<()> {
-    let mut owners = HashMap::new();
-    for document in documents.values() {
-        let Some(thing) = document.kind.names else { continue };
-        let peer = Some(document.body.at("peer.name")).filter(|name| name.is_set());
-        for name in std::iter::once(document.body.get("name")).chain(peer) {
-            if let Some(other) = owners.insert((thing, name.text()), document.kind.name) {
-                let error =
-                    Error::input(format!("this {} and a {other} configure the same {thing}", document.kind.name));
-                return Err(name.origin.iter().chain(&document.body.origin).fold(error, Error::at));
-            }
+    machine::check(legacy.get("machine"));
+    if installs_itself {
+        machine::install(&legacy.get("machine.install"));
+    }
+    cluster::check(legacy.get("cluster"));
+    for (kind, document) in roots.iter().filter(|(kind, _)| !kind.is_legacy()) {
+        if kind.is_named() && !matches!(kind.name, "PCIDriverRebindConfig" | "TrustedRootsConfig") {
+            document.get("name").required();
+        }
+        document.refuse_if(kind.control_plane_only && role == Role::Worker, "is only for control planes");
+        conflicts::with_legacy_fields(kind.name, document, legacy);
+        for check in [network::check, volumes::check, system::check, kubernetes::check] {
+            check(kind.name, document);
         }
     }
-    Ok(())
+    containers::check(&of_kind("ContainerConfig"));
+    conflicts::missing_companions(legacy, |name| of_kind(name).first().copied());
+
+    let mut problems = Problems::default();
+    report.errors.take().into_iter().for_each(|error| problems.add(error));
+    problems.finish()
 }
