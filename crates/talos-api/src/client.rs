@@ -7,11 +7,13 @@ use hyper_util::rt::TokioIo;
 use prost::Message;
 use talos_cloud_core::{Error, ErrorClass, Result, Secret};
 use tokio::net::TcpStream;
+use tonic::client::Grpc;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Status};
+use tonic_prost::ProstCodec;
 
-use crate::Trust;
 use crate::messages::{self, Reply};
+use crate::{Trust, resources};
 
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
 /// Writes do more than reads: `Bootstrap` alone may wait 5 s for the clock.
@@ -86,7 +88,7 @@ impl Client {
     /// Works in maintenance mode too, on every version.
     pub async fn machine_status(&self) -> Result<MachineStatus> {
         use MachineStage::*;
-        let spec: messages::MachineStatusSpec =
+        let spec: resources::MachineStatusSpec =
             self.resource("runtime", "MachineStatuses.runtime.talos.dev", "machine").await?;
         let stages =
             [Unknown, Booting, Installing, Maintenance, Running, Rebooting, ShuttingDown, Resetting, Upgrading];
@@ -97,7 +99,7 @@ impl Client {
 
     /// The config that the node runs, with its keys.
     pub async fn machine_config(&self) -> Result<Secret> {
-        let spec: messages::MachineConfigSpec =
+        let spec: resources::MachineConfigSpec =
             self.resource("config", "MachineConfigs.config.talos.dev", "v1alpha1").await?;
         Ok(Secret::new(spec.yaml_marshalled))
     }
@@ -124,8 +126,16 @@ impl Client {
 
     /// Gives a node in maintenance mode its config, and returns Talos's warnings.
     pub async fn apply_first_config(&self, config: &Secret) -> Result<Vec<String>> {
-        let request =
-            messages::ApplyConfigurationRequest { data: config.expose().into(), mode: messages::APPLY_MODE_AUTO };
+        self.apply_config(config, messages::APPLY_MODE_AUTO).await
+    }
+
+    /// Replaces a running node's config. Talos refuses a change that needs a reboot.
+    pub async fn apply_config_in_place(&self, config: &Secret) -> Result<Vec<String>> {
+        self.apply_config(config, messages::APPLY_MODE_NO_REBOOT).await
+    }
+
+    async fn apply_config(&self, config: &Secret, mode: i32) -> Result<Vec<String>> {
+        let request = messages::ApplyConfigurationRequest { data: config.expose().into(), mode };
         let path = "/machine.MachineService/ApplyConfiguration";
         match self.call::<messages::ApplyConfigurationReply>(path, request, self.answer * WRITE_PATIENCE).await {
             Ok(reply) => Ok(reply.into_message().map_err(Error::transient)?.warnings),
@@ -148,13 +158,48 @@ impl Client {
         }
     }
 
-    async fn resource<Spec: Message + Default>(&self, namespace: &str, kind: &str, id: &str) -> Result<Spec> {
-        let request = messages::GetRequest { namespace: namespace.into(), r#type: kind.into(), id: id.into() };
-        let reply = self.call::<messages::GetReply>("/cosi.resource.State/Get", request, self.answer).await;
-        let spec = reply.map_err(|status| classify(&status))?.resource.and_then(|resource| resource.spec);
-        let spec = spec.ok_or_else(|| Error::transient(format!("the node sent {kind} without its content")))?;
-        Spec::decode(&spec.proto_spec[..])
-            .map_err(|cause| Error::from_cause(ErrorClass::Permanent, &cause).context(kind))
+    /// Wipes these partitions of the system disk and reboots, without draining the node or leaving etcd.
+    ///
+    /// The node answers first and works afterwards, so a failure is not reported.
+    pub async fn reset(&self, first: &str, others: &[&str]) -> Result<()> {
+        // A request that names no partition wipes the whole disk, so there is always a first.
+        let partition = |label: &&str| messages::ResetPartition { label: (*label).to_owned(), wipe: true };
+        let request = messages::ResetRequest {
+            graceful: false,
+            reboot: true,
+            system_partitions_to_wipe: [first].iter().chain(others).map(partition).collect(),
+            mode: messages::WIPE_MODE_SYSTEM_DISK,
+        };
+        let path = "/machine.MachineService/Reset";
+        let reply = self.call::<messages::ResetReply>(path, request, self.answer * WRITE_PATIENCE).await;
+        reply.map_err(|status| classify(&status))?.into_message().map(drop).map_err(Error::transient)
+    }
+
+    pub(crate) async fn resource<Spec: Message + Default>(
+        &self,
+        namespace: &str,
+        kind: &str,
+        id: &str,
+    ) -> Result<Spec> {
+        let request = resources::GetRequest { namespace: namespace.into(), r#type: kind.into(), id: id.into() };
+        let reply = self.call("/cosi.resource.State/Get", request, self.answer).await;
+        decode(kind, reply.map_err(|status| classify(&status))?)
+    }
+
+    pub(crate) async fn resources<Spec: Message + Default>(&self, namespace: &str, kind: &str) -> Result<Vec<Spec>> {
+        let path = "/cosi.resource.State/List";
+        let request = self.request(resources::ListRequest { namespace: namespace.into(), r#type: kind.into() });
+        let call = async {
+            let (path, codec) = (PathAndQuery::from_static(path), ProstCodec::default());
+            let mut stream = self.grpc().await?.server_streaming(request, path, codec).await?.into_inner();
+            let mut replies = Vec::new();
+            while let Some(reply) = stream.message().await? {
+                replies.push(reply);
+            }
+            Ok(replies)
+        };
+        let replies = self.within(self.answer, path, call).await.map_err(|status| classify(&status))?;
+        replies.into_iter().map(|reply| decode(kind, reply)).collect()
     }
 
     async fn read<R: Reply>(&self, path: &'static str, request: impl Message + 'static) -> Result<R::Message> {
@@ -168,21 +213,44 @@ impl Client {
         message: impl Message + 'static,
         patience: Duration,
     ) -> Result<R, Status> {
+        let request = self.request(message);
+        let call =
+            async { self.grpc().await?.unary(request, PathAndQuery::from_static(path), ProstCodec::default()).await };
+        self.within(patience, path, call).await.map(tonic::Response::into_inner)
+    }
+
+    fn request<M>(&self, message: M) -> tonic::Request<M> {
         let mut request = tonic::Request::new(message);
         if let Some(node) = self.forward_to.and_then(|node| node.to_string().parse().ok()) {
             request.metadata_mut().insert("node", node);
         }
-        let mut grpc = tonic::client::Grpc::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
-        let call = async {
-            grpc.ready().await.map_err(|cause| Status::from_error(cause.into()))?;
-            grpc.unary(request, PathAndQuery::from_static(path), tonic_prost::ProstCodec::default()).await
-        };
+        request
+    }
+
+    async fn grpc(&self) -> Result<Grpc<Channel>, Status> {
+        let mut grpc = Grpc::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        grpc.ready().await.map_err(|cause| Status::from_error(cause.into()))?;
+        Ok(grpc)
+    }
+
+    async fn within<T>(
+        &self,
+        patience: Duration,
+        path: &str,
+        call: impl Future<Output = Result<T, Status>>,
+    ) -> Result<T, Status> {
         let reply =
             tokio::time::timeout(patience, call).await.unwrap_or_else(|_| Err(Status::unavailable("no answer")));
         let code = reply.as_ref().map_or_else(Status::code, |_| Code::Ok);
         tracing::debug!(path, node = ?self.forward_to, ?code, "talos");
-        reply.map(tonic::Response::into_inner)
+        reply
     }
+}
+
+fn decode<Spec: Message + Default>(kind: &str, reply: resources::ResourceReply) -> Result<Spec> {
+    let spec = reply.resource.and_then(|resource| resource.spec);
+    let spec = spec.ok_or_else(|| Error::transient(format!("the node sent {kind} without its content")))?;
+    Spec::decode(&spec.proto_spec[..]).map_err(|cause| Error::from_cause(ErrorClass::Permanent, &cause).context(kind))
 }
 
 fn classify(status: &Status) -> Error {

@@ -58,6 +58,7 @@ pub struct VersionInfo {
 
 /// The zero value would reboot. This one works in maintenance mode on every version.
 pub const APPLY_MODE_AUTO: i32 = 1;
+pub const APPLY_MODE_NO_REBOOT: i32 = 2;
 
 #[derive(Message)]
 #[prost(skip_debug)]
@@ -74,6 +75,31 @@ reply!(ApplyConfigurationReply of ApplyConfiguration {
 });
 
 reply!(BootstrapReply of Bootstrap {});
+
+/// The zero value would allow user disks too.
+pub const WIPE_MODE_SYSTEM_DISK: i32 = 1;
+
+#[derive(Message)]
+pub struct ResetRequest {
+    #[prost(bool, tag = "1")]
+    pub graceful: bool,
+    #[prost(bool, tag = "2")]
+    pub reboot: bool,
+    #[prost(message, repeated, tag = "3")]
+    pub system_partitions_to_wipe: Vec<ResetPartition>,
+    #[prost(int32, tag = "5")]
+    pub mode: i32,
+}
+
+#[derive(Message)]
+pub struct ResetPartition {
+    #[prost(string, tag = "1")]
+    pub label: String,
+    #[prost(bool, tag = "2")]
+    pub wipe: bool,
+}
+
+reply!(ResetReply of Reset {});
 
 reply!(ServiceListReply of ServiceList {
     #[prost(message, repeated, tag = "2")]
@@ -130,64 +156,4 @@ pub struct EtcdMember {
     pub hostname: String,
     #[prost(bool, tag = "6")]
     pub is_learner: bool,
-}
-
-#[derive(Message)]
-pub struct GetRequest {
-    #[prost(string, tag = "1")]
-    pub namespace: String,
-    #[prost(string, tag = "2")]
-    pub r#type: String,
-    #[prost(string, tag = "3")]
-    pub id: String,
-}
-
-#[derive(Message)]
-#[prost(skip_debug)]
-pub struct GetReply {
-    #[prost(message, optional, tag = "1")]
-    pub resource: Option<Resource>,
-}
-
-#[derive(Message)]
-#[prost(skip_debug)]
-pub struct Resource {
-    #[prost(message, optional, tag = "2")]
-    pub spec: Option<ResourceSpec>,
-}
-
-#[derive(Message)]
-#[prost(skip_debug)]
-pub struct ResourceSpec {
-    #[prost(bytes, tag = "1")]
-    pub proto_spec: Vec<u8>,
-}
-
-#[derive(Message)]
-#[prost(skip_debug)]
-pub struct MachineConfigSpec {
-    #[prost(string, tag = "1")]
-    pub yaml_marshalled: String,
-}
-
-#[derive(Message)]
-pub struct MachineStatusSpec {
-    #[prost(int32, tag = "1")]
-    pub stage: i32,
-    #[prost(message, optional, tag = "2")]
-    pub status: Option<Readiness>,
-}
-
-#[derive(Message)]
-pub struct Readiness {
-    #[prost(message, repeated, tag = "2")]
-    pub unmet_conditions: Vec<UnmetCondition>,
-}
-
-#[derive(Message)]
-pub struct UnmetCondition {
-    #[prost(string, tag = "1")]
-    pub name: String,
-    #[prost(string, tag = "2")]
-    pub reason: String,
 }
