@@ -1,1 +1,72 @@
 //! The bare-metal provider of talos-cloud.
+
+mod admission;
+mod block;
+mod disk;
+mod machines;
+mod patches;
+mod probe;
+mod provider;
+mod settings;
+
+use async_trait::async_trait;
+use schemars::{Schema, SchemaGenerator};
+use talos_cloud_core::spec::{Delivery, ListedNode};
+use talos_cloud_core::yaml::Node;
+use talos_cloud_core::{ClusterSpec, Environment, Layout, Owner, Plugin, Problems, Provider, Result};
+
+use crate::provider::MetalProvider;
+use crate::settings::{Endpoint, Settings};
+
+const NAME: &str = "metal";
+
+/// Machines that exist already, and wait in Talos's maintenance mode. It needs no credentials.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Metal;
+
+#[async_trait]
+impl Plugin for Metal {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn template(&self) -> &'static str {
+        include_str!("../template.yaml")
+    }
+
+    fn schema(&self, generator: &mut SchemaGenerator) -> Schema {
+        generator.subschema_for::<block::Block>()
+    }
+
+    fn listed_nodes(&self, file: &Node, problems: &mut Problems) -> Option<Vec<ListedNode>> {
+        Some(settings::listed_nodes(file, problems))
+    }
+
+    fn layout(&self, spec: &ClusterSpec) -> Result<Layout> {
+        let settings = Settings::read(spec)?;
+        let is_fragile = matches!(settings.endpoint, Endpoint::BootstrapNode(_)) && spec.control_planes().count() > 1;
+        Ok(Layout {
+            platform: "metal",
+            reserved_subnets: settings.addresses().map(|(what, address)| (what, address.into())).collect(),
+            endpoints: Some(settings.endpoint.endpoints()),
+            only_delivery: Some(Delivery::Api),
+            patches: settings
+                .members
+                .iter()
+                .map(|member| (member.name().clone(), patches::of_file(&settings, member)))
+                .collect(),
+            checks_install: true,
+            has_own_image: settings.installer.is_some(),
+            installer: settings.installer,
+            warnings: is_fragile.then(|| NO_SHARED_ENDPOINT.to_owned()).into_iter().collect(),
+            ..Layout::default()
+        })
+    }
+
+    async fn connect(&self, spec: &ClusterSpec, owner: &Owner, environment: &Environment) -> Result<Box<dyn Provider>> {
+        Ok(Box::new(MetalProvider::new(Settings::read(spec)?, owner, environment)?))
+    }
+}
+
+const NO_SHARED_ENDPOINT: &str = "with no `vip` or `endpoint`, the Kubernetes API is known by the bootstrap node's own \
+                                  address, which fails with that machine and cannot be changed later";

@@ -1,0 +1,103 @@
+//! Finds the file's disks among the machine's, and says what Talos will do to each.
+
+use bytesize::GIB;
+use talos_cloud_core::{Error, Problems, Result};
+use talos_cloud_talos_api::{Disk, Partition};
+
+use super::{Admission, REINSTALL};
+use crate::disk::{describe, readable};
+use crate::patches::MIN_VOLUME_GIB;
+use crate::settings::DataDisk;
+
+/// Talos 1.14 can keep etcd outside EPHEMERAL, where a reset leaves it.
+const ETCD_PARTITION: &str = "ETCD";
+
+impl Admission<'_> {
+    /// Returns the install disk.
+    pub(super) fn check_disks(&self, notes: &mut Vec<String>, problems: &mut Problems) -> Option<&Disk> {
+        let mut note = |text: String| notes.push(format!("{}: {text}", self.member));
+        let install_disk = problems.check(self.install_disk(&mut note));
+        let mut taken = Vec::from_iter(install_disk.map(|disk| ("the install disk".to_owned(), disk)));
+        for data in &self.member.data_disks {
+            let what = format!("the data disk `{}`", data.name);
+            // Talos never puts a user volume of ours on the system disk, so a selector need not rule that out.
+            let others = self.inventory.disks.iter().filter(|disk| Some(*disk) != install_disk);
+            let found = data.disk.find(&self.inventory.disks).or_else(|_| data.disk.find(others));
+            let Some(disk) = problems.check(found.map_err(|cause| self.not_found(&what, &cause))) else { continue };
+            match taken.iter().find(|(_, other)| *other == disk) {
+                Some((other, _)) => problems.add(self.with_disks(format!("{what} and {other} are both {}", disk.path))),
+                None => _ = problems.check(self.volume(data, disk, install_disk)).map(&mut note),
+            }
+            taken.push((what, disk));
+        }
+        if let Some((_, etcd)) = self.labelled(ETCD_PARTITION, install_disk) {
+            let error = self.refusal(format!("the partition {} holds the etcd of an earlier cluster", etcd.path));
+            problems.add(error.with_hint(self.wipe_hint(&etcd.path)));
+        }
+        install_disk
+    }
+
+    fn install_disk(&self, note: &mut impl FnMut(String)) -> Result<&Disk> {
+        let choice = &self.member.install_disk;
+        let disk = choice.find(&self.inventory.disks).map_err(|cause| self.not_found("the install disk", &cause))?;
+        match &self.inventory.system_disk {
+            Some(path) if *path == disk.path => note(format!("keeps the Talos that is on {}", describe(disk))),
+            Some(path) => {
+                let error =
+                    self.with_disks(format!("Talos is installed on {path}, and will not move to {}", disk.path));
+                return Err(error.with_hint(format!("name that disk in `installDisk`, or {REINSTALL}")));
+            }
+            None if disk.transport == "usb" && !choice.is_deliberate() => {
+                let error = self.with_disks(format!("the install disk {choice} is on USB, and may be the boot stick"));
+                return Err(error.with_hint("if you do mean it, select it by `serial` or `model`"));
+            }
+            None => note(format!("{} will be erased, and Talos installed on it", describe(disk))),
+        }
+        Ok(disk)
+    }
+
+    /// Talos accepts a config whose volume it cannot make, and then leaves the mount out without failing.
+    fn volume(&self, data: &DataDisk, disk: &Disk, install_disk: Option<&Disk>) -> Result<String> {
+        let (mount, described) = (format!("/var/mnt/{}", data.name), describe(disk));
+        let free = disk.partitions.iter().fold(disk.size, |free, partition| free.saturating_sub(partition.size));
+        let has_room = free > MIN_VOLUME_GIB * GIB;
+        let (obstacle, device) = match (self.labelled(&format!("u-{}", data.name), install_disk), &*disk.format) {
+            (Some((holder, _)), _) if holder == disk => return Ok(format!("{mount} keeps its data on {described}")),
+            (Some((_, old)), _) => (format!("Talos would mount {}, a volume of that name", old.path), &old.path),
+            (None, "") if has_room => return Ok(format!("{described} will be formatted for {mount}")),
+            (None, "gpt") if has_room => {
+                return Ok(format!("{mount} takes the free {} of {described}", readable(free)));
+            }
+            (None, "" | "gpt") => (format!("it has only {} outside its partitions", readable(free)), &disk.path),
+            (None, format) => (format!("it is formatted as {}", format.escape_debug()), &disk.path),
+        };
+        let error = self.refusal(format!("{mount} cannot be made on {described}: {obstacle}"));
+        Err(error.with_hint(self.wipe_hint(device)))
+    }
+
+    /// A partition of this label that will still be there once Talos is installed.
+    fn labelled(&self, label: &str, install_disk: Option<&Disk>) -> Option<(&Disk, &Partition)> {
+        let erased = install_disk.filter(|_| self.inventory.system_disk.is_none());
+        let mut kept = self.inventory.disks.iter().filter(|disk| Some(*disk) != erased);
+        kept.find_map(|disk| Some((disk, disk.partitions.iter().find(|partition| partition.label == label)?)))
+    }
+
+    fn wipe_hint(&self, path: &str) -> String {
+        let (device, address) = (path.trim_start_matches("/dev/"), self.member.address());
+        format!("if its data can go: talosctl wipe disk {device} --drop-partition --insecure --nodes {address}")
+    }
+
+    fn not_found(&self, what: &str, cause: &Error) -> Error {
+        let error = self.with_disks(format!("{what} {}", cause.message()));
+        error.with_hint("choose one by its serial, which stays the same between boots: {serial: ...}")
+    }
+
+    fn with_disks(&self, message: String) -> Error {
+        // Talos mounts its own files through loop devices.
+        let disks = self.inventory.disks.iter().filter(|disk| !disk.path.starts_with("/dev/loop"));
+        match disks.map(|disk| format!("\n  {}", describe(disk))).collect::<String>() {
+            list if list.is_empty() => self.refusal(message).followed_by("it has no disks"),
+            list => self.refusal(message).followed_by(format_args!("its disks are:{list}")),
+        }
+    }
+}

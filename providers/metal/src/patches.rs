@@ -1,0 +1,119 @@
+//! What each node's config needs on metal: first what the file says, then what only the machine can.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde_json::{Value, json};
+use talos_cloud_core::spec::Role;
+use talos_cloud_core::yaml::{self, Node};
+use talos_cloud_core::{Result, Secret};
+use talos_cloud_talos_api::Disk;
+
+use crate::settings::{DataDisk, Member, Settings};
+
+/// Stands in for the VIP's link in configs that are made offline.
+const PLACEHOLDER_LINK: &str = "eth0";
+const VIP_KIND: &str = "Layer2VIPConfig";
+/// A sysctl's name around a link's. With slashes between its parts, the link's name may have dots.
+const ACCEPT_RA: (&str, &str) = ("net/ipv6/conf/", "/accept_ra");
+pub const MIN_VOLUME_GIB: u64 = 1;
+
+pub fn of_file(settings: &Settings, member: &Member) -> Vec<Value> {
+    let mut patches = vec![json!({"machine": {"install": member.install_disk.as_install()}})];
+    patches.extend(pin_to_address(member, settings.is_dual_stack));
+    match &member.interface {
+        Some(link) => patches.extend(of_link(settings, member, link)),
+        None => patches.extend(settings.vip_of(member).map(|vip| vip_on(PLACEHOLDER_LINK, vip))),
+    }
+    patches.extend(member.data_disks.iter().map(user_volume));
+    patches
+}
+
+/// For a machine in maintenance mode that has the node's address on `link`.
+pub fn of_machine(settings: &Settings, member: &Member, link: &str, install_disk: &Disk) -> Vec<Value> {
+    let mut patches = if member.interface.is_none() { of_link(settings, member, link) } else { Vec::new() };
+    patches.extend(member.install_disk.is_size_range().then(|| install_size(&format!("== {}", install_disk.size))));
+    patches
+}
+
+/// Reads those patches back from the config that they went into. Asking the hardware again could give another answer.
+pub fn in_config(settings: &Settings, member: &Member, config: &Secret) -> Result<Vec<Value>> {
+    let documents = yaml::parse("the node's config", config.expose())?;
+    let machine = documents.iter().find_map(|document| document.get("machine"));
+    let size = machine.and_then(|machine| text_at(machine, &["install", "diskSelector", "size"]));
+    let mut patches = Vec::from_iter(size.filter(|_| member.install_disk.is_size_range()).map(install_size));
+    if member.interface.is_some() {
+        return Ok(patches);
+    }
+    if let Some(vip) = settings.vip_of(member) {
+        let is_vip = |document: &&Node| {
+            text_at(document, &["kind"]) == Some(VIP_KIND)
+                && text_at(document, &["name"]).and_then(|name| name.parse().ok()) == Some(vip)
+        };
+        patches.extend(documents.iter().filter(is_vip).find_map(|found| Some(vip_on(text_at(found, &["link"])?, vip))));
+    }
+    if member.address().is_ipv6() {
+        let sysctls = machine.and_then(|machine| machine.get("sysctls")).map(Node::entries).unwrap_or_default();
+        let links =
+            sysctls.iter().filter_map(|each| each.key.text.strip_prefix(ACCEPT_RA.0)?.strip_suffix(ACCEPT_RA.1));
+        patches.extend(links.map(keep_listening_to_routers));
+    }
+    Ok(patches)
+}
+
+fn text_at<'a>(node: &'a Node, path: &[&str]) -> Option<&'a str> {
+    path.iter().try_fold(node, |node, key| node.get(key))?.text()
+}
+
+/// Left alone, the kubelet, etcd and Flannel may each take another link's address, or the VIP.
+fn pin_to_address(member: &Member, is_dual_stack: bool) -> Vec<Value> {
+    let address = member.address();
+    let own = IpNet::from(address).to_string();
+    let (other_family, annotation) = match address {
+        IpAddr::V4(_) => ("::/0", "flannel.alpha.coreos.com/node-public-ip"),
+        IpAddr::V6(_) => ("0.0.0.0/0", "flannel.alpha.coreos.com/node-public-ipv6"),
+    };
+    let subnets: Vec<_> = [own.as_str()].into_iter().chain(is_dual_stack.then_some(other_family)).collect();
+    let mut patches = vec![json!({"machine": {"kubelet": {"nodeIP": {"validSubnets": subnets}}}})];
+    if member.node.role == Role::ControlPlane {
+        patches.push(json!({"cluster": {"etcd": {"advertisedSubnets": [own]}}}));
+    }
+    // Flannel's arguments are the same on all nodes and fixed at bootstrap, and its pod is not told its own address.
+    // Given one address of a dual stack, though, it does not look for the other.
+    if !is_dual_stack {
+        patches.push(json!({"machine": {"nodeAnnotations": {annotation: address}}}));
+    }
+    patches
+}
+
+fn install_size(condition: &str) -> Value {
+    json!({"machine": {"install": {"diskSelector": {"size": condition}}}})
+}
+
+fn of_link(settings: &Settings, member: &Member, link: &str) -> Vec<Value> {
+    let vip = settings.vip_of(member).map(|vip| vip_on(link, vip));
+    vip.into_iter().chain(member.address().is_ipv6().then(|| keep_listening_to_routers(link))).collect()
+}
+
+/// Once pods turn forwarding on, a link at the default of 1 ignores routers, and its SLAAC address and route expire.
+fn keep_listening_to_routers(link: &str) -> Value {
+    json!({"machine": {"sysctls": {format!("{}{link}{}", ACCEPT_RA.0, ACCEPT_RA.1): "2"}}})
+}
+
+fn vip_on(link: &str, vip: IpAddr) -> Value {
+    json!({"apiVersion": "v1alpha1", "kind": VIP_KIND, "name": vip, "link": link})
+}
+
+/// A partition, not the whole disk: Talos finds it again by its label, and makes it only in free space.
+fn user_volume(data: &DataDisk) -> Value {
+    json!({
+        "apiVersion": "v1alpha1",
+        "kind": "UserVolumeConfig",
+        "name": data.name,
+        "provisioning": {
+            "diskSelector": {"match": data.disk.as_expression()},
+            "minSize": format!("{MIN_VOLUME_GIB}GiB"),
+            "grow": true,
+        },
+    })
+}

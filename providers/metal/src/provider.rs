@@ -1,0 +1,121 @@
+//! Nothing is created on metal: machines are checked and handed over, and the shared stages send their configs.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::Value;
+use talos_cloud_core::{
+    Declared, Endpoints, Environment, Error, ErrorClass, Graph, Handle, Kind, Machine, NodeName, Observed, Owner,
+    Problems, Provider, Request, Result, Survey,
+};
+
+use crate::admission::Admission;
+use crate::machines::{ControlPlanes, Machines, Site, Standing, Workers};
+use crate::probe::Prober;
+use crate::settings::{Member, Settings};
+
+pub struct MetalProvider {
+    site: Arc<Site>,
+}
+
+impl MetalProvider {
+    pub fn new(settings: Settings, owner: &Owner, environment: &Environment) -> Result<Self> {
+        let site = Site::new(settings, Prober::new(owner, environment)?, owner.id.clone());
+        Ok(Self { site: Arc::new(site) })
+    }
+
+    /// Two clusters that share a VIP take it from each other, and the older one's API goes down.
+    async fn check_vip(&self) -> Result<()> {
+        let Site { settings, prober, .. } = &*self.site;
+        let is_free = |member| matches!(self.site.observed(member), Standing::Free(_));
+        let Some(vip) = settings.vip().filter(|_| settings.members.iter().all(is_free)) else { return Ok(()) };
+        if prober.is_served(vip, Endpoints::USUAL_PORT).await {
+            let error = Error::refused(format!("the VIP {vip} is in use: something answers there on port 6443"));
+            return Err(error.with_hint("choose an address that no machine has and that DHCP does not hand out"));
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Provider for MetalProvider {
+    fn kinds(&self) -> Vec<Arc<dyn Kind>> {
+        vec![Arc::new(Machines::<true>(self.site.clone())), Arc::new(Machines::<false>(self.site.clone()))]
+    }
+
+    fn survey(&self, observed: &Observed) -> Survey {
+        let ours = observed.all::<ControlPlanes>().chain(observed.all::<Workers>());
+        let ours = ours.filter_map(|(name, _)| self.site.member(name));
+        let machines: BTreeMap<_, _> =
+            ours.map(|member| (member.name().clone(), machine(member, Vec::new()))).collect();
+        Survey { endpoints: (!machines.is_empty()).then(|| self.site.settings.endpoint.endpoints()), machines, ..Survey::default() }
+    }
+
+    async fn declare(&self, request: &Request<'_>, _: &mut Graph) -> Result<Declared> {
+        let settings = &self.site.settings;
+        let (mut machines, mut notes, mut problems) = (BTreeMap::new(), Vec::new(), Problems::default());
+        for member in &settings.members {
+            let patches = match self.site.observed(member) {
+                Standing::Free(Ok(inventory)) => {
+                    Admission { settings, member, inventory: &inventory }.check(request, &mut notes)
+                }
+                Standing::Free(Err(cause)) => Err(unreadable(member, cause, request)),
+                Standing::Ours(patches) => Ok(patches),
+                Standing::Silent(_) if self.site.prober.has_keys() => Ok(Vec::new()),
+                Standing::Silent(cause) => Err(silent(member, cause)),
+                Standing::Foreign => Err(foreign(member)),
+            };
+            if let Some(patches) = problems.check(patches) {
+                machines.insert(member.name().clone(), Handle::known(machine(member, patches)));
+            }
+        }
+        problems.check(self.check_vip().await);
+        problems.finish()?;
+        let endpoints = Handle::known(settings.endpoint.endpoints());
+        Ok(Declared { machines, endpoints, addons: Vec::new(), cost: None, notes })
+    }
+
+    async fn inspect(&self, node: &NodeName, declared: &Machine) -> Result<Machine> {
+        let Some(member) = self.site.member(node.as_str()) else { return Ok(declared.clone()) };
+        let standing = match self.site.observed(member) {
+            Standing::Free(_) => return Ok(declared.clone()),
+            Standing::Silent(_) => self.site.look_at(member).await,
+            known => known,
+        };
+        match standing {
+            Standing::Ours(patches) => Ok(machine(member, patches)),
+            Standing::Silent(cause) => Err(cause),
+            Standing::Foreign => Err(foreign(member)),
+            // No plan has checked its disks, or said which one is erased.
+            Standing::Free(_) => {
+                let error = Error::refused(format!("{member} has come up in maintenance mode since it was looked at"));
+                Err(error.with_hint("run the command again, for a plan that includes it"))
+            }
+        }
+    }
+}
+
+fn machine(member: &Member, patches: Vec<Value>) -> Machine {
+    let address = member.address();
+    Machine { id: address.to_string(), public: vec![address], private: Some(address), patches, ..Machine::default() }
+}
+
+fn unreadable(member: &Member, cause: Error, request: &Request<'_>) -> Error {
+    let error = cause.context(format_args!("{member} is in maintenance mode, but does not describe itself"));
+    let hint = format!("try again once it has started, or boot it from an image of Talos {}", request.image.version);
+    error.with_class(ErrorClass::Refused).at(&member.node.place).with_hint(hint)
+}
+
+fn silent(member: &Member, cause: Error) -> Error {
+    let error = cause.context(format_args!("{member} does not answer")).with_class(ErrorClass::Refused);
+    let hint = "boot it from a Talos ISO or over PXE, and check the address that its console shows";
+    error.at(&member.node.place).with_hint(hint)
+}
+
+fn foreign(member: &Member) -> Error {
+    Error::refused(format!("{member} belongs to another cluster, and is left alone")).at(&member.node.place).with_hint(
+        "a machine of this cluster looks the same if the state is lost: put it back, or point --state at it. To \
+         reuse the machine, reset it with its own cluster's talosconfig, or from its boot menu",
+    )
+}
