@@ -3,9 +3,12 @@
 #![allow(clippy::print_stdout, clippy::print_stderr)]
 
 mod conformance;
+mod e2e;
 mod libvirt;
+mod process;
+mod report;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -16,6 +19,8 @@ use clap::Parser;
 enum Task {
     /// Judge the product and its emulators by the vendors' own specs and SDKs. Needs Python 3.10 or later
     Conformance(conformance::Arguments),
+    /// Drive the CLI through a cluster's life on real libvirt and QEMU
+    E2e(e2e::Arguments),
     /// Run a command beside a private libvirtd, in a network namespace of its own. Needs root
     Libvirt(libvirt::Arguments),
 }
@@ -24,6 +29,7 @@ enum Task {
 async fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Conformance(arguments) => Ok(conformance::run(arguments).await),
+        Task::E2e(arguments) => e2e::run(arguments).await,
         Task::Libvirt(arguments) => libvirt::run(arguments),
     };
     outcome.unwrap_or_else(|error| {
@@ -35,4 +41,8 @@ async fn main() -> ExitCode {
 fn workspace() -> &'static Path {
     let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
     xtask.parent().unwrap_or(xtask)
+}
+
+fn target() -> PathBuf {
+    workspace().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
 }

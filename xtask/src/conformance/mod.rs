@@ -13,6 +13,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use crate::report::Report;
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The folder that holds hetzner/openapi.json and talos/config-v1.N.schema.json. Relative to the workspace
@@ -26,8 +28,7 @@ pub async fn run(arguments: Arguments) -> ExitCode {
     python::check(&mut report).await;
     hetzner::check(&specs, &mut report).await;
     talos_fields::check(&specs, &mut report);
-    println!("{} passed, {} failed", report.passed, report.failed);
-    if report.failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    report.finish()
 }
 
 struct Specs(PathBuf);
@@ -37,30 +38,6 @@ impl Specs {
         let path = self.0.join(name);
         let context = || format!("cannot read {}; name its folder with --specs or TALOS_CLOUD_SPECS", path.display());
         serde_json::from_slice(&std::fs::read(&path).with_context(context)?).with_context(context)
-    }
-}
-
-#[derive(Default)]
-struct Report {
-    passed: usize,
-    failed: usize,
-}
-
-impl Report {
-    /// Counts and prints one result, and passes its value on to the checks that depend on it.
-    fn add<T>(&mut self, name: &str, result: Result<T>) -> Option<T> {
-        match &result {
-            Ok(_) => {
-                self.passed += 1;
-                println!("ok      {name}");
-            }
-            Err(error) => {
-                self.failed += 1;
-                println!("FAILED  {name}");
-                format!("{error:#}").lines().for_each(|line| println!("          {line}"));
-            }
-        }
-        result.ok()
     }
 }
 

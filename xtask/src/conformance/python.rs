@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
 use super::Report;
+use crate::process::run;
 
 pub async fn check(report: &mut Report) {
     for linter in ["ruff check .", "ruff format --check .", "mypy --strict ."] {
@@ -18,8 +19,7 @@ pub async fn check(report: &mut Report) {
 /// The environment's interpreter, in the scripts' folder. The first call installs the requirements.
 pub async fn python() -> Result<Command> {
     static INSTALLED: OnceCell<()> = OnceCell::const_new();
-    let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
-    let cache = crate::workspace().join(target).join("conformance");
+    let cache = crate::target().join("conformance");
     INSTALLED.get_or_try_init(|| install(&cache)).await?;
     Ok(interpreter(&cache))
 }
@@ -39,13 +39,4 @@ fn interpreter(cache: &Path) -> Command {
 
 fn scripts() -> PathBuf {
     crate::workspace().join("xtask/python")
-}
-
-/// Fails with the program's output unless it succeeds.
-pub async fn run(command: &mut Command) -> Result<()> {
-    let program = command.as_std().get_program().display().to_string();
-    let output = command.kill_on_drop(true).output().await.with_context(|| format!("cannot start {program}"))?;
-    let printed = [output.stdout, output.stderr].concat();
-    ensure!(output.status.success(), "{}\n{}", output.status, String::from_utf8_lossy(&printed));
-    Ok(())
 }

@@ -83,7 +83,8 @@ async fn run(scenario: &str, prepare: Preparation, exchanges: &mut Vec<Exchange>
         .env("HCLOUD_READ_ONLY_TOKEN", emulator.hetzner.read_only_token())
         .env("no_proxy", "127.0.0.1")
         .env_remove("PYTHONOPTIMIZE");
-    let result = tokio::time::timeout(DEADLINE, python::run(&mut script)).await.context("the script did not finish");
+    let result =
+        tokio::time::timeout(DEADLINE, crate::process::run(&mut script)).await.context("the script did not finish");
     exchanges.extend(emulator.hetzner.take_exchanges());
     result??;
     expect_none(emulator.world.armed_faults().iter().map(|fault| format!("no request met {fault:?}")))
