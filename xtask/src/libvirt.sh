@@ -7,7 +7,7 @@ for folder in /run /etc/libvirt /var/lib/libvirt /var/log/libvirt /var/cache/lib
     mount -n -t tmpfs -o mode=755 libvirt "$folder"
 done
 mount -n -t sysfs sysfs /sys
-mkdir /var/lib/libvirt/images
+mkdir /var/lib/libvirt/images /var/log/libvirt/qemu
 ip link set lo up
 
 cat >/etc/libvirt/qemu.conf <<CONF

@@ -15,6 +15,8 @@ use crate::process::output;
 pub struct Cli {
     program: PathBuf,
     folder: TempDir,
+    /// Serves every chart, instead of its publisher.
+    pub chart_repository: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -35,12 +37,13 @@ impl Cli {
     pub fn new(program: &Path, cluster_file: &Value) -> Result<Self> {
         let folder = TempDir::with_prefix("talos-cloud-e2e-")?;
         fs::write(folder.path().join("talos-cloud.yaml"), format!("{cluster_file:#}\n"))?;
-        Ok(Self { program: program.to_owned(), folder })
+        Ok(Self { program: program.to_owned(), folder, chart_repository: None })
     }
 
     pub fn command(&self, words: &str) -> Command {
         let mut command = Command::new(&self.program);
         command.args(words.split(' ')).current_dir(&self.folder);
+        command.envs(self.chart_repository.iter().map(|url| ("TALOS_CLOUD_CHART_REPOSITORY", url)));
         command
     }
 

@@ -98,8 +98,11 @@ impl Clients {
 
     async fn lists_members(&self, address: IpAddr) -> Result<()> {
         let table = self.talosctl(&format!("{} etcd members", directly(address))).await?;
+        let column = table.split_whitespace().position(|word| word == "HOSTNAME").with_context(|| table.clone())?;
+        // The last column says whether the member is a learner.
         let voters = table.lines().filter(|row| row.trim_end().ends_with("false"));
-        same_names(voters.filter_map(|row| row.split_whitespace().nth(2)), self.status.control_planes()).context(table)
+        let names = voters.filter_map(|row| row.split_whitespace().nth(column));
+        same_names(names, self.status.control_planes()).context(table)
     }
 
     async fn is_running(&self, route: String) -> Result<()> {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use talos_cloud_tools::Tool;
+use tempfile::TempDir;
 use tokio::process::Command;
 
 use crate::process::{output, run};
@@ -55,7 +56,7 @@ pub async fn stand_in(guest: &Path, talos_version: &str) -> Result<PathBuf> {
     }
 
     eprintln!("Assembling {}", image.display());
-    let scratch = tempfile::tempdir_in(&cache)?;
+    let scratch = scratch(&cache)?;
     for (folder, files) in [("boot", &boot), ("initramfs", &initramfs), ("root", &root)] {
         copy(files, &scratch.path().join(folder))?;
     }
@@ -73,13 +74,19 @@ async fn kernel(cache: &Path) -> Result<PathBuf> {
     let package = package.context("apt does not know linux-image-cloud-amd64; run `apt-get update`")?;
     let folder = cache.join(package);
     if !folder.exists() {
-        let scratch = tempfile::tempdir_in(cache)?;
+        let scratch = scratch(cache)?;
         run(Command::new("apt-get").args(["download", package]).current_dir(&scratch)).await?;
         let unpacked = scratch.path().join("unpacked");
         run(Command::new("dpkg-deb").arg("--extract").arg(find(scratch.path(), package)?).arg(&unpacked)).await?;
         fs::rename(unpacked, &folder)?;
     }
     Ok(folder)
+}
+
+/// Its name is fixed, so that the next run removes what a killed one has left.
+fn scratch(cache: &Path) -> Result<TempDir> {
+    fs::remove_dir_all(cache.join("scratch")).ok();
+    Ok(tempfile::Builder::new().prefix("scratch").rand_bytes(0).tempdir_in(cache)?)
 }
 
 fn initramfs_files(kernel: &Path) -> Result<Vec<Placed>> {

@@ -1,4 +1,4 @@
-//! One cluster's life. To save time, the `up` that makes it is the one that resumes a killed one.
+//! One cluster's life. To save time, the `up` that makes it is the one that resumes the killed ones.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -8,108 +8,137 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::process::Signal;
 use serde_json::Value;
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::cli::Cli;
 use super::clients::Clients;
-use super::virsh::{Kind, Thing, Virsh};
+use super::virsh::{self, Contents, Kind, Thing};
 use crate::process::{output, watch};
 use crate::report::Report;
 
-/// `size` is the number of nodes in the file. The cluster is deleted after a failure or Ctrl-C too.
-pub async fn run(cli: Cli, virsh: &Virsh, size: usize) -> Report {
-    let mut report = Report::default();
-    let Some(before) = report.time("libvirt answers", virsh.contents()).await else { return report };
+/// Where every cluster of the machine keeps its disks, and the images that they share.
+const SHARED_POOL: &str = "talos-cloud";
+const IMAGE_PREFIX: &str = "talos-cloud_image_";
+const LOG_LINES: usize = 40;
 
+struct Scenario<'a> {
+    cli: &'a Cli,
+    /// How many nodes the file has.
+    size: usize,
+    before: Contents,
+}
+
+/// Says whether the cluster was deleted, which is tried after a failure, Ctrl-C or SIGTERM too.
+pub async fn run(cli: &Cli, size: usize, report: &mut Report) -> Result<bool> {
+    let before = virsh::contents().await.context("libvirt does not answer; docs/e2e.md says what it needs")?;
+    let scenario = Scenario { cli, size, before };
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let is_interrupted = tokio::select! {
-        _ = bring_up_and_use(&cli, virsh, size, &before, &mut report) => false,
-        Ok(()) = tokio::signal::ctrl_c() => true,
+        biased;
+        _ = interrupt.recv() => true,
+        _ = terminate.recv() => true,
+        _ = scenario.bring_up_and_use(report) => false,
     };
     if is_interrupted {
         report.add::<()>("the run", Err(anyhow!("it was interrupted")));
-    } else if report.has_failures()
-        && let Err(error) = virsh.print_serial_logs().await
-    {
-        println!("There are no serial logs: {error:#}");
+    } else if report.has_failures() {
+        scenario.print_serial_logs().await;
     }
-
-    let deleted = report.time("down", watch(&mut cli.command("down --yes --images"))).await;
-    let kinds = if virsh.nvram().is_some() { "volume or nvram file" } else { "or volume (nvram cannot be seen)" };
-    let nothing_is_left = async { same(&before, &virsh.contents().await?) };
-    report.time(&format!("nothing is left: no domain, network, pool, {kinds}"), nothing_is_left).await;
-    if deleted.is_none() {
-        println!("The cluster's file and state are in {}", cli.keep_folder().display());
-    }
-    report
+    Ok(scenario.take_down(report).await)
 }
 
-async fn bring_up_and_use(
-    cli: &Cli,
-    virsh: &Virsh,
-    size: usize,
-    before: &BTreeSet<Thing>,
-    report: &mut Report,
-) -> Option<()> {
-    let survivors = report.time("up is killed once a domain exists", kill_up(cli, virsh)).await?;
-    report.time("up resumes and finishes", watch(&mut cli.command("up --yes"))).await?;
-    let has_cluster = holds_cluster(virsh, size, before, &survivors);
-    report.time("libvirt runs one domain for each node, the killed run's among them", has_cluster).await;
-    let clients = report.time("status is healthy, with IPv4 and IPv6 on every node", Clients::new(cli)).await?;
-    clients.check(report).await;
-    report.time("a second up changes nothing", up_changes_nothing(cli, virsh, &clients)).await
-}
+impl Scenario<'_> {
+    async fn bring_up_and_use(&self, report: &mut Report) -> Option<()> {
+        report.time("up is killed once a volume exists", self.kill_up_at(Kind::Volume)).await?;
+        let survivors =
+            report.time("up resumes, and is killed once a domain runs", self.kill_up_at(Kind::Start)).await?;
+        report.time("up resumes and finishes, Argo CD included", watch(&mut self.cli.command("up --yes"))).await?;
+        let holds_cluster = self.holds_cluster(&survivors);
+        report.time("virsh: one domain runs for each node, the killed run's among them", holds_cluster).await;
+        let clients = Clients::new(self.cli);
+        let clients = report.time("status is healthy, with IPv4 and IPv6 on every node", clients).await?;
+        clients.check(report).await;
+        report.time("a second up changes nothing", self.up_changes_nothing(&clients)).await
+    }
 
-/// Returns the domains that it leaves. Only the CLI is killed: as in life, a virsh that it has started goes on.
-async fn kill_up(cli: &Cli, virsh: &Virsh) -> Result<BTreeSet<String>> {
-    let mut up = cli.command("up --yes").stdout(std::io::stderr()).kill_on_drop(true).spawn()?;
-    loop {
-        if let Some(status) = up.try_wait()? {
-            bail!("it ended first ({status}); its output is above");
+    /// Returns the new things of that kind. Only the CLI is killed: as in life, a virsh that it has started goes on.
+    async fn kill_up_at(&self, kind: Kind) -> Result<Contents> {
+        let mut up = self.cli.command("up --yes").stdout(std::io::stderr()).kill_on_drop(true).spawn()?;
+        loop {
+            if let Some(status) = up.try_wait()? {
+                bail!("it ended first ({status}); its output is above");
+            }
+            let made: Contents = self.made().await?.into_iter().filter(|thing| thing.kind == kind).collect();
+            if !made.is_empty() {
+                up.start_kill()?;
+                let status = up.wait().await?;
+                ensure!(status.signal() == Some(Signal::KILL.as_raw()), "it ended first ({status})");
+                return Ok(made);
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
         }
-        let domains = virsh.domains().await?;
-        if !domains.is_empty() {
-            up.start_kill()?;
-            let status = up.wait().await?;
-            ensure!(status.signal() == Some(Signal::KILL.as_raw()), "it ended first ({status})");
-            return Ok(domains);
+    }
+
+    async fn holds_cluster(&self, survivors: &Contents) -> Result<()> {
+        let made = self.made().await?;
+        let count = |kind| made.iter().filter(|thing| thing.kind == kind).count();
+        ensure!(count(Kind::Domain) == self.size && count(Kind::Start) == self.size, "it has {made:#?}");
+        ensure!(made.is_superset(survivors), "it had {survivors:#?}, and has {made:#?}");
+        // Finding nothing after `down` means little, unless the same look finds something now.
+        for kind in [Kind::Network, Kind::Volume].into_iter().chain(virsh::sees_files().then_some(Kind::File)) {
+            ensure!(count(kind) > 0, "it has no new {kind:?}");
         }
-        tokio::time::sleep(Duration::from_millis(100)).await;
+        Ok(())
     }
-}
 
-async fn holds_cluster(
-    virsh: &Virsh,
-    size: usize,
-    before: &BTreeSet<Thing>,
-    survivors: &BTreeSet<String>,
-) -> Result<()> {
-    let (domains, running) = (virsh.domains().await?, virsh.starts().await?);
-    ensure!(domains.len() == size && running.len() == size, "it has {domains:?}, and runs {running:?}");
-    ensure!(domains.is_superset(survivors), "it had {survivors:?}, and has {domains:?}");
-
-    // Finding nothing after `down` means little, unless the same look finds something now.
-    let contents = virsh.contents().await?;
-    let kinds = [Kind::Domain, Kind::Network, Kind::Pool, Kind::Volume];
-    for kind in kinds.into_iter().chain(virsh.nvram().map(|_| Kind::Nvram)) {
-        ensure!(contents.difference(before).any(|thing| thing.0 == kind), "it has no new {kind:?}");
+    /// By the CLI's own account, and by libvirt's, Talos's and Helm's.
+    async fn up_changes_nothing(&self, clients: &Clients) -> Result<()> {
+        let look = async || tokio::try_join!(virsh::contents(), clients.revisions());
+        let before = look().await?;
+        let printed = output(&mut self.cli.command("up --yes --output json")).await?;
+        let events = printed.lines().map(serde_json::from_str).collect::<Result<Vec<Value>, _>>()?;
+        let plan = events.iter().find(|event| event["event"] == "plan").context("it printed no plan")?;
+        ensure!(plan["changes"].as_array().is_some_and(Vec::is_empty), "it planned {plan}");
+        if let Some(step) = events.iter().find(|event| event["event"] == "step" && event["action"] != "wait") {
+            bail!("it took the step {step}");
+        }
+        let after = look().await?;
+        same(&before.0, &after.0)?;
+        same(&before.1, &after.1)
     }
-    Ok(())
-}
 
-/// By the CLI's own account, and by libvirt's, Talos's and Helm's.
-async fn up_changes_nothing(cli: &Cli, virsh: &Virsh, clients: &Clients) -> Result<()> {
-    let look = async || tokio::try_join!(virsh.contents(), virsh.starts(), clients.revisions());
-    let before = look().await?;
-    let printed = output(&mut cli.command("up --yes --output json")).await?;
-    let events = printed.lines().map(serde_json::from_str).collect::<Result<Vec<Value>, _>>()?;
-    let plan = events.iter().find(|event| event["event"] == "plan").context("it printed no plan")?;
-    ensure!(plan["changes"].as_array().is_some_and(Vec::is_empty), "it planned {plan}");
-    if let Some(step) = events.iter().find(|event| event["event"] == "step" && event["action"] != "wait") {
-        bail!("it took the step {step}");
+    async fn take_down(&self, report: &mut Report) -> bool {
+        // `--images` would take the images of the user's own clusters too.
+        let keeps_images = self.before.iter().any(|thing| thing.kind == Kind::Pool && thing.name == SHARED_POOL);
+        let down = if keeps_images { "down --yes" } else { "down --yes --images" };
+        let deleted = report.time(down, watch(&mut self.cli.command(down))).await;
+
+        let nothing_is_left = async {
+            let mut after = virsh::contents().await?;
+            let is_kept = |thing: &Thing| keeps_images && thing.name.starts_with(IMAGE_PREFIX);
+            after.retain(|thing| self.before.contains(thing) || !is_kept(thing));
+            same(&self.before, &after)
+        };
+        let files = if virsh::sees_files() { "and files" } else { "(only root can see its files)" };
+        let name = format!("virsh: libvirt is as it was: domains, networks, pools, volumes {files}");
+        report.time(&name, nothing_is_left).await.and(deleted).is_some()
     }
-    let after = look().await?;
-    same(&before.0, &after.0)?;
-    same(&before.1, &after.1)?;
-    same(&before.2, &after.2)
+
+    async fn print_serial_logs(&self) {
+        for domain in self.made().await.iter().flatten().filter(|thing| thing.kind == Kind::Domain) {
+            let log = virsh::serial_log(&domain.name).await.unwrap_or_else(|error| format!("{error:#}"));
+            let lines: Vec<_> = log.lines().collect();
+            println!("The end of {}'s serial log:", domain.name);
+            for line in &lines[lines.len().saturating_sub(LOG_LINES)..] {
+                println!("          {}", line.replace(char::is_control, ""));
+            }
+        }
+    }
+
+    /// What libvirt has gained since the start.
+    async fn made(&self) -> Result<Contents> {
+        Ok(&virsh::contents().await? - &self.before)
+    }
 }
 
 fn same<T: Ord + Display>(before: &BTreeSet<T>, after: &BTreeSet<T>) -> Result<()> {

@@ -3,98 +3,93 @@
 use std::collections::BTreeSet;
 use std::{fmt, fs};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tokio::process::Command;
+use walkdir::WalkDir;
 
 use crate::process::output;
 
-const NVRAM: &str = "/var/lib/libvirt/qemu/nvram";
-const LOG_LINES: usize = 40;
+pub const URI: &str = "qemu:///system";
 
-pub struct Virsh {
-    pub uri: String,
-    pub cluster: String,
-}
+/// No call lists UEFI variable stores, or files that a pool has forgotten. Usually only root can read these.
+const FOLDERS: [&str; 2] = ["/var/lib/libvirt/images", "/var/lib/libvirt/qemu/nvram"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Domain,
+    /// A running domain. Each start gives it a new id.
+    Start,
     Network,
     Pool,
     Volume,
-    Nvram,
+    File,
 }
 
-/// The name comes with the UUID, where there is one, so that a thing that was made again is another thing.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Thing(pub Kind, String);
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Thing {
+    pub kind: Kind,
+    pub name: String,
+    /// A UUID, id or path, so that a thing that was made again is another thing.
+    pub identity: String,
+}
 
-impl Virsh {
-    /// Everything, whoever made it.
-    pub async fn contents(&self) -> Result<BTreeSet<Thing>> {
-        let mut things = BTreeSet::new();
-        let mut add = |kind, names: Vec<String>| things.extend(names.into_iter().map(|name| Thing(kind, name)));
-        add(Kind::Domain, self.lines(&["list", "--all", "--uuid", "--name"]).await?);
-        for network in self.lines(&["net-list", "--all", "--name"]).await? {
-            let uuid = self.lines(&["net-uuid", "--network", &network]).await?.concat();
-            add(Kind::Network, vec![format!("{uuid} {network}")]);
-        }
-        add(Kind::Pool, self.lines(&["pool-list", "--all", "--uuid", "--name"]).await?);
-        for pool in self.lines(&["pool-list", "--name"]).await? {
-            add(Kind::Volume, self.lines(&["vol-list", "--pool", &pool]).await?);
-        }
-        add(Kind::Nvram, self.nvram().unwrap_or_default());
-        Ok(things)
+pub type Contents = BTreeSet<Thing>;
+
+/// Everything, whoever made it.
+pub async fn contents() -> Result<Contents> {
+    let mut things = Contents::new();
+    for (kind, list) in [
+        (Kind::Domain, "list --all --uuid --name"),
+        (Kind::Start, "list --id --name"),
+        (Kind::Pool, "pool-list --all --uuid --name"),
+    ] {
+        let rows = lines(list.split(' ')).await?;
+        things.extend(rows.iter().map(|row| columns(row)).map(|(identity, name)| Thing::new(kind, name, identity)));
     }
-
-    /// libvirt has no call that lists these files, so only root on libvirt's own machine can see them.
-    pub fn nvram(&self) -> Option<Vec<String>> {
-        let files = fs::read_dir(NVRAM).ok().filter(|_| self.uri == "qemu:///system")?;
-        Some(files.flatten().map(|file| file.path().display().to_string()).collect())
+    for network in lines(["net-list", "--all", "--name"]).await? {
+        things.insert(Thing::new(Kind::Network, &network, &lines(["net-uuid", "--network", &network]).await?.concat()));
     }
-
-    /// The UUIDs and names of the cluster's domains.
-    pub async fn domains(&self) -> Result<BTreeSet<String>> {
-        self.ours(&["list", "--all", "--uuid", "--name"]).await
+    for pool in lines(["pool-list", "--name"]).await? {
+        let rows = lines(["vol-list", "--pool", &pool]).await?;
+        things.extend(rows.iter().map(|row| columns(row)).map(|(name, path)| Thing::new(Kind::Volume, name, path)));
     }
-
-    /// The ids and names of the cluster's running domains. Each start gives a new id.
-    pub async fn starts(&self) -> Result<BTreeSet<String>> {
-        self.ours(&["list", "--id", "--name"]).await
+    for file in FOLDERS.iter().flat_map(|folder| WalkDir::new(folder).min_depth(1)).flatten() {
+        things.insert(Thing::new(Kind::File, &file.file_name().to_string_lossy(), &file.path().to_string_lossy()));
     }
+    Ok(things)
+}
 
-    pub async fn print_serial_logs(&self) -> Result<()> {
-        for domain in self.ours(&["list", "--all", "--name"]).await? {
-            let log = self.serial_log(&domain).await.unwrap_or_else(|error| format!("cannot read it: {error:#}"));
-            let lines: Vec<_> = log.lines().collect();
-            println!("The end of {domain}'s serial log:");
-            for line in &lines[lines.len().saturating_sub(LOG_LINES)..] {
-                println!("          {}", line.replace(char::is_control, ""));
-            }
-        }
-        Ok(())
-    }
+pub fn sees_files() -> bool {
+    FOLDERS.iter().all(|folder| fs::read_dir(folder).is_ok())
+}
 
-    async fn serial_log(&self, domain: &str) -> Result<String> {
-        let path =
-            self.lines(&["dumpxml", "--domain", domain, "--xpath", "string(//serial/log/@file)"]).await?.concat();
-        Ok(String::from_utf8_lossy(&fs::read(path)?).into_owned())
-    }
+pub async fn serial_log(domain: &str) -> Result<String> {
+    let xml = lines(["dumpxml", "--domain", domain]).await?.join("\n");
+    let xml = roxmltree::Document::parse(&xml)?;
+    let log = xml.descendants().find(|element| element.has_tag_name("log")).and_then(|log| log.attribute("file"));
+    let log = log.context("the domain has none")?;
+    Ok(String::from_utf8_lossy(&fs::read(log).with_context(|| format!("cannot read {log}"))?).into_owned())
+}
 
-    async fn ours(&self, list: &[&str]) -> Result<BTreeSet<String>> {
-        Ok(self.lines(list).await?.into_iter().filter(|line| line.contains(&self.cluster)).collect())
-    }
+async fn lines(arguments: impl IntoIterator<Item = &str>) -> Result<Vec<String>> {
+    let text = output(Command::new("virsh").args(["--quiet", "--connect", URI]).args(arguments)).await?;
+    Ok(text.lines().map(str::trim).filter(|line| !line.is_empty()).map(str::to_owned).collect())
+}
 
-    /// Without the padding of tables, which changes with their other rows.
-    async fn lines(&self, arguments: &[&str]) -> Result<Vec<String>> {
-        let text = output(Command::new("virsh").args(["--quiet", "--connect", &self.uri]).args(arguments)).await?;
-        let lines = text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "));
-        Ok(lines.filter(|line| !line.is_empty()).collect())
+/// Without the padding between them, which changes with the table's other rows.
+fn columns(row: &str) -> (&str, &str) {
+    let (first, rest) = row.split_once(' ').unwrap_or((row, ""));
+    (first, rest.trim_start())
+}
+
+impl Thing {
+    fn new(kind: Kind, name: &str, identity: &str) -> Self {
+        Self { kind, name: name.to_owned(), identity: identity.to_owned() }
     }
 }
 
 impl fmt::Display for Thing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} {}", self.0, self.1)
+        write!(f, "{:?} {} ({})", self.kind, self.name, self.identity)
     }
 }
