@@ -9,7 +9,6 @@ use tempfile::NamedTempFile;
 
 use crate::{Lab, Subject, up};
 
-const SIZE: &str = "controlPlane: {count: 1}\nworkers: {general: {count: 1}}";
 const CASES_AT_ONCE: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,7 +54,7 @@ impl<'a> Matrix<'a> {
         ensure!(made.status.success(), "talosctl: {}", String::from_utf8_lossy(&made.stderr));
 
         let lab = Lab::start(subject).await?;
-        let cluster = lab.cluster("lab", SIZE)?.with_secrets_from(secrets.path());
+        let cluster = lab.cluster("lab", &lab.size("lab", 1))?.with_secrets_from(secrets.path());
         up(&cluster, Stage::Infrastructure).await?;
         let (census, up_writes) = (lab.census(), lab.writes().len());
         lab.down(&cluster).await?;
@@ -78,7 +77,7 @@ impl<'a> Matrix<'a> {
 
     async fn check(&self, case: Case) -> Result<()> {
         let lab = Lab::start(self.subject).await?;
-        let cluster = lab.cluster("lab", SIZE)?.with_secrets_from(self.secrets.path());
+        let cluster = lab.cluster("lab", &lab.size("lab", 1))?.with_secrets_from(self.secrets.path());
         if case.disturbed == Command::Down {
             up(&cluster, Stage::Infrastructure).await?;
         }

@@ -9,7 +9,7 @@ use talos_cloud_tools::Tool;
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use crate::Subject;
+use crate::{Machines, Subject};
 
 /// A sandbox of its own, and a folder for cluster files.
 pub struct Lab {
@@ -42,13 +42,24 @@ impl Lab {
             format!("apiVersion: talos-cloud/v1\nname: {name}\nprovider: {}\n{keys}", self.subject.provider),
         )?;
         let definition = Definition::load(&file, &self.subject.registry, None)?;
+        self.sandbox.seed(&definition.spec().as_json())?;
         Ok(Cluster::new(definition, self.environment.clone()))
     }
 
-    /// Deletes the cluster with the cached images.
+    /// The keys for control planes `NAME-cp-1` and so on, and one worker `NAME-general-1`.
+    pub fn size(&self, name: &str, control_planes: usize) -> String {
+        match self.subject.machines {
+            Machines::Made => {
+                format!("controlPlane: {{count: {control_planes}}}\nworkers: {{general: {{count: 1}}}}\n")
+            }
+            Machines::Listed(block) => block(name, control_planes),
+        }
+    }
+
+    /// Deletes the cluster with its data volumes and the cached images.
     pub async fn down(&self, cluster: &Cluster) -> Result<()> {
         let mut options = DownOptions::default();
-        options.images = true;
+        (options.images, options.volumes) = (true, true);
         cluster.down(options).await?.apply().await?;
         Ok(())
     }
@@ -66,7 +77,9 @@ impl Lab {
 
     /// The real `kubectl`, `helm` or `talosctl`, aimed at the cluster.
     pub async fn command(&self, tool: Tool, cluster: &Cluster) -> Result<Command> {
-        let on_loopback = |address| self.sandbox.loopback_of(address).unwrap_or(std::net::Ipv4Addr::LOCALHOST).into();
+        let on_loopback = |host: &talos_cloud_sdk::Host| {
+            self.sandbox.loopback_of_host(&host.to_string()).unwrap_or(std::net::Ipv4Addr::LOCALHOST).into()
+        };
         let access = cluster.access().await?.relocated("lab".to_owned(), on_loopback);
         write_private(&self.path("kubeconfig"), &access.kubeconfig()?)?;
         write_private(&self.path("talosconfig"), &access.talosconfig()?)?;

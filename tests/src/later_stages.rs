@@ -11,12 +11,10 @@ use talos_cloud_tools::Tool;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::sync::Notify;
 
-use crate::{Lab, Subject, up};
+use crate::{Lab, Machines, Subject, up};
 
 /// The chart's own hook is switched on, so that Helm stays long enough in mid-install to be killed there.
-const FILE: &str = "
-controlPlane: {count: 3}
-workers: {general: {count: 1}}
+const ARGOCD: &str = "
 argocd:
   values: {redisSecretInit: {enabled: true}}
   repository: {url: 'https://git.example.com/lab.git', path: clusters/lab}
@@ -24,7 +22,7 @@ argocd:
 
 pub async fn later_stages_survive_interruption(subject: &Subject) -> Result<()> {
     let lab = Lab::start(subject).await?;
-    let cluster = lab.cluster("lab", FILE)?;
+    let cluster = lab.cluster("lab", &(lab.size("lab", 3) + ARGOCD))?;
     up(&cluster, Stage::Infrastructure).await?;
     let (census, keys) = (lab.census(), stored_keys(&cluster)?);
 
@@ -53,7 +51,9 @@ pub async fn later_stages_survive_interruption(subject: &Subject) -> Result<()> 
     let status = cluster.status().await?;
     ensure!(status.healthy && status.etcd_members == ["lab-cp-1", "lab-cp-2", "lab-cp-3"], "{status:#?}");
     ensure!(status.argocd.root_application.is_some_and(|root| root.is_good()), "the root Application is not synced");
-    ensure!(lab.census() == census && stored_keys(&cluster)? == keys, "the machines or the keys have changed");
+    ensure!(stored_keys(&cluster)? == keys, "the keys have changed");
+    // Listed machines enter the inventory only as they are configured.
+    ensure!(matches!(subject.machines, Machines::Listed(_)) || lab.census() == census, "the machines have changed");
     let releases = lab.run(Tool::Helm, &cluster, &["list", "--all-namespaces", "--deployed", "--short"]).await?;
     ensure!(releases.lines().any(|name| name == "argocd"), "Helm lists {releases}");
     let plan = cluster.plan(Stage::ArgoCd).await?;

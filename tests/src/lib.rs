@@ -21,8 +21,18 @@ use talos_cloud_sdk::Registry;
 pub struct Subject {
     pub registry: Registry,
     pub provider: &'static str,
+    pub machines: Machines,
     /// Makes the emulated cloud quick, though never so quick that nothing is caught half done.
     pub hasten: fn(&Sandbox),
     /// Makes resources as someone who does not use this tool would, named like those of the cluster `lab`.
     pub add_strangers: for<'a> fn(&'a Sandbox) -> BoxFuture<'a, Result<()>>,
+}
+
+/// Where a provider's machines come from.
+#[derive(Clone, Copy)]
+pub enum Machines {
+    Made,
+    /// They exist already, so there is no infrastructure stage, and `down` needs them alive to wipe them. The
+    /// function writes the keys for [`Lab::size`], with other addresses for each name.
+    Listed(fn(name: &str, control_planes: usize) -> String),
 }

@@ -2,20 +2,19 @@ use anyhow::{Result, ensure};
 use talos_cloud_sandbox::{Fault, Item};
 use talos_cloud_sdk::{DownOptions, Stage};
 
-use crate::{Lab, Subject, up};
+use crate::{Lab, Machines, Subject, up};
 
 /// `up`, an empty plan, a second `up` with no writes, and a `down` that needs no living node and spares strangers.
 pub async fn life_cycle(subject: &Subject) -> Result<()> {
     let lab = Lab::start(subject).await?;
-    let size = "controlPlane: {count: 1}\nworkers: {general: {count: 1}}";
     (subject.add_strangers)(&lab.sandbox).await?;
     let strangers = lab.sandbox.inventory();
     ensure!(!strangers.is_empty(), "the subject made no strangers");
-    let neighbour = lab.cluster("lab-two", size)?;
+    let neighbour = lab.cluster("lab-two", &lab.size("lab-two", 1))?;
     up(&neighbour, Stage::Infrastructure).await?;
     let (others, writes) = (lab.sandbox.inventory(), lab.writes().len());
 
-    let cluster = lab.cluster("lab", size)?;
+    let cluster = lab.cluster("lab", &lab.size("lab", 1))?;
     ensure!(!cluster.plan(Stage::ArgoCd).await?.changes.is_empty(), "the first plan is empty");
     ensure!(lab.writes().len() == writes && !cluster.state_path().exists(), "planning wrote something");
     up(&cluster, Stage::ArgoCd).await?;
@@ -29,7 +28,9 @@ pub async fn life_cycle(subject: &Subject) -> Result<()> {
     ensure!(lab.writes().len() == settled, "the second up wrote {:#?}", lab.writes().split_off(settled));
     ensure!(std::fs::read(cluster.state_path())? == state, "the second up changed the state");
 
-    lab.sandbox.fault(Fault::KillNode { name: "lab-cp-1".to_owned() })?;
+    if let Machines::Made = subject.machines {
+        lab.sandbox.fault(Fault::KillNode { name: "lab-cp-1".to_owned() })?;
+    }
     cluster.down(DownOptions::default()).await?.apply().await?;
     ensure!(lab.sandbox.inventory() == others, "after down: {:#?}", lab.sandbox.inventory());
     let touches = |path: &str, item: &Item| path.split('/').any(|part| part == item.id);

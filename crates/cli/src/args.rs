@@ -78,6 +78,9 @@ pub enum Command {
         /// Look no further than this stage
         #[arg(long, default_value = "argocd", value_name = "STAGE")]
         until: Until,
+        /// Look only at this one of the file's regions
+        #[arg(long, value_name = "NAME")]
+        region: Option<String>,
     },
     /// Plan, ask, and make the cluster match the file; also resumes an interrupted run
     Up {
@@ -87,6 +90,9 @@ pub enum Command {
         /// Stop after this stage
         #[arg(long, default_value = "argocd", value_name = "STAGE")]
         until: Until,
+        /// Change only this one of the file's regions
+        #[arg(long, value_name = "NAME")]
+        region: Option<String>,
         /// Create the cluster with this secrets.yaml from `talosctl gen secrets` [default: new keys]
         #[arg(long, value_name = "FILE")]
         secrets: Option<PathBuf>,
@@ -105,6 +111,9 @@ pub enum Command {
         /// Delete the account's cached Talos images too
         #[arg(long)]
         images: bool,
+        /// Delete the data volumes too, which the next cluster of this name would otherwise take over
+        #[arg(long)]
+        volumes: bool,
         /// Delete the cluster with this id, whose state is lost
         #[arg(long, value_name = "ID", value_parser = |text: &str| ClusterId::new(text))]
         cluster_id: Option<ClusterId>,

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use talos_cloud_sandbox::Client;
 use talos_cloud_sandbox::world::DEFAULT_OPERATOR;
-use talos_cloud_sdk::{Access, AdminRange, ClusterName, ClusterSpec, Error, ErrorClass, Result};
+use talos_cloud_sdk::{Access, AdminRange, ClusterName, ClusterSpec, Error, ErrorClass, Host, Result};
 use talos_cloud_tools::Tool;
 
 use crate::args::Common;
@@ -36,21 +36,21 @@ pub async fn variables(options: &Common, spec: &ClusterSpec) -> Result<Vec<(Stri
         Some(AdminRange::Fixed(range)) if !range.contains(&DEFAULT_OPERATOR) => range.hosts().take(2).last(),
         _ => None,
     };
-    Ok(sandbox(options).await?.variables(caller).await.map_err(failure)?.into_iter().collect())
+    let sandbox = sandbox(options).await?;
+    sandbox.seed(&spec.as_json()).await.map_err(failure)?;
+    Ok(sandbox.variables(caller).await.map_err(failure)?.into_iter().collect())
 }
 
 /// Credentials that `kubectl` and `talosctl` can use as they are, under a name that no real cluster's has.
 pub async fn on_loopback(options: &Common, access: Access, name: &ClusterName) -> Result<Access> {
     let sandbox = sandbox(options).await?;
     let mut loopbacks = BTreeMap::new();
-    for address in access.addresses() {
-        let loopback = sandbox.loopback_of(address).await.map_err(failure)?;
-        loopbacks.insert(
-            address,
-            loopback.ok_or_else(|| Error::permanent(format!("the sandbox has nothing at {address}")))?,
-        );
+    for host in access.hosts() {
+        let loopback = sandbox.loopback_of_host(&host.to_string()).await.map_err(failure)?;
+        let loopback = loopback.ok_or_else(|| Error::permanent(format!("the sandbox has nothing at {host}")))?;
+        loopbacks.insert(host, loopback);
     }
-    let on_loopback = |address| loopbacks.get(&address).copied().unwrap_or(std::net::Ipv4Addr::LOCALHOST).into();
+    let on_loopback = |host: &Host| loopbacks.get(host).copied().unwrap_or(std::net::Ipv4Addr::LOCALHOST).into();
     Ok(access.relocated(format!("sandbox-{name}"), on_loopback))
 }
 

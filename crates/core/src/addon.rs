@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use crate::Secret;
+use crate::{Handle, Secret};
 
 /// A Helm release, and the Secrets that must exist before it.
 #[derive(Clone, Debug)]
@@ -12,6 +12,8 @@ pub struct Addon {
     /// Helm stores values where they can be read, so they hold no secrets.
     pub values: serde_json::Value,
     pub secrets: Vec<KubeSecret>,
+    /// Further Secrets by name, whose data depends on resources of this run.
+    pub late_secrets: Vec<(String, Handle<BTreeMap<String, Secret>>)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,6 +25,12 @@ pub enum Chart {
     },
     /// A folder or an archive.
     Local(PathBuf),
+    /// One that is part of the program, as each file's path and text. `Chart.yaml` is made from the name and version.
+    Embedded {
+        name: &'static str,
+        version: &'static str,
+        files: &'static [(&'static str, &'static str)],
+    },
 }
 
 /// A Kubernetes Secret in its add-on's namespace.

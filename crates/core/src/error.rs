@@ -129,6 +129,13 @@ impl Error {
         self
     }
 
+    /// Adds lines of evidence after the message.
+    #[must_use]
+    pub fn followed_by(mut self, lines: impl fmt::Display) -> Self {
+        self.0.message = format!("{}\n{lines}", self.0.message);
+        self
+    }
+
     pub fn class(&self) -> ErrorClass {
         self.0.class
     }

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::Serialize;
@@ -50,6 +51,13 @@ pub enum Event {
         #[serde(skip_serializing_if = "String::is_empty")]
         detail: String,
     },
+    /// A running step has moved this many bytes. It comes at most once for each percent.
+    Transfer {
+        kind: &'static str,
+        name: String,
+        done: u64,
+        total: u64,
+    },
     Warning {
         message: String,
     },
@@ -70,7 +78,14 @@ impl Events {
 
     /// Announces a step and returns the means to report on it.
     pub fn start(&self, action: Action, kind: &'static str, name: impl fmt::Display) -> Progress {
-        let step = Progress { events: self.clone(), action, kind, name: name.to_string(), last: Mutex::default() };
+        let step = Progress {
+            events: self.clone(),
+            action,
+            kind,
+            name: name.to_string(),
+            last: Mutex::default(),
+            percent: AtomicU64::new(u64::MAX),
+        };
         step.emit(StepState::Started, String::new());
         step
     }
@@ -89,6 +104,7 @@ pub struct Progress {
     kind: &'static str,
     name: String,
     last: Mutex<String>,
+    percent: AtomicU64,
 }
 
 impl Progress {
@@ -99,6 +115,14 @@ impl Progress {
             std::mem::replace(&mut *self.last.lock().unwrap_or_else(PoisonError::into_inner), detail.clone());
         if previous != detail {
             self.emit(StepState::Running, detail);
+        }
+    }
+
+    /// Says how far a download or an upload is. It may be called for every chunk.
+    pub fn transfer(&self, done: u64, total: u64) {
+        let percent = done.min(total).saturating_mul(100) / total.max(1);
+        if self.percent.swap(percent, Ordering::Relaxed) != percent {
+            (self.events.0)(Event::Transfer { kind: self.kind, name: self.name.clone(), done, total });
         }
     }
 

@@ -1,3 +1,4 @@
+use std::fmt;
 use std::sync::Arc;
 
 use tokio::sync::SetOnce;
@@ -7,7 +8,10 @@ use crate::{Erased, Error, Kind, Resource, Result};
 
 /// The resources that a provider wants. A handle exists only once its resource is declared, so there are no cycles.
 #[derive(Default)]
-pub struct Graph(Vec<Declaration>);
+pub struct Graph {
+    declarations: Vec<Declaration>,
+    spared: Vec<(&'static str, String)>,
+}
 
 pub struct Declaration {
     pub kind: Arc<dyn Kind>,
@@ -21,14 +25,25 @@ impl Graph {
     where
         R: Resource<State: Clone>,
     {
-        let index = self.0.len();
+        let index = self.declarations.len();
         let spec = spec.map(|spec| Arc::new(spec) as Erased);
-        self.0.push(Declaration { kind: driver.clone(), name: name.into(), spec });
+        self.declarations.push(Declaration { kind: driver.clone(), name: name.into(), spec });
         Handle::new(vec![index], move |values| restore::<R::State>(values.state(index)?).cloned())
     }
 
     pub fn declarations(&self) -> &[Declaration] {
-        &self.0
+        &self.declarations
+    }
+
+    /// Keeps a resource as it is, although it is not declared.
+    pub fn spare(&mut self, kind: &'static str, name: impl Into<String>) {
+        self.spared.push((kind, name.into()));
+    }
+
+    /// The kind and name of each resource that must not be deleted.
+    pub fn kept(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let declared = self.declarations.iter().map(|each| (each.kind.name(), each.name.as_str()));
+        declared.chain(self.spared.iter().map(|(kind, name)| (*kind, name.as_str())))
     }
 }
 
@@ -43,6 +58,12 @@ type Read<T> = dyn Fn(&Values) -> Result<T> + Send + Sync;
 impl<T> Clone for Handle<T> {
     fn clone(&self) -> Self {
         Self { sources: self.sources.clone(), read: self.read.clone() }
+    }
+}
+
+impl<T> fmt::Debug for Handle<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Handle").field("sources", &self.sources).finish_non_exhaustive()
     }
 }
 
@@ -84,7 +105,7 @@ pub struct Values(Vec<SetOnce<Erased>>);
 
 impl Values {
     pub fn new(graph: &Graph) -> Self {
-        Self(graph.0.iter().map(|_| SetOnce::new()).collect())
+        Self(graph.declarations.iter().map(|_| SetOnce::new()).collect())
     }
 
     /// Records the state of the declaration at that index. The first one stands.

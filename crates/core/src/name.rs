@@ -3,7 +3,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result};
+use crate::{Error, Result, Secret};
 
 macro_rules! name {
     ($(#[$doc:meta])* $name:ident, $is_valid:expr, $rule:literal) => {
@@ -66,11 +66,28 @@ impl ClusterName {
     }
 }
 
-/// The mark on everything that we make for a cluster.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// What tells a cluster's things from others'.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Owner {
     pub name: ClusterName,
     pub id: ClusterId,
+    /// For machines that cannot carry a mark: those that accept this are the cluster's. `None` before it has keys.
+    pub talos_admin: Option<TalosAdmin>,
+}
+
+impl Owner {
+    pub fn new(name: ClusterName, id: ClusterId) -> Self {
+        Self { name, id, talos_admin: None }
+    }
+}
+
+/// Short-lived credentials for the Talos API, as PEM.
+#[derive(Clone, Debug)]
+pub struct TalosAdmin {
+    pub authority: String,
+    pub certificate: String,
+    pub key: Secret,
 }
 
 pub(crate) fn is_dns_label(text: &str) -> bool {

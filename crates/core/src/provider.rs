@@ -9,8 +9,11 @@ use schemars::{Schema, SchemaGenerator};
 use serde::Serialize;
 use url::Url;
 
+use crate::spec::{Delivery, Host, ListedNode, Region};
+use crate::yaml::Node;
 use crate::{
-    Addon, ClusterSpec, Environment, Graph, Handle, Kind, NodeName, Observed, Owner, Result, Secret, TalosVersion,
+    Addon, ClusterSpec, Environment, Graph, Handle, Kind, NodeName, Observed, Owner, Place, Problems, Result, Secret,
+    TalosVersion,
 };
 
 /// A provider as the registry holds it: what it knows without credentials, and the way to connect.
@@ -24,6 +27,17 @@ pub trait Plugin: Send + Sync {
 
     /// The JSON Schema of its block.
     fn schema(&self, generator: &mut SchemaGenerator) -> Schema;
+
+    /// The nodes, if its block lists machines where other providers count them in pools. The first control plane is
+    /// the one that is bootstrapped. `file` is the whole cluster file.
+    fn listed_nodes(&self, _file: &Node, _problems: &mut Problems) -> Option<Vec<ListedNode>> {
+        None
+    }
+
+    /// The regions, if its block spreads the pools over named ones. `file` is the whole cluster file.
+    fn regions(&self, _file: &Node, _problems: &mut Problems) -> Vec<Region> {
+        Vec::new()
+    }
 
     /// Checks its block and its limits, reporting every problem, and says what Talos needs on this platform.
     fn layout(&self, spec: &ClusterSpec) -> Result<Layout>;
@@ -43,10 +57,32 @@ pub trait Provider: Send + Sync {
 
     /// Checks stock and prices, and declares every resource of the cluster. It writes nothing.
     async fn declare(&self, request: &Request<'_>, graph: &mut Graph) -> Result<Declared>;
+
+    /// The machine with all of its patches, where they must be read from one that was silent when it was observed.
+    /// After an error that may pass, it is asked again.
+    async fn inspect(&self, _node: &NodeName, machine: &Machine) -> Result<Machine> {
+        Ok(machine.clone())
+    }
+
+    /// Where in the cloud it looks, such as an account and a region, if credentials or a profile can change that. It is
+    /// recorded with the cluster, since anywhere else the cluster would seem to be gone.
+    fn scope(&self) -> Option<String> {
+        None
+    }
+
+    /// What was seen that is not the cluster's, though a person might expect `down` to touch it.
+    fn left_alone(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// The end of a machine's console log, to show when its node never answers.
+    async fn console(&self, _node: &NodeName) -> Option<String> {
+        None
+    }
 }
 
-/// What Talos needs on a platform. It is known offline.
-#[derive(Clone, Debug)]
+/// What Talos needs on a platform. It is known offline. Fields will be added, so end a literal with the default.
+#[derive(Clone, Debug, Default)]
 pub struct Layout {
     /// Talos's name for the platform, as in image and installer names.
     pub platform: &'static str,
@@ -65,12 +101,30 @@ pub struct Layout {
     pub node_endpoint: Option<IpAddr>,
     /// The most bytes of user data that a machine takes.
     pub user_data_limit: usize,
+    /// Every endpoint, if all are known before anything exists.
+    pub endpoints: Option<Endpoints>,
+    /// The only way in which a machine can get its config here, if there is no choice.
+    pub only_delivery: Option<Delivery>,
+    /// Whether the provider admits callers by `adminCidrs`.
+    pub has_firewall: bool,
+    /// Machine config patches for single nodes, one document each. The user's patches come after them.
+    pub patches: BTreeMap<NodeName, Vec<serde_json::Value>>,
+    /// An installer image that the file gives outright, and where.
+    pub installer: Option<(String, Place)>,
+    /// The provider checks the install disk and installer against each machine, so no patch may change them.
+    pub checks_install: bool,
+    /// The file names what machines boot, so the Image Factory is not asked.
+    pub has_own_image: bool,
+    /// The provider can hand a pool to the cluster autoscaler.
+    pub can_autoscale: bool,
+    /// What is allowed but unwise.
+    pub warnings: Vec<String>,
 }
 
 /// What a provider is asked to build.
 pub struct Request<'a> {
     pub observed: &'a Observed,
-    /// Who may reach the Talos and Kubernetes APIs. Never empty.
+    /// Who may reach the Talos and Kubernetes APIs. Empty only if the layout has no firewall.
     pub admin_cidrs: &'a [IpNet],
     pub image: &'a Image,
     pub user_data: &'a dyn UserData,
@@ -79,8 +133,14 @@ pub struct Request<'a> {
 /// Makes the user data of machines that get their config that way.
 pub trait UserData: Send + Sync {
     /// The node's user data, or `None` if it boots into maintenance mode. The result depends only on the endpoints that
-    /// this node's config mentions, so a machine waits for no more than it needs.
+    /// this node's config mentions, so a machine waits for no more than it needs. An autoscaled pool's template
+    /// counts as a node.
     fn of(&self, node: &NodeName, nodes: &Handle<IpAddr>, public: &Handle<Vec<IpAddr>>) -> Handle<Option<Secret>>;
+
+    /// Fails if a machine that has booted another version of Talos than the file's would refuse the node's config.
+    fn check_booted(&self, _node: &NodeName, _booted: &TalosVersion) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// The Talos image to boot. The Image Factory has its schematic before any resource is created.
@@ -129,10 +189,12 @@ pub struct Declared {
 #[derive(Clone, Debug, Default)]
 pub struct Survey {
     pub machines: BTreeMap<NodeName, Machine>,
+    /// The machines of autoscaled pools, which `up` leaves alone, by hostname.
+    pub autoscaled: BTreeMap<NodeName, Machine>,
     pub endpoints: Option<Endpoints>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Machine {
     /// The cloud's id. It changes when the machine is rebuilt.
     pub id: String,
@@ -140,15 +202,37 @@ pub struct Machine {
     pub public: Vec<IpAddr>,
     /// Where other nodes reach it. A half-made machine has no such address.
     pub private: Option<IpAddr>,
+    /// Patches that follow from the machine itself, such as a link's name. They come after the layout's.
+    pub patches: Vec<serde_json::Value>,
+    /// Its hostname, if it never learns its public addresses. Its Talos certificate is then verified by that name,
+    /// since the addresses get there only through `patches`, which user data is written too early to hold.
+    pub certified_as: Option<NodeName>,
+    /// Set on its Node, for a cloud controller that cannot find the machine without it.
+    pub provider_id: Option<String>,
 }
 
-/// Where the Kubernetes API answers, on port 6443.
+/// Where the Kubernetes API answers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Endpoints {
     /// For nodes. It is the service-account issuer too, so it never changes.
-    pub nodes: IpAddr,
+    pub nodes: Host,
     /// For people, best first.
-    pub public: Vec<IpAddr>,
+    pub public: Vec<Host>,
+    pub port: u16,
+}
+
+impl Endpoints {
+    pub const USUAL_PORT: u16 = 6443;
+
+    pub fn at(nodes: IpAddr, public: impl IntoIterator<Item = IpAddr>) -> Self {
+        let public = public.into_iter().map(Host::Address).collect();
+        Self { nodes: Host::Address(nodes), public, port: Self::USUAL_PORT }
+    }
+
+    /// The URL for people: at the name that they chose, or else at the best public host.
+    pub fn public_url(&self, chosen: Option<&Host>) -> Option<String> {
+        Some(chosen.or(self.public.first())?.https_url(self.port))
+    }
 }
 
 /// What the whole cluster costs in a month, before tax and traffic.

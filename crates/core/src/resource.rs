@@ -16,6 +16,8 @@ pub trait Resource: Send + Sync + 'static {
     /// The name of this kind in plans and events.
     const KIND: &'static str;
     const LIFETIME: Lifetime = Lifetime::Cluster;
+    /// How many times the usual deadline one of its steps may take.
+    const PATIENCE: u32 = 1;
 
     /// What is wanted.
     type Spec: Send + Sync + 'static;
@@ -38,6 +40,16 @@ pub trait Resource: Send + Sync + 'static {
     /// Moves the resource towards the spec and waits for that. It is called until `diff` is satisfied.
     async fn update(&self, spec: &Self::Spec, state: &Self::State, progress: &Progress) -> Result<Self::State>;
 
+    /// What deleting it destroys, for the plan, where its kind and name do not say.
+    fn loss(&self, _state: &Self::State) -> String {
+        String::new()
+    }
+
+    /// Who else still needs it. `down` then keeps it, even if asked to delete its kind.
+    fn needed_by(&self, _state: &Self::State) -> Option<String> {
+        None
+    }
+
     /// Deletes the resource and waits until it is gone. One that is gone already is no error.
     async fn delete(&self, state: &Self::State, progress: &Progress) -> Result<()>;
 }
@@ -51,6 +63,8 @@ pub enum Lifetime {
     Machine,
     /// Before the rest of `up`, and on `down`: it was left behind by an interrupted step.
     Scratch,
+    /// Only on `down --volumes`. It outlives its cluster, and passes to the next one of that name.
+    Data,
     /// Only on `down --images`. It is shared between clusters and has no owner.
     Cached,
 }
@@ -81,9 +95,12 @@ pub type Erased = Arc<dyn Any + Send + Sync>;
 pub trait Kind: Send + Sync {
     fn name(&self) -> &'static str;
     fn lifetime(&self) -> Lifetime;
+    fn patience(&self) -> u32;
     async fn list_erased(&self) -> Result<Vec<Found<Erased>>>;
     async fn find_erased(&self, name: &str) -> Result<Option<Found<Erased>>>;
     fn diff_erased(&self, spec: &Erased, state: &Erased) -> Result<Diff>;
+    fn loss_erased(&self, state: &Erased) -> String;
+    fn needed_by_erased(&self, state: &Erased) -> Option<String>;
     async fn create_erased(&self, name: &str, spec: &Erased, progress: &Progress) -> Result<Erased>;
     async fn update_erased(&self, spec: &Erased, state: &Erased, progress: &Progress) -> Result<Erased>;
     async fn delete_erased(&self, state: &Erased, progress: &Progress) -> Result<()>;
@@ -99,6 +116,10 @@ impl<R: Resource> Kind for R {
         R::LIFETIME
     }
 
+    fn patience(&self) -> u32 {
+        R::PATIENCE
+    }
+
     async fn list_erased(&self) -> Result<Vec<Found<Erased>>> {
         Ok(self.list().await?.into_iter().map(erase).collect())
     }
@@ -109,6 +130,14 @@ impl<R: Resource> Kind for R {
 
     fn diff_erased(&self, spec: &Erased, state: &Erased) -> Result<Diff> {
         Ok(self.diff(restore(spec)?, restore(state)?))
+    }
+
+    fn loss_erased(&self, state: &Erased) -> String {
+        restore(state).map(|state| self.loss(state)).unwrap_or_default()
+    }
+
+    fn needed_by_erased(&self, state: &Erased) -> Option<String> {
+        self.needed_by(restore(state).ok()?)
     }
 
     async fn create_erased(&self, name: &str, spec: &Erased, progress: &Progress) -> Result<Erased> {

@@ -79,7 +79,7 @@ argocd: {values: {a: [1]}, repository: {url: 'git@example.com:a.git', sshKey: {c
 fn read(text: &str) -> talos_cloud_core::Result<ClusterSpec> {
     let mut problems = Problems::default();
     let root = yaml::parse("file", text)?.into_iter().next();
-    let spec = root.and_then(|root| ClusterSpec::read(root, None, &["cloud"], &mut problems));
+    let spec = root.and_then(|root| ClusterSpec::read(root, None, &["cloud"], None, &mut problems));
     problems.finish_with(spec)
 }
 

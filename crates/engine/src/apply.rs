@@ -4,8 +4,8 @@ use futures::future::join_all;
 use talos_cloud_core::{Error, Graph, Lifetime, Observed, Problems, Result, Values};
 use tokio::sync::SetOnce;
 
-use crate::Engine;
 use crate::plan::{Batch, existing};
+use crate::{Engine, Extras};
 
 /// Lists can lag behind a create, so `destroy` looks again until it finds nothing.
 const MAX_DESTROY_PASSES: usize = 5;
@@ -34,18 +34,19 @@ impl Engine {
         self.delete_all(self.undeclared(graph, observed, Lifetime::Cluster)).await
     }
 
-    /// Deletes all that the cluster owns, and cached resources if asked.
-    pub async fn destroy(&self, observed: &Observed, with_cached: bool) -> Result<()> {
+    /// Deletes the cluster, and the extras that are asked for.
+    pub async fn destroy(&self, observed: &Observed, extras: Extras) -> Result<()> {
         let mut observed = observed.clone();
         for pass in 1..=MAX_DESTROY_PASSES {
-            self.delete_all(self.everything(&observed, with_cached)).await?;
+            self.delete_all(self.everything(&observed, extras)).await?;
             observed = self.observe().await?.ours;
-            if self.plan_destroy(&observed, with_cached).is_empty() {
+            if self.plan_destroy(&observed, extras).is_empty() {
+                self.still_needed(&observed, extras).into_iter().for_each(|remark| self.events.warn(remark));
                 return Ok(());
             }
             tokio::time::sleep(self.pace.poll * pass as u32).await;
         }
-        let left = self.plan_destroy(&observed, with_cached);
+        let left = self.plan_destroy(&observed, extras);
         let left: Vec<_> = left.iter().map(|change| format!("{} {}", change.kind, change.name)).collect();
         Err(Error::permanent(format!("the cloud still lists {}", left.join(", "))).with_hint("run `down` again"))
     }

@@ -5,12 +5,13 @@ mod plan;
 mod state;
 mod step;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
-pub use plan::{Change, Changes};
+pub use plan::{Change, Changes, known_values};
 pub use state::{LockedState, StateFile};
-use talos_cloud_core::{ClusterId, Events, Found, Kind, Lifetime, Observed, Pace, Result};
+use talos_cloud_core::{ClusterId, Erased, Events, Found, Kind, Lifetime, Observed, Pace, Result};
 
 /// Acts on one cluster's resources, and on nothing else.
 pub struct Engine {
@@ -27,6 +28,23 @@ pub struct Observation {
     pub namesakes: Vec<Namesake>,
 }
 
+/// What `destroy` deletes only on request.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Extras {
+    pub cached: bool,
+    pub data: bool,
+}
+
+impl Extras {
+    fn cover(self, kind: &dyn Kind) -> bool {
+        match kind.lifetime() {
+            Lifetime::Cached => self.cached,
+            Lifetime::Data => self.data,
+            Lifetime::Cluster | Lifetime::Machine | Lifetime::Scratch => true,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Namesake {
     pub kind: &'static str,
@@ -41,9 +59,18 @@ impl Engine {
 
     pub async fn observe(&self) -> Result<Observation> {
         let lists = try_join_all(self.kinds.iter().map(|kind| kind.list_erased())).await?;
+        let kinds = || self.kinds.iter().map(Arc::as_ref);
+        let living: HashSet<_> = (kinds().zip(&lists))
+            .filter(|(kind, _)| !matches!(kind.lifetime(), Lifetime::Cached | Lifetime::Data))
+            .flat_map(|(_, list)| list.iter().filter_map(|found| found.owner.clone()))
+            .collect();
+        let is_ours = |kind: &dyn Kind, found: &Found<Erased>| match &found.owner {
+            Some(other) if kind.lifetime() == Lifetime::Data && *other != self.owner => !living.contains(other),
+            _ => self.owns(kind, found),
+        };
         let mut observation = Observation { ours: Observed::default(), namesakes: Vec::new() };
-        for (kind, list) in self.kinds.iter().zip(lists) {
-            let (ours, others) = list.into_iter().partition::<Vec<_>, _>(|found| self.owns(kind.as_ref(), found));
+        for (kind, list) in kinds().zip(lists) {
+            let (ours, others) = list.into_iter().partition::<Vec<_>, _>(|found| is_ours(kind, found));
             observation.ours.insert(kind.name(), ours);
             let namesake = |Found { name, owner, .. }| Namesake { kind: kind.name(), name, owner };
             observation.namesakes.extend(others.into_iter().map(namesake));
@@ -51,7 +78,7 @@ impl Engine {
         Ok(observation)
     }
 
-    fn owns<State>(&self, kind: &dyn Kind, found: &Found<State>) -> bool {
+    fn owns(&self, kind: &dyn Kind, found: &Found<Erased>) -> bool {
         kind.lifetime() == Lifetime::Cached || found.owner.as_ref() == Some(&self.owner)
     }
 }

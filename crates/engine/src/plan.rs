@@ -7,7 +7,7 @@ use talos_cloud_core::{
     Action, Declaration, Diff, Erased, Error, Found, Graph, Kind, Lifetime, Observed, Result, Values,
 };
 
-use crate::Engine;
+use crate::{Engine, Extras};
 
 /// One line of a plan.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -41,8 +41,8 @@ impl Engine {
     pub fn plan(&self, graph: &Graph, observed: &Observed) -> Result<Changes> {
         let mut plan = Changes::default();
         plan.changes.extend(deletions(&self.undeclared(graph, observed, Lifetime::Scratch)));
-        let values = Values::new(graph);
-        for (index, declaration) in graph.declarations().iter().enumerate() {
+        let values = known_values(graph, observed);
+        for declaration in graph.declarations() {
             let Declaration { kind, name, spec } = declaration;
             let Some(state) = existing(declaration, observed) else {
                 plan.changes.push(Change::new(Action::Create, kind.name(), name, ""));
@@ -57,15 +57,14 @@ impl Engine {
                 Diff::Update(detail) => plan.changes.push(Change::new(Action::Update, kind.name(), name, detail)),
                 Diff::Refuse(error) => plan.refusals.push(error.context(format_args!("{} {name}", kind.name()))),
             }
-            values.set(index, state.clone());
         }
         plan.changes.extend(deletions(&self.undeclared(graph, observed, Lifetime::Cluster)));
         Ok(plan)
     }
 
     /// What [`destroy`](Self::destroy) would do.
-    pub fn plan_destroy(&self, observed: &Observed, with_cached: bool) -> Vec<Change> {
-        deletions(&self.everything(observed, with_cached)).collect()
+    pub fn plan_destroy(&self, observed: &Observed, extras: Extras) -> Vec<Change> {
+        deletions(&self.everything(observed, extras)).collect()
     }
 
     pub(crate) fn undeclared<'a>(
@@ -74,21 +73,47 @@ impl Engine {
         observed: &'a Observed,
         lifetime: Lifetime,
     ) -> Vec<Batch<'a>> {
-        let declared: HashSet<_> =
-            graph.declarations().iter().map(|each| (each.kind.name(), each.name.as_str())).collect();
-        self.batches(observed, |kind, name| kind.lifetime() == lifetime && !declared.contains(&(kind.name(), name)))
+        let kept: HashSet<_> = graph.kept().collect();
+        self.batches(observed, |kind, found| kind.lifetime() == lifetime && !kept.contains(&(kind.name(), &found.name)))
     }
 
-    pub(crate) fn everything<'a>(&'a self, observed: &'a Observed, with_cached: bool) -> Vec<Batch<'a>> {
-        self.batches(observed, |kind, _| with_cached || kind.lifetime() != Lifetime::Cached)
+    pub(crate) fn everything<'a>(&'a self, observed: &'a Observed, extras: Extras) -> Vec<Batch<'a>> {
+        self.batches(observed, |kind, found| extras.cover(kind) && kind.needed_by_erased(&found.state).is_none())
     }
 
-    fn batches<'a>(&'a self, observed: &'a Observed, select: impl Fn(&dyn Kind, &str) -> bool) -> Vec<Batch<'a>> {
+    /// What `destroy` was asked to delete and must keep, each as a sentence.
+    pub(crate) fn still_needed(&self, observed: &Observed, extras: Extras) -> Vec<String> {
+        let asked = self.batches(observed, |kind, _| extras.cover(kind));
+        let all = asked.iter().flat_map(|(kind, batch)| batch.iter().map(move |found| (kind, found)));
+        all.filter_map(|(kind, found)| {
+            Some(format!("{} {} stays: {}", kind.name(), found.name, kind.needed_by_erased(&found.state)?))
+        })
+        .collect()
+    }
+
+    fn batches<'a>(
+        &'a self,
+        observed: &'a Observed,
+        select: impl Fn(&dyn Kind, &Found<Erased>) -> bool,
+    ) -> Vec<Batch<'a>> {
         let selected = |kind: &dyn Kind| {
-            observed.of_kind(kind.name()).iter().filter(|found| select(kind, &found.name)).collect::<Vec<_>>()
+            let mut batch: Vec<_> = observed.of_kind(kind.name()).iter().filter(|found| select(kind, found)).collect();
+            batch.sort_by_key(|found| &found.name);
+            batch
         };
         self.kinds.iter().rev().map(|kind| (kind.as_ref(), selected(kind.as_ref()))).collect()
     }
+}
+
+/// The handles' values as far as their resources exist.
+pub fn known_values(graph: &Graph, observed: &Observed) -> Values {
+    let values = Values::new(graph);
+    for (index, declaration) in graph.declarations().iter().enumerate() {
+        if let Some(state) = existing(declaration, observed) {
+            values.set(index, state.clone());
+        }
+    }
+    values
 }
 
 pub(crate) fn existing<'a>(declaration: &Declaration, observed: &'a Observed) -> Option<&'a Erased> {
@@ -100,7 +125,7 @@ pub(crate) fn existing<'a>(declaration: &Declaration, observed: &'a Observed) ->
 }
 
 fn deletions(batches: &[Batch<'_>]) -> impl Iterator<Item = Change> {
-    batches
-        .iter()
-        .flat_map(|(kind, batch)| batch.iter().map(|found| Change::new(Action::Delete, kind.name(), &found.name, "")))
+    batches.iter().flat_map(|(kind, batch)| {
+        batch.iter().map(|found| Change::new(Action::Delete, kind.name(), &found.name, kind.loss_erased(&found.state)))
+    })
 }

@@ -1,7 +1,7 @@
 //! One resource's way to its spec, or out of the cloud. No write is repeated without looking first.
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use talos_cloud_core::{Action, Diff, Erased, Error, ErrorClass, Found, Kind, Progress, Result};
+use talos_cloud_core::{Action, Diff, Erased, Error, ErrorClass, Found, Kind, Lifetime, Pace, Progress, Result};
 
 use crate::Engine;
 
@@ -23,6 +23,7 @@ impl Engine {
             Some(_) => Action::Update,
             None => Action::Create,
         };
+        let is_inherited = state.is_some() && kind.lifetime() == Lifetime::Data;
         let progress = self.events.start(action, kind.name(), name);
         let steps = async {
             let mut retries = self.retries(kind, name, &progress);
@@ -43,13 +44,13 @@ impl Engine {
                 state = match written {
                     Ok(state) => Some(state),
                     Err(error) => match retries.look_after(error).await? {
-                        Some(found) if !self.owns(kind, &found) => return Err(name_taken()),
+                        Some(found) if !self.owns(kind, &found) && !is_inherited => return Err(name_taken()),
                         found => found.map(|found| found.state),
                     },
                 };
             }
         };
-        self.pace.within(&progress, steps).await
+        self.pace_of(kind).within(&progress, steps).await
     }
 
     pub(crate) async fn delete(&self, kind: &dyn Kind, found: &Found<Erased>) -> Result<()> {
@@ -59,13 +60,19 @@ impl Engine {
             let mut state = found.state.clone();
             while let Err(error) = kind.delete_erased(&state, &progress).await {
                 match retries.look_after(error).await? {
-                    Some(found) if self.owns(kind, &found) => state = found.state,
+                    Some(again) if again.owner == found.owner => state = again.state,
                     _ => break,
                 }
             }
             Ok(())
         };
-        self.pace.within(&progress, steps).await
+        self.pace_of(kind).within(&progress, steps).await
+    }
+
+    fn pace_of(&self, kind: &dyn Kind) -> Pace {
+        let mut pace = self.pace;
+        pace.deadline *= kind.patience();
+        pace
     }
 
     fn retries<'a>(&self, kind: &'a dyn Kind, name: &'a str, progress: &'a Progress) -> Retries<'a> {

@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use talos_cloud_core::{
-    ClusterId, Diff, Error, ErrorClass, Events, Found, Graph, Handle, Pace, Progress, Resource, Result, Values,
+    ClusterId, Diff, Error, ErrorClass, Events, Found, Graph, Handle, Lifetime, Pace, Progress, Resource, Result,
+    Values,
 };
-use talos_cloud_engine::Engine;
+use talos_cloud_engine::{Engine, Extras};
 
 /// A thing's spec is the seconds that making it takes.
 #[derive(Default)]
@@ -128,10 +129,72 @@ async fn a_deadline_reports_what_was_last_seen() {
 
 #[tokio::test(start_paused = true)]
 async fn what_is_ours_and_undeclared_is_deleted_and_the_rest_stays() {
-    let things = Arc::new(Things {
-        owners: Mutex::new([("old".into(), "us"), ("theirs".into(), "them")].into()),
-        ..Things::default()
-    });
+    let things = things_of(&[("old", "us"), ("theirs", "them")]);
     apply(&things, |_| {}).await.unwrap();
-    assert_eq!(things.owners.lock().unwrap().keys().collect::<Vec<_>>(), ["theirs"]);
+    assert_eq!(names(&things), ["theirs"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_spared_resource_stays_although_it_is_undeclared() {
+    let things = things_of(&[("old", "us"), ("spared", "us")]);
+    apply(&things, |graph| graph.spare(Things::KIND, "spared")).await.unwrap();
+    assert_eq!(names(&things), ["spared"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn volumes_outlive_their_cluster_and_go_only_on_request_unless_another_needs_them() {
+    let machines = things_of(&[("ours", "us"), ("twin", "living")]);
+    let volumes = things_of(&[("inherited", "dead"), ("ours", "us"), ("shared", "us"), ("twins", "living")]);
+    let kinds = vec![Arc::new(Volumes(volumes.clone())) as _, machines.clone() as _];
+    let engine = Engine::new(kinds, ClusterId::new("us").unwrap(), Events::default(), Pace::default());
+
+    engine.destroy(&engine.observe().await.unwrap().ours, Extras::default()).await.unwrap();
+    assert_eq!(names(&machines), ["twin"]);
+    assert_eq!(names(&volumes), ["inherited", "ours", "shared", "twins"]);
+
+    engine.destroy(&engine.observe().await.unwrap().ours, Extras { data: true, cached: false }).await.unwrap();
+    assert_eq!(names(&volumes), ["shared", "twins"]);
+}
+
+fn things_of(owners: &[(&str, &'static str)]) -> Arc<Things> {
+    let owners = owners.iter().map(|(name, owner)| ((*name).to_owned(), *owner));
+    Arc::new(Things { owners: Mutex::new(owners.collect()), ..Things::default() })
+}
+
+fn names(things: &Things) -> Vec<String> {
+    things.owners.lock().unwrap().keys().cloned().collect()
+}
+
+struct Volumes(Arc<Things>);
+
+#[async_trait]
+impl Resource for Volumes {
+    const KIND: &'static str = "volume";
+    const LIFETIME: Lifetime = Lifetime::Data;
+    type Spec = u64;
+    type State = String;
+
+    async fn list(&self) -> Result<Vec<Found<String>>> {
+        self.0.list().await
+    }
+
+    fn diff(&self, spec: &u64, name: &String) -> Diff {
+        self.0.diff(spec, name)
+    }
+
+    async fn create(&self, name: &str, spec: &u64, progress: &Progress) -> Result<String> {
+        self.0.create(name, spec, progress).await
+    }
+
+    async fn update(&self, spec: &u64, name: &String, progress: &Progress) -> Result<String> {
+        self.0.update(spec, name, progress).await
+    }
+
+    fn needed_by(&self, name: &String) -> Option<String> {
+        (name == "shared").then(|| "another machine uses it".to_owned())
+    }
+
+    async fn delete(&self, name: &String, progress: &Progress) -> Result<()> {
+        self.0.delete(name, progress).await
+    }
 }

@@ -39,7 +39,14 @@ pub fn addon(spec: &ArgoCd, version: &ChartVersion, credentials: &Credentials) -
         Chart::Local,
     );
     let secrets = spec.repository.iter().map(|repository| repository_secret(repository, credentials)).collect();
-    Addon { release: RELEASE.to_owned(), namespace: NAMESPACE.to_owned(), chart, values, secrets }
+    Addon {
+        release: RELEASE.to_owned(),
+        namespace: NAMESPACE.to_owned(),
+        chart,
+        values,
+        secrets,
+        late_secrets: Vec::new(),
+    }
 }
 
 /// Merges as Helm does. A null stays, since it tells Helm to drop the chart's default.

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use serde_json::json;
 use talos_cloud_core::{Addon, Chart, Environment, Error, ErrorClass, KubernetesVersion, Pace, Result};
 use talos_cloud_http::Dialer;
 use talos_cloud_tools::Tool;
@@ -76,6 +77,12 @@ impl Helm {
         command.args(verb).arg(&addon.release).current_dir(home);
         match &addon.chart {
             Chart::Local(path) => command.arg(std::path::absolute(path).map_err(cannot_run)?),
+            Chart::Embedded { name, version, files } => {
+                let manifest = json!({"apiVersion": "v2", "name": name, "version": version}).to_string();
+                let files = files.iter().copied().chain([("Chart.yaml", manifest.as_str())]);
+                write_files(&home.join("chart"), files).map_err(cannot_run)?;
+                command.arg("./chart")
+            }
             Chart::Published { repository, name, version } => {
                 let repository = self.mirror.as_ref().map_or(repository.as_str(), Url::as_str);
                 command.arg(name).arg(format!("--repo={repository}")).arg(format!("--version={version}"))
@@ -95,6 +102,15 @@ impl Helm {
         };
         Ok(command)
     }
+}
+
+fn write_files<'a>(folder: &Path, files: impl Iterator<Item = (&'a str, &'a str)>) -> std::io::Result<()> {
+    for (path, text) in files {
+        let path = folder.join(path);
+        std::fs::create_dir_all(path.parent().unwrap_or(folder))?;
+        std::fs::write(path, text)?;
+    }
+    Ok(())
 }
 
 async fn run(command: &mut Command) -> Result<()> {

@@ -18,9 +18,6 @@ use talos_cloud_core::{Error, ErrorClass, Pace, Result, Secret};
 /// The name under which Kubernetes records the fields that we set.
 const FIELD_MANAGER: &str = "talos-cloud";
 
-/// The port of the Kubernetes API.
-pub const PORT: u16 = 6443;
-
 /// A cluster's Kubernetes API. Failures that a starting cluster or its load balancer can cause are transient.
 #[derive(Clone)]
 pub struct Kubernetes {

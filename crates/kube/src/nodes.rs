@@ -18,6 +18,7 @@ pub struct NodeReport {
     pub uninitialized: bool,
     pub kubelet_version: Option<String>,
     pub labels: BTreeMap<String, String>,
+    pub provider_id: Option<String>,
 }
 
 impl NodeReport {
@@ -38,8 +39,17 @@ impl Kubernetes {
     }
 
     pub async fn label_node(&self, name: &str, labels: &BTreeMap<String, String>) -> Result<()> {
+        self.patch_node(name, json!({"metadata": {"labels": labels}})).await
+    }
+
+    /// Kubernetes allows this only once for a Node.
+    pub async fn set_provider_id(&self, name: &str, id: &str) -> Result<()> {
+        self.patch_node(name, json!({"spec": {"providerID": id}})).await
+    }
+
+    async fn patch_node(&self, name: &str, patch: serde_json::Value) -> Result<()> {
         let params = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
-        let patch = Patch::Merge(json!({"metadata": {"labels": labels}}));
+        let patch = Patch::Merge(patch);
         Api::<Node>::all(self.client.clone()).patch(name, &params, &patch).await.map(drop).map_err(classify)
     }
 }
@@ -51,11 +61,13 @@ fn report(node: Node) -> NodeReport {
         Some(ready) => Some(ready.message.or(ready.reason).unwrap_or(ready.status)),
         None => Some("the kubelet has reported nothing".to_owned()),
     };
-    let mut taints = node.spec.and_then(|spec| spec.taints).into_iter().flatten();
+    let spec = node.spec.unwrap_or_default();
+    let mut taints = spec.taints.into_iter().flatten();
     NodeReport {
         not_ready,
         uninitialized: taints.any(|taint| taint.key == UNINITIALIZED_TAINT),
         kubelet_version: status.node_info.map(|info| info.kubelet_version),
         labels: node.metadata.labels.unwrap_or_default(),
+        provider_id: spec.provider_id.filter(|id| !id.is_empty()),
     }
 }

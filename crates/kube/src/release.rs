@@ -3,6 +3,7 @@
 use aws_lc_rs::digest::{Context, SHA256};
 use kube::ResourceExt;
 use kube::api::{DeleteParams, ListParams};
+use serde_json::json;
 use talos_cloud_core::{Addon, Chart, Error, Result};
 
 use crate::{Kubernetes, argocd, classify};
@@ -42,6 +43,9 @@ impl Release {
         digest.update(addon.values.to_string().as_bytes());
         match &addon.chart {
             Chart::Published { name, version, .. } => digest.update(format!("{name} {version}").as_bytes()),
+            Chart::Embedded { name, version, files } => {
+                digest.update(json!([name, version, files]).to_string().as_bytes())
+            }
             Chart::Local(path) => {
                 let unreadable = |cause| Error::input(format!("cannot read the chart {}: {cause}", path.display()));
                 for entry in walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name() {

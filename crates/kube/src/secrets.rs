@@ -23,7 +23,7 @@ impl Kubernetes {
         let holds = |key: &String, value: &str| {
             live.data.as_ref().and_then(|data| data.get(key)).is_some_and(|live| live.0 == value.as_bytes())
         };
-        let current = wanted.data.iter().all(|(key, value)| holds(key, value.expose()));
+        let current = !wanted.data.is_empty() && wanted.data.iter().all(|(key, value)| holds(key, value.expose()));
         Ok(if current || argocd::manages(&live.metadata) { SecretStanding::Settled } else { SecretStanding::Outdated })
     }
 

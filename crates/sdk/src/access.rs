@@ -3,7 +3,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use talos_cloud_core::spec::Host;
-use talos_cloud_core::{Error, Result, Secret};
+use talos_cloud_core::{Endpoints, Error, Result, Secret};
 use talos_cloud_talos::{Secrets, kubeconfig, merge_kubeconfig, merge_talosconfig, talosconfig};
 
 use crate::Cluster;
@@ -17,7 +17,7 @@ pub struct Access {
     context: String,
     secrets: Secrets,
     host: Option<Host>,
-    kubernetes: Option<IpAddr>,
+    endpoints: Option<Endpoints>,
     /// Each one's own address, since a shared address moves.
     control_planes: Vec<IpAddr>,
 }
@@ -27,13 +27,13 @@ impl Cluster {
     pub async fn access(&self) -> Result<Access> {
         let spec = self.definition.spec();
         let state = self.load_state()?;
-        let survey = self.observe(state.as_ref().map(|state| &state.id)).await?.survey;
+        let survey = self.observe(state.as_ref()).await?.survey;
         let state = state.ok_or_else(|| not_created(&format!("there is no cluster {}", spec.name)))?;
         Ok(Access {
             context: spec.name.to_string(),
             secrets: state.secrets,
             host: spec.endpoint_host.clone(),
-            kubernetes: survey.endpoints.and_then(|endpoints| endpoints.public.first().copied()),
+            endpoints: survey.endpoints,
             control_planes: spec
                 .control_planes()
                 .filter_map(|name| survey.machines.get(name)?.public.first().copied())
@@ -43,26 +43,24 @@ impl Cluster {
 }
 
 impl Access {
-    /// Every address that the credentials hold.
-    pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
-        self.kubernetes.iter().chain(&self.control_planes).copied()
+    /// Every host that the credentials may hold, other than `endpoint.host`.
+    pub fn hosts(&self) -> Vec<Host> {
+        let kubernetes = self.endpoints.iter().filter_map(|endpoints| endpoints.public.first().cloned());
+        kubernetes.chain(self.control_planes.iter().copied().map(Host::Address)).collect()
     }
 
     /// For a cluster that is reached at other addresses, such as a tunnel's. Its contexts get another name.
     #[must_use]
-    pub fn relocated(self, context: String, address_of: impl Fn(IpAddr) -> IpAddr) -> Self {
-        Self {
-            context,
-            secrets: self.secrets,
-            host: None,
-            kubernetes: self.kubernetes.map(&address_of),
-            control_planes: self.control_planes.into_iter().map(address_of).collect(),
-        }
+    pub fn relocated(mut self, context: String, address_of: impl Fn(&Host) -> IpAddr) -> Self {
+        let kubernetes = self.endpoints.as_ref().and_then(|endpoints| endpoints.public.first());
+        self.host = kubernetes.map(|host| Host::Address(address_of(host)));
+        self.control_planes.iter_mut().for_each(|address| *address = address_of(&Host::Address(*address)));
+        Self { context, ..self }
     }
 
     pub fn kubeconfig(&self) -> Result<Secret> {
-        let host = self.host.clone().or(self.kubernetes.map(Host::Address));
-        let server = host.ok_or_else(|| not_created("the cluster has no API endpoint"))?.kubernetes_url();
+        let server = self.endpoints.as_ref().and_then(|endpoints| endpoints.public_url(self.host.as_ref()));
+        let server = server.ok_or_else(|| not_created("the cluster has no API endpoint"))?;
         kubeconfig(&self.context, &self.secrets.kubernetes_admin(CERTIFICATE_LIFETIME)?, &server, None)
     }
 

@@ -4,7 +4,7 @@ use ipnet::IpNet;
 use talos_cloud_core::{ClusterSpec, Error, KubernetesVersion, Layout, Problems};
 use talos_cloud_talos::{Cni, MachineConfig};
 
-/// Kubernetes gives each node a /24 of the IPv4 pod range.
+/// Unless a patch chooses a mask, Kubernetes gives each node a /24 of the IPv4 pod range.
 const NODE_PREFIX_V4: u8 = 24;
 /// Before Kubernetes 1.33 the API server refuses a service range of more than 20 bits.
 const OLD_SERVICE_BITS: u8 = 20;
@@ -21,13 +21,15 @@ pub(crate) fn check(
     let mut refuse =
         |key: &str, message: String| problems.add(Error::input(message).at(spec.place_of(&["network", key])));
 
+    let (first, second) = if spec.has_ipv6_nodes { ("IPv6", "IPv4") } else { ("IPv4", "IPv6") };
     let mut taken: Vec<_> = layout.node_subnets.iter().map(|range| ("the node subnet".to_owned(), *range)).collect();
     taken.extend(layout.reserved_subnets.iter().cloned());
     for (key, what, ranges) in
         [("podSubnets", "the pod range", &pods), ("serviceSubnets", "the service range", &services)]
     {
-        if !matches!(ranges[..], [IpNet::V4(_)] | [IpNet::V4(_), IpNet::V6(_)]) {
-            refuse(key, format!("`{key}` takes an IPv4 range, as nodes have, then for dual stack an IPv6 one"));
+        let families: Vec<_> = ranges.iter().map(|range| range.addr().is_ipv6() == spec.has_ipv6_nodes).collect();
+        if !matches!(families[..], [true] | [true, false]) {
+            refuse(key, format!("`{key}` takes an {first} range, as nodes have, then for dual stack an {second} one"));
         }
         for range in ranges {
             if let Some((other, clash)) = taken.iter().find(|(_, other)| other.contains(range) || range.contains(other))
@@ -38,10 +40,10 @@ pub(crate) fn check(
         }
     }
 
-    let is_dual = |ranges: &[IpNet]| ranges.iter().any(|range| matches!(range, IpNet::V6(_)));
+    let is_dual = |ranges: &[IpNet]| ranges.len() > 1;
     if is_dual(&pods) != is_dual(&services) {
         let lacking = if is_dual(&pods) { "serviceSubnets" } else { "podSubnets" };
-        refuse(lacking, format!("dual stack needs an IPv6 range in `{lacking}` too"));
+        refuse(lacking, format!("dual stack needs an {second} range in `{lacking}` too"));
     }
     if let Some(reason) = layout.no_ipv6_flannel.filter(|_| is_dual(&pods) && config.cni() == Cni::Flannel) {
         refuse("podSubnets", format!("dual-stack pods do not work with Flannel here: {reason}"));
@@ -56,14 +58,15 @@ pub(crate) fn check(
         }
     }
 
-    let Some(IpNet::V4(range)) = pods.first() else { return Vec::new() };
-    let room = NODE_PREFIX_V4.checked_sub(range.prefix_len()).map_or(0, |bits| 1_usize << bits);
+    let Some(range) = pods.iter().find(|range| range.addr().is_ipv4()) else { return Vec::new() };
+    let mask = config.ipv4_node_mask().unwrap_or(NODE_PREFIX_V4);
+    let room = mask.checked_sub(range.prefix_len()).map_or(0, |bits| 2_usize.saturating_pow(bits.into()));
     let nodes = spec.nodes().count();
     if room >= nodes {
         return Vec::new();
     }
-    let shortage = format!("at a /24 each, the pod range {range} has room for {room} of {nodes} nodes");
-    if config.to_yaml().is_ok_and(|text| text.expose().contains("node-cidr-mask-size")) {
+    let shortage = format!("at a /{mask} each, the pod range {range} has room for {room} of {nodes} nodes");
+    if config.ipv4_node_mask().is_some() {
         return vec![format!("{shortage}; check that the node mask in your patch leaves room for all")];
     }
     refuse("podSubnets", shortage);

@@ -1,6 +1,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use talos_cloud_core::spec::Pool;
 use talos_cloud_core::{
     ClusterId, Environment, Error, Event, Events, NodeName, Observed, Owner, Provider, Result, Secret, Survey,
 };
@@ -11,6 +12,7 @@ use talos_cloud_talos_api::Factory;
 use crate::Definition;
 use crate::blueprint::{Blueprint, Validated};
 use crate::files::read_text;
+use crate::reach::talos_admin;
 use crate::state::{State, Versions, new_cluster_id};
 
 /// One cluster, whether or not it exists yet.
@@ -93,14 +95,16 @@ impl Cluster {
     /// The keys are those of the secrets file, or else the cluster's, or else throwaway ones.
     pub async fn render(&self) -> Result<Vec<(NodeName, Secret)>> {
         let state = self.load_state()?;
-        let blueprint = self.blueprint(state.as_ref())?;
+        let mut blueprint = self.blueprint(state.as_ref())?;
+        blueprint.registry_passwords = self.registry_passwords(true).await?;
         let secrets = match state.filter(|_| self.secrets_file.is_none()) {
             Some(state) => state.secrets,
             None => self.new_secrets().await?,
         };
         let endpoints = blueprint.example_endpoints();
-        let render = |name: &NodeName| Ok((name.clone(), blueprint.config(&secrets, name, &endpoints)?.to_yaml()?));
-        blueprint.spec.nodes().map(|(_, node)| render(&node.name)).collect()
+        let render =
+            |name: &NodeName| Ok((name.clone(), blueprint.config(&secrets, name, &endpoints, None)?.to_yaml()?));
+        blueprint.spec.pools.iter().flat_map(Pool::configured).map(|node| render(&node.name)).collect()
     }
 
     pub(crate) fn blueprint(&self, state: Option<&State>) -> Result<Blueprint> {
@@ -147,11 +151,22 @@ impl Cluster {
         Ok(Arc::new(state.secrets.clone()))
     }
 
-    /// Connects and observes. With no id, nothing in the cloud is ours yet.
-    pub(crate) async fn observe(&self, id: Option<&ClusterId>) -> Result<Cloud> {
+    /// Connects and observes. With no state, nothing in the cloud is ours yet.
+    pub(crate) async fn observe(&self, state: Option<&State>) -> Result<Cloud> {
+        self.observe_as(state.map(|state| &state.id), state).await
+    }
+
+    pub(crate) async fn observe_as(&self, id: Option<&ClusterId>, state: Option<&State>) -> Result<Cloud> {
         let spec = self.definition.spec();
-        let owner = Owner { name: spec.name.clone(), id: id.cloned().map_or_else(new_cluster_id, Ok)? };
+        let mut owner = Owner::new(spec.name.clone(), id.cloned().map_or_else(new_cluster_id, Ok)?);
+        owner.talos_admin = state.map(|state| talos_admin(&state.secrets)).transpose()?;
         let provider = self.definition.plugin.connect(spec, &owner, &self.environment).await?;
+        if let (Some(was), Some(is)) = (state.and_then(|state| state.scope.as_ref()), provider.scope())
+            && *was != is
+        {
+            let error = Error::refused(format!("the cluster was made in {was}, and this run is aimed at {is}"));
+            return Err(error.with_hint("use the credentials and settings that it was made with"));
+        }
         let engine = Engine::new(provider.kinds(), owner.id.clone(), self.events.clone(), self.environment.pace);
         let observation = engine.observe().await?;
         let survey = provider.survey(&observation.ours);

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -30,7 +31,9 @@ impl Definition {
         }
 
         let mut problems = Problems::default();
-        let definition = ClusterSpec::read(root, provider, registry.names(), &mut problems).and_then(|mut spec| {
+        let chosen = provider.or_else(|| root.get("provider")?.text()).and_then(|name| registry.plugin(name).ok());
+        let spec = ClusterSpec::read(root, provider, registry.names(), chosen.as_deref(), &mut problems);
+        let definition = spec.and_then(|mut spec| {
             let plugin = registry.plugin(&spec.provider).map_err(|error| match provider {
                 Some(_) => error,
                 None => error.at(spec.place_of(&["provider"])),
@@ -44,6 +47,20 @@ impl Definition {
             problems.check(Blueprint::new(definition, Versions::choose(&definition.spec, None), "factory.invalid"));
         }
         problems.finish_with(definition)
+    }
+
+    /// Limits `plan` and `up` to one of the file's regions.
+    pub fn only_in(mut self, region: &str) -> Result<Self> {
+        let known: BTreeSet<_> = self.spec.pools.iter().filter_map(|pool| pool.region.as_deref()).collect();
+        if !known.contains(region) {
+            let hint = match known.is_empty() {
+                true => "it is not spread over regions".to_owned(),
+                false => format!("it has: {}", Vec::from_iter(known).join(", ")),
+            };
+            return Err(Error::input(format!("the file has no region `{region}`")).with_hint(hint));
+        }
+        Arc::make_mut(&mut self.spec).only_region = Some(region.to_owned());
+        Ok(self)
     }
 
     pub fn spec(&self) -> &ClusterSpec {

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use talos_cloud_core::{ClusterId, Result};
-use talos_cloud_engine::{Change, LockedState};
+use talos_cloud_engine::{Change, Extras, LockedState};
 
 use crate::Cluster;
 use crate::cluster::Cloud;
@@ -12,6 +12,8 @@ use crate::cluster::Cloud;
 pub struct DownOptions {
     /// Deletes the cached Talos images too, which other clusters in the account would otherwise reuse.
     pub images: bool,
+    /// Deletes the data volumes too, which the next cluster of this name would otherwise take over.
+    pub volumes: bool,
     /// Deletes the cluster with this id, for when its state is lost.
     pub cluster_id: Option<ClusterId>,
 }
@@ -21,7 +23,7 @@ pub struct Down {
     cloud: Cloud,
     lock: LockedState,
     has_state: bool,
-    images: bool,
+    extras: Extras,
     changes: Vec<Change>,
 }
 
@@ -32,6 +34,7 @@ pub struct Deleted {
     pub deleted: Vec<Change>,
     /// The cached images that stay, and are still billed.
     pub kept_images: Vec<String>,
+    pub kept_volumes: Vec<String>,
     /// Where the deleted cluster's keys were set aside.
     pub retired_state: Option<PathBuf>,
 }
@@ -40,17 +43,20 @@ impl Cluster {
     /// Plans the deletion of everything that carries this cluster's id.
     pub async fn down(&self, options: DownOptions) -> Result<Down> {
         let lock = self.state_file().lock()?;
-        let stored_id = match self.load_state() {
-            Err(_) if options.cluster_id.is_some() => None,
-            state => state?.map(|state| state.id),
+        let state = match (self.load_state(), &options.cluster_id) {
+            (state, None) => state?,
+            (state, Some(id)) => state.ok().flatten().filter(|state| state.id == *id),
         };
-        let cloud = self.observe(options.cluster_id.as_ref().or(stored_id.as_ref())).await?;
+        let id = options.cluster_id.as_ref().or(state.as_ref().map(|state| &state.id));
+        let cloud = self.observe_as(id, state.as_ref()).await?;
         if let Some(other) = cloud.namesakes.first() {
             let id = other.owner.as_ref().map_or("none", ClusterId::as_str);
             self.events.warn(format!("another cluster of this name (id {id}) exists, and is left alone"));
         }
-        let changes = cloud.engine.plan_destroy(&cloud.observed, options.images);
-        Ok(Down { has_state: stored_id.as_ref() == Some(&cloud.id), cloud, lock, images: options.images, changes })
+        cloud.provider.left_alone().into_iter().for_each(|remark| self.events.warn(remark));
+        let extras = Extras { cached: options.images, data: options.volumes };
+        let changes = cloud.engine.plan_destroy(&cloud.observed, extras);
+        Ok(Down { has_state: state.is_some(), cloud, lock, extras, changes })
     }
 }
 
@@ -61,10 +67,14 @@ impl Down {
 
     pub async fn apply(self) -> Result<Deleted> {
         let Cloud { engine, observed, id, .. } = &self.cloud;
-        engine.destroy(observed, self.images).await?;
-        let kept = engine.plan_destroy(observed, true).into_iter().filter(|change| !self.changes.contains(change));
+        engine.destroy(observed, self.extras).await?;
+        let kept = |extras| {
+            let changes = engine.plan_destroy(observed, extras).into_iter();
+            changes.filter(|change| !self.changes.contains(change)).map(|change| change.name).collect()
+        };
         Ok(Deleted {
-            kept_images: kept.map(|change| change.name).collect(),
+            kept_images: kept(Extras { cached: true, data: false }),
+            kept_volumes: kept(Extras { cached: false, data: true }),
             retired_state: self.has_state.then(|| self.lock.retire(id)).transpose()?,
             deleted: self.changes,
         })

@@ -1,12 +1,11 @@
 //! Opens connections to a cluster's nodes and to its Kubernetes API, with certificates made for this run.
 
-use std::net::IpAddr;
+use std::fmt::Display;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use futures::stream::{FuturesUnordered, StreamExt};
-use talos_cloud_core::spec::Host;
-use talos_cloud_core::{ClusterSpec, Endpoints, Error, Machine, Pace, Result, Survey};
+use talos_cloud_core::{ClusterSpec, Endpoints, Error, Machine, Pace, Result, Survey, TalosAdmin};
 use talos_cloud_http::Dialer;
 use talos_cloud_kube::Kubernetes;
 use talos_cloud_talos::{Secrets, kubeconfig};
@@ -30,8 +29,8 @@ pub(crate) struct Reach {
 
 impl Reach {
     pub fn new(dialer: Dialer, secrets: Arc<Secrets>, pace: Pace) -> Result<Self> {
-        let credentials = secrets.talos_admin(CERTIFICATE_LIFETIME)?;
-        let admin = Trust::mutual(&credentials.ca, &credentials.certificate, &credentials.key)?;
+        let TalosAdmin { authority, certificate, key } = talos_admin(&secrets)?;
+        let admin = Trust::mutual(&authority, &certificate, &key)?;
         Ok(Self { pace, dialer, secrets, admin, control_planes: Mutex::default(), gateway: Default::default() })
     }
 
@@ -48,7 +47,10 @@ impl Reach {
 
     /// Dials the machine as the cluster's admin. One that is not the cluster's gives a `Refused` error.
     pub async fn node(&self, machine: &Machine) -> Result<Client> {
-        self.open(machine, &self.admin).await
+        match &machine.certified_as {
+            Some(hostname) => self.open(machine, &self.admin.of_hostname(hostname.as_str())).await,
+            None => self.open(machine, &self.admin).await,
+        }
     }
 
     pub async fn node_in_maintenance(&self, machine: &Machine) -> Result<Client> {
@@ -75,12 +77,12 @@ impl Reach {
         Ok(gateway.forwarding_to(address))
     }
 
-    /// Dials the load balancer's own address, since a DNS record for `endpoint.host` may not exist yet.
+    /// Dials the provider's own endpoint, since a DNS record for `endpoint.host` may not exist yet.
     pub async fn kubernetes(&self, endpoints: &Endpoints) -> Result<Kubernetes> {
-        let (address, _) = self.dial(&endpoints.public, talos_cloud_kube::PORT).await?;
+        let (host, _) = self.dial(&endpoints.public, endpoints.port).await?;
         let credentials = self.secrets.kubernetes_admin(CERTIFICATE_LIFETIME)?;
         let proxy = self.dialer.proxy().map(url::Url::as_str);
-        let kubeconfig = kubeconfig("cluster", &credentials, &Host::Address(address).kubernetes_url(), proxy)?;
+        let kubeconfig = kubeconfig("cluster", &credentials, &host.https_url(endpoints.port), proxy)?;
         let kubernetes = Kubernetes::new(kubeconfig, self.pace).await?;
         let ready = tokio::time::timeout(self.pace.answer, kubernetes.check_ready()).await;
         ready.map_err(|_| Error::transient("the Kubernetes API does not answer"))??;
@@ -89,15 +91,19 @@ impl Reach {
 
     async fn open(&self, machine: &Machine, trust: &Trust) -> Result<Client> {
         let (address, stream) = self.dial(&machine.public, talos_cloud_talos_api::PORT).await?;
-        Client::open(stream, address, trust, self.pace.answer).await
+        Client::open(stream, *address, trust, self.pace.answer).await
     }
 
     /// The caller may have only one address family, or be admitted on only one.
-    async fn dial(&self, addresses: &[IpAddr], port: u16) -> Result<(IpAddr, TcpStream)> {
-        let dial =
-            |address: IpAddr| async move { Ok((address, self.dialer.connect(&address.to_string(), port).await?)) };
-        first_success(addresses.iter().copied().map(dial).collect()).await
+    async fn dial<'a, H: Display>(&self, hosts: &'a [H], port: u16) -> Result<(&'a H, TcpStream)> {
+        let dial = |host: &'a H| async move { Ok((host, self.dialer.connect(&host.to_string(), port).await?)) };
+        first_success(hosts.iter().map(dial).collect()).await
     }
+}
+
+pub(crate) fn talos_admin(secrets: &Secrets) -> Result<TalosAdmin> {
+    let credentials = secrets.talos_admin(CERTIFICATE_LIFETIME)?;
+    Ok(TalosAdmin { authority: credentials.ca, certificate: credentials.certificate, key: credentials.key })
 }
 
 /// Starts the attempts one after another without waiting for slow ones. If all fail, the error is the first one's.

@@ -1,8 +1,10 @@
 //! Fetches the secrets that the file refers to.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Stdio;
 
+use talos_cloud_core::spec::RegistryHost;
 use talos_cloud_core::{Error, Result, Secret, SecretRef};
 use talos_cloud_kube::git::Credentials;
 
@@ -11,6 +13,7 @@ use crate::files::read_text;
 
 /// The name that Argo CD itself sends with a bare token.
 const TOKEN_USER: &str = "x-access-token";
+pub(crate) const PLACEHOLDER: &str = "placeholder";
 
 pub(crate) enum GitAccess {
     Real(Credentials),
@@ -39,9 +42,27 @@ impl Cluster {
         let place = spec.place_of(&["argocd", "repository", key]);
         match fetch(reference, &self.definition.folder).await.map_err(|error| error.at(place))? {
             Fetched::Value(secret) => Ok(GitAccess::Real(credentials(secret.expose()))),
-            Fetched::Unset(_) if self.placeholder_secrets => Ok(GitAccess::Placeholder(credentials("placeholder"))),
+            Fetched::Unset(_) if self.placeholder_secrets => Ok(GitAccess::Placeholder(credentials(PLACEHOLDER))),
             Fetched::Unset(reason) => Err(Error::input(reason).context(key).at(place)),
         }
+    }
+
+    /// One that is unset is an error, or with `may_be_unset` is left out with a warning.
+    pub(crate) async fn registry_passwords(&self, may_be_unset: bool) -> Result<BTreeMap<RegistryHost, Secret>> {
+        let spec = self.definition.spec();
+        let mut passwords = BTreeMap::new();
+        for (host, registry) in &spec.registries {
+            let Some(reference) = &registry.password else { continue };
+            let place = spec.place_of(&["registries", host.as_str(), "password"]);
+            match fetch(reference, &self.definition.folder).await.map_err(|error| error.at(place))? {
+                Fetched::Value(secret) => drop(passwords.insert(host.clone(), secret)),
+                Fetched::Unset(reason) if may_be_unset => {
+                    self.events.warn(format!("{reason}, so a placeholder is the password for {}", host.as_str()));
+                }
+                Fetched::Unset(reason) => return Err(Error::input(reason).context("password").at(place)),
+            }
+        }
+        Ok(passwords)
     }
 }
 

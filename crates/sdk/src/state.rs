@@ -13,12 +13,21 @@ pub(crate) struct State {
     pub id: ClusterId,
     pub name: ClusterName,
     pub provider: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scope: Option<String>,
     pub config_contract: ConfigContract,
     pub versions: Versions,
     // Required although it may be null, so that a file that has lost the key counts as damaged.
     #[serde(deserialize_with = "Option::deserialize")]
     pub bootstrap: Option<Bootstrap>,
     pub secrets: Secrets,
+}
+
+impl State {
+    /// Whether etcd has ever been seen running.
+    pub fn has_etcd(&self) -> bool {
+        self.bootstrap.as_ref().is_some_and(|record| record.confirmed)
+    }
 }
 
 /// The form of the machine configs. An upgrade of Talos never moves it.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use serde::Serialize;
-use talos_cloud_core::spec::{Delivery, Host, Role};
+use talos_cloud_core::spec::{Delivery, Role};
 use talos_cloud_core::{ClusterName, Error, Machine, NodeName, Result, Survey};
 use talos_cloud_http::Dialer;
 use talos_cloud_kube::argocd::{self, SyncResult};
@@ -79,9 +79,9 @@ impl Cluster {
     pub async fn status(&self) -> Result<Status> {
         let spec = self.definition.spec();
         let state = self.load_state()?;
-        let survey = self.observe(state.as_ref().map(|state| &state.id)).await?.survey;
-        let address = survey.endpoints.as_ref().and_then(|endpoints| endpoints.public.first().copied());
-        let host = address.map(|address| spec.endpoint_host.clone().unwrap_or(Host::Address(address)));
+        let survey = self.observe(state.as_ref()).await?.survey;
+        let endpoint =
+            survey.endpoints.as_ref().and_then(|endpoints| endpoints.public_url(spec.endpoint_host.as_ref()));
 
         let (mut sights, mut workloads, mut certificates) = (BTreeMap::new(), Workloads::default(), Vec::new());
         match state {
@@ -96,9 +96,12 @@ impl Cluster {
             }
         }
 
-        let node_status =
-            |role, name: &NodeName| node_status(name, role, survey.machines.get(name), sights.get(name), &workloads);
-        let nodes: Vec<_> = spec.nodes().map(|(pool, node)| node_status(pool.role, &node.name)).collect();
+        let node_status = |role, name: &NodeName| {
+            let machine = survey.machines.get(name).or(survey.autoscaled.get(name));
+            node_status(name, role, machine, sights.get(name), &workloads)
+        };
+        let mut nodes: Vec<_> = spec.nodes().map(|(pool, node)| node_status(pool.role, &node.name)).collect();
+        nodes.extend(survey.autoscaled.keys().map(|name| node_status(Role::Worker, name)));
         let mut problems = workloads.problems;
         let etcd_members = etcd_members(&nodes, &sights, &mut problems);
         let surplus = survey.machines.keys().filter(|name| nodes.iter().all(|node| node.name != **name));
@@ -108,7 +111,7 @@ impl Cluster {
         Ok(Status {
             name: spec.name.clone(),
             healthy: problems.is_empty() && nodes.iter().all(|node| node.ready),
-            endpoint: host.map(|host| host.kubernetes_url()),
+            endpoint,
             etcd_members,
             nodes,
             argocd: workloads.argocd,
@@ -120,11 +123,15 @@ impl Cluster {
     async fn sights(&self, reach: &Reach, survey: &Survey) -> BTreeMap<NodeName, Sight> {
         let spec = self.definition.spec();
         reach.add_control_planes(spec, survey);
+        let only_delivery = self.definition.plugin.layout(spec).ok().and_then(|layout| layout.only_delivery);
+        let declared = spec.nodes().filter_map(|(pool, node)| {
+            let way = (pool.role, only_delivery.or(pool.delivery).unwrap_or(Delivery::UserData));
+            Some((survey.machines.get_key_value(&node.name)?, way))
+        });
+        let autoscaled = survey.autoscaled.iter().map(|entry| (entry, (Role::Worker, Delivery::UserData)));
         let mut looks = Vec::new();
-        for (pool, node) in spec.nodes() {
-            let Some(machine) = survey.machines.get(&node.name) else { continue };
-            let way = (pool.role, pool.delivery.unwrap_or(Delivery::UserData));
-            looks.push(async move { (node.name.clone(), look(reach, machine, way, None).await) });
+        for ((name, machine), way) in declared.chain(autoscaled) {
+            looks.push(async move { (name.clone(), look(reach, machine, way, None).await) });
         }
         join_all(looks).await.into_iter().collect()
     }
@@ -162,7 +169,7 @@ fn node_status(
 ) -> NodeStatus {
     let report = workloads.nodes.as_ref().map(|nodes| nodes.get(name.as_str()));
     let (talos_version, talos_problem) = match sight {
-        None => (None, Some("it has no machine".to_owned())),
+        None => (None, Some("it is not set up".to_owned())),
         Some(Sight::Silent(error)) => (None, Some(error.clone())),
         Some(Sight::Maintenance) => (None, Some("it is in maintenance mode".to_owned())),
         Some(Sight::Configured(facts)) => (Some(facts.version.clone()), facts.ailment(role)),

@@ -41,5 +41,6 @@ pub fn addon(spec: &ClusterSpec, location: &str, network: &str, token: &Secret) 
         chart: Chart::Published { repository: REPOSITORY.into(), name: CHART.into(), version: VERSION.into() },
         values,
         secrets: vec![KubeSecret { name: "hcloud".to_owned(), labels: BTreeMap::new(), data }],
+        late_secrets: Vec::new(),
     }
 }

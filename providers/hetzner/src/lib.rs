@@ -57,6 +57,8 @@ impl Plugin for Hetzner {
             external_cloud_provider: true,
             node_endpoint: Some(addresses.load_balancer().into()),
             user_data_limit: 32 * 1024,
+            has_firewall: true,
+            ..Layout::default()
         })
     }
 

@@ -60,9 +60,9 @@ impl Provider for HetznerProvider {
             .collect();
         let endpoints = observed.get::<LoadBalancers>(&name).and_then(|balancer| {
             let private = balancer.private_net.iter().find(|link| Some(link.network) == network)?.ip?;
-            Some(Endpoints { nodes: private.into(), public: balancer.public_addresses() })
+            Some(Endpoints::at(private.into(), balancer.public_addresses()))
         });
-        Survey { machines, endpoints }
+        Survey { machines, endpoints, ..Survey::default() }
     }
 
     async fn declare(&self, request: &Request<'_>, graph: &mut Graph) -> Result<Declared> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::json;
-use talos_cloud_conformance::Subject;
+use talos_cloud_conformance::{Machines, Subject};
 use talos_cloud_sandbox::Sandbox;
 use talos_cloud_sandbox::hetzner::Options;
 use talos_cloud_sdk::Registry;
@@ -17,6 +17,7 @@ fn hetzner() -> Subject {
     Subject {
         registry: Registry::default().with(talos_cloud_hetzner::Hetzner),
         provider: "hetzner",
+        machines: Machines::Made,
         hasten: |sandbox| {
             let moment = Duration::from_millis(30);
             sandbox.hetzner().set_options(Options {

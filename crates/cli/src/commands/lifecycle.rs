@@ -10,8 +10,8 @@ use super::offline::STARTER_NAME;
 use crate::{Exit, rehearsal, show};
 
 impl Context<'_> {
-    pub(super) async fn plan(&self, check: bool, until: Stage) -> Result<Exit> {
-        let definition = self.valid_definition()?;
+    pub(super) async fn plan(&self, check: bool, until: Stage, region: Option<&str>) -> Result<Exit> {
+        let definition = self.valid_definition(region)?;
         let title = self.title(&definition);
         let cluster = self.cluster(definition).await?;
         let plan = self.terminal.while_busy("Planning", cluster.plan(until)).await?;
@@ -24,12 +24,18 @@ impl Context<'_> {
         Ok(if check && !plan.changes.is_empty() { Exit::ChangesPending } else { Exit::Done })
     }
 
-    pub(super) async fn up(&self, yes: bool, until: Stage, secrets: Option<&Path>) -> Result<Exit> {
+    pub(super) async fn up(
+        &self,
+        yes: bool,
+        until: Stage,
+        region: Option<&str>,
+        secrets: Option<&Path>,
+    ) -> Result<Exit> {
         if let Some(provider) = self.options.provider.as_deref().filter(|_| !self.options.file.exists()) {
             self.write_starter(provider, &ClusterName::new(STARTER_NAME)?)?;
             self.terminal.say(format_args!("Wrote {}.", self.options.file.display()));
         }
-        let definition = self.valid_definition()?;
+        let definition = self.valid_definition(region)?;
         let (title, host) = (self.title(&definition), definition.spec().endpoint_host.clone());
         let mut cluster = self.cluster(definition).await?;
         if let Some(secrets) = secrets {
@@ -49,7 +55,8 @@ impl Context<'_> {
             self.terminal.confirm("Apply this plan?").await?;
         }
 
-        self.terminal.begin_changes(self.options.command_line("up"));
+        let again = region.map_or_else(|| "up".to_owned(), |region| format!("up --region {region}"));
+        self.terminal.begin_changes(self.options.command_line(&again));
         let summary = up.apply().await?;
         let closing =
             show::Closing { title: &title, options: self.options, state: &cluster.state_path(), host: host.as_ref() };
@@ -118,10 +125,13 @@ impl Context<'_> {
     }
 
     /// Mistakes in the file are reported before a sandbox is started or a lock is taken.
-    fn valid_definition(&self) -> Result<Definition> {
+    fn valid_definition(&self, region: Option<&str>) -> Result<Definition> {
         let definition = self.definition()?;
         self.assemble(definition.clone(), Vec::new())?.validate()?;
-        Ok(definition)
+        match region {
+            Some(region) => definition.only_in(region),
+            None => Ok(definition),
+        }
     }
 
     fn title(&self, definition: &Definition) -> String {

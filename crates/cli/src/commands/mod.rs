@@ -26,14 +26,16 @@ pub async fn run(args: &Args, registry: &Registry, terminal: &Terminal) -> Resul
         Command::Render { out, secrets } => context.render(out, secrets.as_deref()).await,
         Command::Schema => context.schema(),
         Command::Completions { shell } => context.completions(*shell),
-        Command::Plan { check, until } => context.plan(*check, (*until).into()).await,
-        Command::Up { yes, until, secrets } => context.up(*yes, (*until).into(), secrets.as_deref()).await,
+        Command::Plan { check, until, region } => context.plan(*check, (*until).into(), region.as_deref()).await,
+        Command::Up { yes, until, region, secrets } => {
+            context.up(*yes, (*until).into(), region.as_deref(), secrets.as_deref()).await
+        }
         Command::Status => context.status().await,
         Command::Kubeconfig(credentials) => context.kubeconfig(credentials.merge.as_deref()).await,
         Command::Talosconfig(credentials) => context.talosconfig(credentials.merge.as_deref()).await,
-        Command::Down { yes, images, cluster_id } => {
+        Command::Down { yes, images, volumes, cluster_id } => {
             let mut options = DownOptions::default();
-            (options.images, options.cluster_id) = (*images, cluster_id.clone());
+            (options.images, options.volumes, options.cluster_id) = (*images, *volumes, cluster_id.clone());
             context.down(*yes, options).await
         }
         Command::Sandbox(command) => context.sandbox(command).await,

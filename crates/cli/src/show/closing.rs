@@ -76,9 +76,14 @@ impl Closing<'_> {
                 format!("\n{} is deleted: {} in {}.", paint.bold(self.title), counted(count, "resource"), short(took))
             }
         }];
-        if !deleted.kept_images.is_empty() {
-            let (images, command) = (deleted.kept_images.join(", "), self.options.command_line("down --images"));
-            lines.push(format!("Cached images stay, and are billed: {images}. `{command}` deletes them."));
+        for (what, kept, command) in [
+            ("Cached images", &deleted.kept_images, "down --images"),
+            ("Data volumes", &deleted.kept_volumes, "down --volumes"),
+        ] {
+            if !kept.is_empty() {
+                let (kept, command) = (kept.join(", "), self.options.command_line(command));
+                lines.push(format!("{what} stay, and a cloud bills for them: {kept}. `{command}` deletes them."));
+            }
         }
         lines.extend(deleted.retired_state.as_ref().map(|path| format!("Its keys are kept in {}.", path.display())));
         lines.join("\n")

@@ -12,7 +12,9 @@ use talos_cloud_sdk::{Action, Event, StepState};
 use super::Paint;
 
 const TICK: Duration = Duration::from_millis(120);
-const SUBJECT_WIDTH: usize = 34;
+const SUBJECT_WIDTH: usize = 38;
+const STEP: &str = "{spinner:.cyan} {prefix} {wide_msg:.dim} {elapsed:>4.dim}";
+const TRANSFER: &str = "{spinner:.cyan} {prefix} {wide_bar:.cyan} {bytes:.dim} of {total_bytes:.dim} {elapsed:>4.dim}";
 
 pub struct Progress {
     is_live: bool,
@@ -31,6 +33,7 @@ impl Progress {
             Event::Step { action, kind, name, state, detail } => {
                 self.step(action, format!("{kind} {name}"), state, &detail)
             }
+            Event::Transfer { kind, name, done, total } => self.transfer(&format!("{kind} {name}"), done, total),
             Event::Warning { message } => self.warn(&message),
             _ => {}
         }
@@ -50,8 +53,10 @@ impl Progress {
             if !self.is_live && (action != Action::Wait || state == StepState::Running) {
                 self.say(format_args!("  {padded} {detail}"));
             }
-            let template = "{spinner:.cyan} {prefix} {wide_msg:.dim} {elapsed:>4.dim}";
-            self.steps().entry(subject).or_insert_with(|| self.line(template).with_prefix(padded)).set_message(detail);
+            let mut steps = self.steps();
+            let line = steps.entry(subject).or_insert_with(|| self.line(STEP).with_prefix(padded));
+            line.set_style(style(STEP));
+            line.set_message(detail);
             return;
         }
         let line = self.steps().remove(&subject);
@@ -62,6 +67,14 @@ impl Progress {
                 self.say(format_args!("{} {padded} {done} {}", paint.green("✓"), paint.dim(format!("in {took}"))))
             }
             _ => self.say(format_args!("{} {padded} {}", paint.red("✗"), paint.red(format!("failed after {took}")))),
+        }
+    }
+
+    fn transfer(&self, subject: &str, done: u64, total: u64) {
+        if let Some(line) = self.steps().get(subject) {
+            line.set_style(style(TRANSFER));
+            line.set_length(total);
+            line.set_position(done);
         }
     }
 
@@ -84,9 +97,7 @@ impl Progress {
     }
 
     fn line(&self, template: &str) -> ProgressBar {
-        let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner());
-        let bar =
-            ProgressBar::hidden().with_style(style.tick_chars("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏ ")).with_finish(ProgressFinish::AndClear);
+        let bar = ProgressBar::hidden().with_style(style(template)).with_finish(ProgressFinish::AndClear);
         let bar = self.lines.add(bar);
         if self.is_live {
             bar.enable_steady_tick(TICK);
@@ -97,6 +108,11 @@ impl Progress {
     fn steps(&self) -> MutexGuard<'_, HashMap<String, ProgressBar>> {
         self.steps.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn style(template: &str) -> ProgressStyle {
+    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner());
+    style.tick_chars("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏ ").progress_chars("━╸ ")
 }
 
 pub fn short(time: Duration) -> String {

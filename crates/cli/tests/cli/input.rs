@@ -68,7 +68,7 @@ fn a_file_gives_the_same_configs_however_it_was_saved() {
 #[test]
 fn input_past_a_limit_is_refused() {
     refuses(&"# padding\n".repeat(450_000), "larger than the limit of 4 MiB");
-    refuses("workers: {a: {count: 4000}, b: {count: 998}}", "5001 nodes in 3 pools are past the limit of 5,000");
+    refuses("workers: {a: {count: 4000}, b: {count: 998}}", "5001 nodes are past the limit of 5,000");
     refuses("workers: {a: {count: 18446744073709551615}}", "past the limit of 5,000");
     refuses("workers: {a: {count: 97}}", "100");
     let bomb: String = (1..30).map(|n| format!("k{n}: &k{n} [*k{0}, *k{0}, *k{0}, *k{0}]\n", n - 1)).collect();

@@ -3,6 +3,7 @@
 
 mod clusters;
 mod git;
+mod images;
 mod input;
 mod offline;
 mod project;

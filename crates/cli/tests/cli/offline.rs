@@ -5,7 +5,7 @@ use talos_cloud_tools::Tool;
 
 use crate::project::{HEAD, Project};
 
-fn documents(project: &Project, file: &str) -> Vec<Value> {
+pub fn documents(project: &Project, file: &str) -> Vec<Value> {
     serde_saphyr::from_multiple(&project.read(file)).unwrap()
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
-use super::{ArgoCd, Host, LabelKey, LabelValue, Network, Taint};
+use super::{ArgoCd, Bounds, Host, ImageRepository, LabelKey, LabelValue, Network, Registry, RegistryHost, Taint};
 use crate::yaml::Node;
 use crate::{ClusterName, Error, KubernetesVersion, NodeName, Result, TalosVersion};
 
@@ -29,6 +29,8 @@ pub struct ClusterFile {
     pub(super) nodes: BTreeMap<NodeName, NodeKeys>,
     pub(super) network: Network,
     pub(super) endpoint: Endpoint,
+    /// Pull credentials and mirrors, by the registry's host, such as docker.io.
+    pub(super) registries: BTreeMap<RegistryHost, Registry>,
     pub(super) argocd: ArgoCd,
 }
 
@@ -72,10 +74,12 @@ impl TryFrom<String> for Extension {
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct Kubernetes {
     /// The default is pinned when the cluster is created.
     pub version: Option<KubernetesVersion>,
+    /// Where the images of kube-apiserver, its fellows and kube-proxy come from. Default: registry.k8s.io.
+    pub image_repository: Option<ImageRepository>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -88,6 +92,10 @@ pub(super) struct PoolKeys {
     #[serde(rename = "type")]
     #[schemars(schema_with = "machine_type")]
     pub machine_type: Option<Node>,
+    /// Hands a worker pool's size to the cluster autoscaler, in place of `count`.
+    pub autoscale: Option<Bounds>,
+    /// Holds a worker pool's kubelet at an older version than the cluster's.
+    pub kubelet_version: Option<KubernetesVersion>,
     /// Kubernetes labels of each node.
     #[schemars(with = "BTreeMap<String, String>")]
     pub labels: BTreeMap<LabelKey, LabelValue>,
@@ -133,7 +141,7 @@ fn patches(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "array", "items": {"type": ["string", "object", "array", "null"]}})
 }
 
-fn machine_type(_: &mut SchemaGenerator) -> Schema {
+pub(super) fn machine_type(_: &mut SchemaGenerator) -> Schema {
     let types = json_schema!({"type": ["string", "array"], "items": {"type": "string"}});
     json_schema!({"anyOf": [types, {"type": "object", "additionalProperties": types}]})
 }

@@ -1,22 +1,28 @@
 //! The cluster file: its keys, and the checked form that the rest of the product reads.
 
 mod argocd;
+mod counted;
 mod file;
 mod labels;
+mod listed;
 mod network;
 mod nodes;
+mod registries;
 
 use std::collections::BTreeMap;
 
 pub use argocd::{ArgoCd, ChartVersion, GitUrl, Repository};
+pub use counted::{Bounds, Region, RegionalPool};
 pub use file::{ClusterFile, Delivery};
 pub use labels::{LabelKey, LabelValue, Taint, TaintEffect};
+pub use listed::ListedNode;
 pub use network::{AdminRange, Cidr, Host, Network};
-pub use nodes::{NodeSpec, Pool, Role};
+pub use nodes::{Autoscale, NodeSpec, Pool, Role};
+pub use registries::{ImageRepository, Registry, RegistryHost};
 use serde::de::DeserializeOwned;
 
 use crate::yaml::{Node, Value};
-use crate::{ClusterName, Error, KubernetesVersion, NodeName, Place, Problems, TalosVersion};
+use crate::{ClusterName, Error, KubernetesVersion, NodeName, Place, Plugin, Problems, TalosVersion};
 
 /// A cluster file whose shared keys have been read and checked.
 #[derive(Clone, Debug)]
@@ -27,15 +33,21 @@ pub struct ClusterSpec {
     /// `None` leaves the version as it was when the cluster was created.
     pub talos_version: Option<TalosVersion>,
     pub kubernetes_version: Option<KubernetesVersion>,
+    pub kubernetes_repository: Option<ImageRepository>,
     /// Sorted, without repeats.
     pub extensions: Vec<String>,
     pub kernel_args: Vec<String>,
     /// Each is a path or an inline patch. These come before a pool's and a node's.
     pub patches: Vec<Node>,
-    /// Control planes first, then the worker pools by name.
+    /// Control planes first, then the worker pools by name. With regions, there is one for each pool in each region.
     pub pools: Vec<Pool>,
+    /// The one region that this run may change, if it is limited to one.
+    pub only_region: Option<String>,
     pub network: Network,
+    /// The nodes are known by IPv6 addresses, so that is the cluster's first family.
+    pub has_ipv6_nodes: bool,
     pub endpoint_host: Option<Host>,
+    pub registries: BTreeMap<RegistryHost, Registry>,
     pub argocd: ArgoCd,
     root: Node,
 }
@@ -43,9 +55,16 @@ pub struct ClusterSpec {
 impl ClusterSpec {
     /// Reads a parsed file. Mistakes go to `problems`, and what can be read in spite of them is returned.
     ///
-    /// `provider` overrides the file's. `providers` are the names that may have a block in the file.
-    pub fn read(root: Node, provider: Option<&str>, providers: &[&str], problems: &mut Problems) -> Option<Self> {
-        let file: ClusterFile = without_blocks(&root, providers).salvage(problems)?;
+    /// `provider` overrides the file's. `providers` are the names that may have a block in the file. `plugin` is
+    /// the chosen provider's, if the program has it.
+    pub fn read(
+        root: Node,
+        provider: Option<&str>,
+        providers: &[&str],
+        plugin: Option<&dyn Plugin>,
+        problems: &mut Problems,
+    ) -> Option<Self> {
+        let mut file: ClusterFile = without_blocks(&root, providers).salvage(problems)?;
         let provider = provider.or(file.provider.as_deref()).map(str::to_owned);
         for (key, missing) in [
             ("apiVersion", file.api_version.is_none()),
@@ -58,8 +77,21 @@ impl ClusterSpec {
         }
         file.network.check(&root, problems);
         file.argocd.check(&root, problems);
+        registries::check(&file.registries, &root, problems);
         let (name, provider) = (file.name.clone()?, provider?);
-        let pools = nodes::pools(&file, &name, &provider, providers, &root, problems);
+        let listed = plugin.and_then(|plugin| plugin.listed_nodes(&root, problems));
+        let has_ipv6_nodes = listed.iter().flatten().next().is_some_and(|node| node.address.is_ipv6());
+        if has_ipv6_nodes {
+            file.network.default_to_ipv6(&root);
+        }
+        let pools = match listed {
+            Some(listed) => listed::pools(&file, listed, &root, problems),
+            None => {
+                let regions = plugin.map(|plugin| plugin.regions(&root, problems)).unwrap_or_default();
+                counted::Source { file: &file, root: &root, cluster: &name, provider: &provider, providers }
+                    .pools(&regions, problems)
+            }
+        };
         let mut extensions: Vec<String> = file.talos.extensions.into_iter().map(|extension| extension.0).collect();
         extensions.sort();
         extensions.dedup();
@@ -68,12 +100,16 @@ impl ClusterSpec {
             provider,
             talos_version: file.talos.version,
             kubernetes_version: file.kubernetes.version,
+            kubernetes_repository: file.kubernetes.image_repository,
             extensions,
             kernel_args: file.talos.kernel_args,
             patches: file.talos.patches,
             pools,
+            only_region: None,
             network: file.network,
+            has_ipv6_nodes,
             endpoint_host: file.endpoint.host,
+            registries: file.registries,
             argocd: file.argocd,
             root,
         })
@@ -84,12 +120,17 @@ impl ClusterSpec {
         self.pools.iter().flat_map(|pool| pool.nodes.iter().map(move |node| (pool, node)))
     }
 
+    /// The nodes that this run may change.
+    pub fn nodes_in_scope(&self) -> impl Iterator<Item = (&Pool, &NodeSpec)> {
+        self.nodes().filter(|(pool, _)| self.only_region.is_none() || pool.region == self.only_region)
+    }
+
     pub fn control_planes(&self) -> impl Iterator<Item = &NodeName> {
         self.nodes().filter(|(pool, _)| pool.role == Role::ControlPlane).map(|(_, node)| &node.name)
     }
 
     pub fn has_workers(&self) -> bool {
-        self.nodes().any(|(pool, _)| pool.role == Role::Worker)
+        self.pools.iter().any(|pool| pool.role == Role::Worker && !pool.configured().is_empty())
     }
 
     /// The labels that a node gets from its pool and from its own entry.
@@ -100,6 +141,23 @@ impl ClusterSpec {
     /// Reads the chosen provider's block, less the entries that are wrong, so that checks of the rest can go on.
     pub fn provider_block<T: DeserializeOwned + Default>(&self, problems: &mut Problems) -> Option<T> {
         self.root.get(&self.provider).map_or_else(|| Some(T::default()), |block| block.salvage(problems))
+    }
+
+    /// The keys that name things which exist already, untyped: the provider's block, `talos` and `endpoint`.
+    pub fn as_json(&self) -> serde_json::Value {
+        let block = |key| self.root.get(key).and_then(|block| block.read::<serde_json::Value>().ok());
+        serde_json::json!({
+            "name": self.name,
+            "provider": self.provider,
+            "talos": {"version": self.talos_version, "extensions": self.extensions},
+            "endpoint": block("endpoint"),
+            &self.provider: block(&self.provider),
+        })
+    }
+
+    /// The whole file, as it was written.
+    pub fn file(&self) -> &Node {
+        &self.root
     }
 
     /// Where a key stands in the file, or its nearest parent if it is left to its default.

@@ -1,7 +1,7 @@
 use std::fmt;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use ipnet::{IpNet, Ipv4Net};
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -34,6 +34,19 @@ impl Default for Network {
 }
 
 impl Network {
+    /// Kubernetes wants the first ranges in the nodes' own family.
+    pub(super) fn default_to_ipv6(&mut self, root: &Node) {
+        const PODS: Ipv6Net = Ipv6Net::new_assert(Ipv6Addr::new(0xfd00, 0x10, 0x244, 0, 0, 0, 0, 0), 56);
+        const SERVICES: Ipv6Net = Ipv6Net::new_assert(Ipv6Addr::new(0xfd00, 0x10, 0x96, 0, 0, 0, 0, 0), 112);
+        for (key, ranges, default) in
+            [("podSubnets", &mut self.pod_subnets, PODS), ("serviceSubnets", &mut self.service_subnets, SERVICES)]
+        {
+            if root.get("network").and_then(|network| network.get(key)).is_none() {
+                *ranges = vec![Cidr(default.into())];
+            }
+        }
+    }
+
     pub(super) fn check(&self, root: &Node, problems: &mut Problems) {
         let written = root.get("network").and_then(|network| network.get("adminCidrs"));
         if self.admin_cidrs.is_empty() && written.is_some_and(|list| list.items().is_empty()) {
@@ -88,7 +101,7 @@ impl TryFrom<String> for AdminRange {
 }
 
 /// A DNS name or an address.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(inline)]
 pub enum Host {
@@ -97,11 +110,10 @@ pub enum Host {
 }
 
 impl Host {
-    /// The URL of the Kubernetes API at this host.
-    pub fn kubernetes_url(&self) -> String {
+    pub fn https_url(&self, port: u16) -> String {
         match self {
-            Self::Address(IpAddr::V6(address)) => format!("https://[{address}]:6443"),
-            _ => format!("https://{self}:6443"),
+            Self::Address(IpAddr::V6(address)) => format!("https://[{address}]:{port}"),
+            _ => format!("https://{self}:{port}"),
         }
     }
 }

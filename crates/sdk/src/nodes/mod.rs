@@ -5,5 +5,5 @@ mod planner;
 mod tend;
 
 pub(crate) use look::{Facts, Sight, look};
-pub(crate) use planner::drift_refusal;
+pub(crate) use planner::{drift_refusal, is_mendable};
 pub(crate) use tend::Nursery;

@@ -24,6 +24,8 @@ pub(crate) struct View {
 #[derive(Debug, PartialEq)]
 pub(crate) enum Next {
     Configure,
+    /// Its config lacks only names for its certificates.
+    Recertify,
     Bootstrap,
     Wait(Reason),
     /// Its config differs from the file's in these fields.
@@ -54,7 +56,7 @@ pub(crate) fn next(node: &NodeName, view: &View) -> Next {
         Some(Sight::Configured(facts)) => facts,
     };
     if !facts.drift.is_empty() {
-        return Next::Refuse(facts.drift.clone());
+        return if is_mendable(&facts.drift) { Next::Recertify } else { Next::Refuse(facts.drift.clone()) };
     }
     if role == Role::ControlPlane && awaits_a_cluster(facts) && !view.has_etcd() {
         return towards_bootstrap(node, view);
@@ -104,6 +106,12 @@ impl View {
         let lists_members = |name: &&NodeName| matches!(self.sights.get(*name), Some(Sight::Configured(facts)) if !facts.members.is_empty());
         self.control_planes.iter().find(lists_members)
     }
+}
+
+/// Talos renews its certificates by itself when their names change, with no reboot.
+pub(crate) fn is_mendable(drift: &[String]) -> bool {
+    let lists = ["machine.certSANs", "cluster.apiServer.certSANs"];
+    drift.iter().all(|field| lists.iter().any(|list| field.starts_with(list)))
 }
 
 pub(crate) fn drift_refusal(fields: &[String]) -> Error {

@@ -38,9 +38,12 @@ impl<'a> Nursery<'a> {
         (state, lock): (&'a State, &'a LockedState),
         new_machines: BTreeSet<NodeName>,
     ) -> Self {
-        let control_planes = blueprint.spec.control_planes().cloned().collect();
+        let control_planes = blueprint.spec.nodes_in_scope().filter(|(pool, _)| pool.role == Role::ControlPlane);
+        let control_planes: Vec<_> = control_planes.map(|(_, node)| node.name.clone()).collect();
+        // A region without control planes has no witness of its own.
+        let etcd_runs = SetOnce::new_with((control_planes.is_empty() && state.has_etcd()).then_some(()));
         let view = View { control_planes, new_machines, bootstrap: state.bootstrap.clone(), ..View::default() };
-        Self { blueprint, reach, events, state, lock, view: Mutex::new(view), etcd_runs: SetOnce::new() }
+        Self { blueprint, reach, events, state, lock, view: Mutex::new(view), etcd_runs }
     }
 
     /// Returns once etcd has been seen running in this run.
@@ -52,7 +55,7 @@ impl<'a> Nursery<'a> {
         if pool.role == Role::ControlPlane {
             self.reach.add_control_plane(machine);
         }
-        let config = self.blueprint.config(&self.state.secrets, name, endpoints)?;
+        let config = self.blueprint.config(&self.state.secrets, name, endpoints, Some(machine))?;
         let progress = self.events.start(Action::Wait, "node", name);
         self.reach.pace.within(&progress, self.step_until_done(pool, name, machine, &config, &progress)).await
     }
@@ -70,7 +73,7 @@ impl<'a> Nursery<'a> {
         let mut accepted: Option<(Next, Instant)> = None;
         loop {
             let sight = look(self.reach, machine, (pool.role, self.blueprint.delivery(pool)), expected).await;
-            if let Sight::Configured(_) = sight {
+            if matches!(&sight, Sight::Configured(facts) if facts.drift.is_empty()) {
                 expected = None;
             }
             let next = self.decide(name, sight)?;
@@ -85,6 +88,7 @@ impl<'a> Nursery<'a> {
                 }
                 _ if accepted.as_ref().is_some_and(is_taking_effect) => None,
                 Next::Configure => Some(self.configure(name, machine, config, progress).await),
+                Next::Recertify => Some(self.recertify(pool.role, machine, config, progress).await),
                 Next::Bootstrap => Some(self.bootstrap(machine, progress).await),
             };
             match outcome {
@@ -133,6 +137,22 @@ impl<'a> Nursery<'a> {
             client.apply_first_config(&config.to_yaml()?).await.map_err(|error| error.context("sending its config"))?;
         warnings.into_iter().for_each(|warning| self.events.warn(format!("Talos on {name} says: {warning}")));
         Ok(())
+    }
+
+    async fn recertify(
+        &self,
+        role: Role,
+        machine: &Machine,
+        config: &MachineConfig,
+        progress: &Progress,
+    ) -> Result<()> {
+        progress.note("adding names to its certificates");
+        let client = match role {
+            Role::ControlPlane => self.reach.node(machine).await?,
+            Role::Worker => self.reach.worker(machine).await?,
+        };
+        let applied = client.apply_config_in_place(&config.to_yaml()?).await;
+        applied.map(drop).map_err(|error| error.context("changing its config"))
     }
 
     async fn bootstrap(&self, machine: &Machine, progress: &Progress) -> Result<()> {

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use futures::future::try_join_all;
-use talos_cloud_core::spec::Role;
-use talos_cloud_core::{Action, Addon, Chart, ClusterSpec, Error, ErrorClass, KubeSecret, Result, Stage};
-use talos_cloud_engine::Change;
+use talos_cloud_core::{Action, Addon, Chart, Error, ErrorClass, KubeSecret, Result, Stage, Values};
+use talos_cloud_engine::{Change, known_values};
 use talos_cloud_kube::argocd::{self, RootApplication, SyncResult};
-use talos_cloud_kube::{Helm, Kubernetes, NodeReport, Release, SecretStanding, Standing};
+use talos_cloud_kube::{Helm, Kubernetes, Release, SecretStanding, Standing};
 
+use super::usable::missing_labels;
 use super::{Plan, Run};
 use crate::blueprint::Blueprint;
 use crate::secrets::GitAccess;
@@ -81,10 +81,10 @@ impl Run {
     }
 
     async fn addon_changes(&self, kubernetes: Option<&Kubernetes>) -> Result<Vec<Change>> {
-        let mut changes = Vec::new();
+        let (mut changes, values) = (Vec::new(), known_values(&self.graph, &self.cloud.observed));
         for release in self.addons.until(self.until) {
             let addon = &release.addon;
-            changes.extend(tasks(kubernetes, release).await?.into_iter().map(|task| match task {
+            changes.extend(self.tasks(kubernetes, release, &values).await?.into_iter().map(|task| match task {
                 Task::Secret(action, secret) => Change::new(action, "secret", qualified(addon, &secret), ""),
                 Task::Install(action) => Change::new(action, "release", &addon.release, describe(&addon.chart)),
             }));
@@ -113,26 +113,36 @@ impl Run {
         }
     }
 
-    pub(super) async fn install_addons(&self, kubernetes: &Kubernetes, scratch: &Path) -> Result<Option<SyncResult>> {
+    pub(super) async fn install_addons(
+        &self,
+        kubernetes: &Kubernetes,
+        values: &Values,
+        scratch: &Path,
+    ) -> Result<Option<SyncResult>> {
         if self.until < Stage::Addons {
             return Ok(None);
         }
-        for release in &self.addons.platform {
-            self.install(kubernetes, release, scratch).await?;
-        }
-        self.await_usable_nodes(kubernetes).await?;
+        let platform = async {
+            for release in &self.addons.platform {
+                self.install(kubernetes, release, values, scratch).await?;
+            }
+            Ok(())
+        };
+        // Together, since a cloud controller may wait for provider ids, and the add-ons after it for usable nodes.
+        futures::try_join!(platform, self.await_usable_nodes(kubernetes, values))?;
         if self.until < Stage::ArgoCd {
             return Ok(None);
         }
-        self.install(kubernetes, &self.addons.argocd, scratch).await?;
+        self.install(kubernetes, &self.addons.argocd, values, scratch).await?;
         self.hand_over(kubernetes).await
     }
 
-    async fn install(&self, kubernetes: &Kubernetes, release: &Release, scratch: &Path) -> Result<()> {
+    async fn install(&self, kubernetes: &Kubernetes, release: &Release, values: &Values, scratch: &Path) -> Result<()> {
         let (addon, events, pace) = (&release.addon, &self.cluster.events, self.cluster.environment.pace);
+        try_join_all(addon.late_secrets.iter().map(|(_, data)| values.wait(data))).await?;
         let progress = events.start(Action::Wait, "add-on", &addon.release);
         let steps = async {
-            for task in retry(pace, &progress, || tasks(Some(kubernetes), release)).await? {
+            for task in retry(pace, &progress, || self.tasks(Some(kubernetes), release, values)).await? {
                 match task {
                     Task::Secret(action, secret) => {
                         let step = events.start(action, "secret", qualified(addon, &secret));
@@ -166,74 +176,43 @@ impl Run {
         helm.install(kubernetes, release, scratch).await
     }
 
-    /// Ready is not enough: until the cloud controller lifts its taint, Argo CD's pods stay pending.
-    async fn await_usable_nodes(&self, kubernetes: &Kubernetes) -> Result<()> {
-        let spec = &self.blueprint.spec;
-        let all_usable = || async {
-            let nodes = kubernetes.nodes().await?;
-            for (name, labels) in missing_labels(spec, &nodes) {
-                kubernetes.label_node(name, &labels).await?;
-            }
-            let obstacle_of =
-                |name: &str| nodes.get(name).map_or(Some("not registered".to_owned()), NodeReport::obstacle);
-            let slow: Vec<_> =
-                spec.nodes().filter_map(|(_, node)| Some((&node.name, obstacle_of(node.name.as_str())?))).collect();
-            let total = spec.nodes().count();
-            slow.first().map_or(Ok(()), |(name, obstacle)| {
-                Err(Error::transient(format!("{} of {total} ready; {name}: {obstacle}", total - slow.len())))
-            })
-        };
-        until(self.cluster.environment.pace, self.cluster.events.start(Action::Wait, "kubernetes", "nodes"), all_usable)
-            .await
-    }
-}
-
-async fn tasks(kubernetes: Option<&Kubernetes>, release: &Release) -> Result<Vec<Task>> {
-    let addon = &release.addon;
-    let standing = match kubernetes {
-        Some(kubernetes) => kubernetes.standing(release).await?,
-        None => Standing::Absent,
-    };
-    let needs_redis_password = addon.release == argocd::RELEASE && standing != Standing::HandedOver;
-    let made_once = needs_redis_password.then(argocd::redis_secret).transpose()?;
-    let secrets =
-        addon.secrets.iter().cloned().map(|secret| (secret, true)).chain(made_once.map(|secret| (secret, false)));
-    let mut tasks = Vec::new();
-    for (secret, is_kept_current) in secrets.collect::<Vec<_>>() {
+    async fn tasks(&self, kubernetes: Option<&Kubernetes>, release: &Release, values: &Values) -> Result<Vec<Task>> {
+        let addon = &release.addon;
         let standing = match kubernetes {
-            Some(kubernetes) => kubernetes.secret_standing(&addon.namespace, &secret).await?,
-            None => SecretStanding::Absent,
+            Some(kubernetes) => kubernetes.standing(release).await?,
+            None => Standing::Absent,
         };
+        // Add-ons serve every region, so a run that is limited to one adds what is missing and changes nothing.
+        let may_change = self.blueprint.spec.only_region.is_none();
+        let needs_redis_password = addon.release == argocd::RELEASE && standing != Standing::HandedOver;
+        let made_once = needs_redis_password.then(argocd::redis_secret).transpose()?;
+        let mut secrets: Vec<_> = addon.secrets.iter().map(|secret| (secret.clone(), may_change)).collect();
+        secrets.extend(made_once.map(|secret| (secret, false)));
+        for (name, data) in &addon.late_secrets {
+            // A plan may not know the data yet, and then shows the Secret as changing.
+            let data = values.peek(data)?.unwrap_or_default();
+            secrets.push((KubeSecret { name: name.clone(), labels: BTreeMap::new(), data }, may_change));
+        }
+        let mut tasks = Vec::new();
+        for (secret, is_kept_current) in secrets {
+            let standing = match kubernetes {
+                Some(kubernetes) => kubernetes.secret_standing(&addon.namespace, &secret).await?,
+                None => SecretStanding::Absent,
+            };
+            match standing {
+                SecretStanding::Absent => tasks.push(Task::Secret(Action::Create, secret)),
+                SecretStanding::Outdated if is_kept_current => tasks.push(Task::Secret(Action::Update, secret)),
+                SecretStanding::Outdated | SecretStanding::Settled => {}
+            }
+        }
         match standing {
-            SecretStanding::Absent => tasks.push(Task::Secret(Action::Create, secret)),
-            SecretStanding::Outdated if is_kept_current => tasks.push(Task::Secret(Action::Update, secret)),
-            SecretStanding::Outdated | SecretStanding::Settled => {}
+            Standing::Absent => tasks.push(Task::Install(Action::Create)),
+            Standing::Outdated if !may_change => {}
+            Standing::Unfinished | Standing::Outdated => tasks.push(Task::Install(Action::Update)),
+            Standing::Current | Standing::HandedOver => {}
         }
+        Ok(tasks)
     }
-    match standing {
-        Standing::Absent => tasks.push(Task::Install(Action::Create)),
-        Standing::Unfinished | Standing::Outdated => tasks.push(Task::Install(Action::Update)),
-        Standing::Current | Standing::HandedOver => {}
-    }
-    Ok(tasks)
-}
-
-/// The file's labels that a worker lacks and may not give itself, such as `node-role.kubernetes.io/worker`.
-fn missing_labels<'a>(
-    spec: &'a ClusterSpec,
-    nodes: &BTreeMap<String, NodeReport>,
-) -> Vec<(&'a str, BTreeMap<String, String>)> {
-    let mut missing = Vec::new();
-    for (pool, node) in spec.nodes().filter(|(pool, _)| pool.role == Role::Worker) {
-        let Some(live) = nodes.get(node.name.as_str()) else { continue };
-        let wanted = ClusterSpec::labels_of(pool, node).into_iter().filter(|(key, _)| !key.is_settable_by_kubelet());
-        let wanted = wanted.map(|(key, value)| (key.as_str().to_owned(), value.as_str().to_owned()));
-        let labels: BTreeMap<_, _> = wanted.filter(|(key, value)| live.labels.get(key) != Some(value)).collect();
-        if !labels.is_empty() {
-            missing.push((node.name.as_str(), labels));
-        }
-    }
-    missing
 }
 
 fn qualified(addon: &Addon, secret: &KubeSecret) -> String {
@@ -243,6 +222,7 @@ fn qualified(addon: &Addon, secret: &KubeSecret) -> String {
 fn describe(chart: &Chart) -> String {
     match chart {
         Chart::Published { name, version, .. } => format!("{name} {version}"),
+        Chart::Embedded { name, version, .. } => format!("{name} {version}"),
         Chart::Local(path) => path.display().to_string(),
     }
 }

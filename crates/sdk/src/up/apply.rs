@@ -1,8 +1,8 @@
 //! The stages overlap: each node, and then each add-on, starts the moment that what it needs exists.
 
 use futures::future::try_join_all;
-use talos_cloud_core::spec::{Delivery, Host, NodeSpec, Pool, Role};
-use talos_cloud_core::{Action, Endpoints, Error, Result, Stage, Values};
+use talos_cloud_core::spec::{Host, NodeSpec, Pool, Role};
+use talos_cloud_core::{Action, Error, ErrorClass, NodeName, Result, Stage, Values};
 use talos_cloud_engine::{Change, LockedState};
 
 use super::{Run, Summary};
@@ -21,12 +21,15 @@ impl Run {
         let (spec, events) = (&self.blueprint.spec, &self.cluster.events);
         let values = Values::new(&self.graph);
         let reach = self.reach()?;
+        if spec.only_region.is_some() {
+            reach.add_control_planes(spec, &self.cloud.survey);
+        }
         let names = spec.nodes().map(|(_, node)| node.name.clone());
         let new_machines = names.filter(|name| !self.cloud.survey.machines.contains_key(name)).collect();
         let nursery = Nursery::new(&self.blueprint, &reach, events, (&self.state, lock), new_machines);
 
         let infrastructure = self.cloud.engine.apply(&self.graph, &self.cloud.observed, &values);
-        let nodes = spec.nodes().filter(|_| self.until >= Stage::Talos);
+        let nodes = spec.nodes_in_scope().filter(|_| self.until >= Stage::Talos);
         let nodes: Vec<_> = nodes.map(|(pool, node)| self.tend(&nursery, &values, pool, node)).collect();
         let workloads = async {
             if self.until < Stage::Talos {
@@ -36,14 +39,15 @@ impl Run {
             let endpoints = values.wait(&self.declared.endpoints).await?;
             let progress = events.start(Action::Wait, "kubernetes", "API");
             let kubernetes = until(reach.pace, progress, || reach.kubernetes(&endpoints)).await?;
-            self.install_addons(&kubernetes, &lock.scratch_folder()?).await
+            self.install_addons(&kubernetes, &values, &lock.scratch_folder()?).await
         };
         let ((), _, root_application) = futures::try_join!(infrastructure, try_join_all(nodes), workloads)?;
 
-        let Endpoints { public, .. } = values.wait(&self.declared.endpoints).await?;
-        let host = spec.endpoint_host.clone().or(public.first().copied().map(Host::Address));
-        let endpoint = host.map(|host| host.kubernetes_url());
-        Ok(Summary { stage: self.until, endpoint, addresses: public, changes, root_application })
+        let endpoints = values.wait(&self.declared.endpoints).await?;
+        let address = |host: &Host| if let Host::Address(address) = host { Some(*address) } else { None };
+        let (endpoint, addresses) =
+            (endpoints.public_url(spec.endpoint_host.as_ref()), endpoints.public.iter().filter_map(address));
+        Ok(Summary { stage: self.until, endpoint, addresses: addresses.collect(), changes, root_application })
     }
 
     async fn tend(&self, nursery: &Nursery<'_>, values: &Values, pool: &Pool, node: &NodeSpec) -> Result<()> {
@@ -51,10 +55,30 @@ impl Run {
         let machine =
             machine.ok_or_else(|| Error::permanent(format!("the provider declared no machine for {}", node.name)))?;
         let (machine, endpoints) = values.wait(&machine.zip(&self.declared.endpoints)).await?;
-        // A worker cannot answer before there is a cluster to join, unless it is waiting for its config.
-        if pool.role == Role::Worker && self.blueprint.delivery(pool) == Delivery::UserData {
+        // A configured worker has no Talos API until it has joined. With no cluster to join, it could not even be reset.
+        if pool.role == Role::Worker {
             nursery.etcd_runs().await;
         }
-        nursery.tend(pool, &node.name, &machine, &endpoints).await
+        let inspect = || self.cloud.provider.inspect(&node.name, &machine);
+        let machine = match inspect().await {
+            Err(error) if error.class().may_pass() => {
+                let progress = self.cluster.events.start(Action::Wait, "machine", &node.name);
+                until(self.cluster.environment.pace, progress, inspect).await?
+            }
+            outcome => outcome?,
+        };
+        match nursery.tend(pool, &node.name, &machine, &endpoints).await {
+            Err(error) if error.class() == ErrorClass::TimedOut => Err(self.with_console(error, &node.name).await),
+            outcome => outcome,
+        }
+    }
+
+    async fn with_console(&self, error: Error, node: &NodeName) -> Error {
+        let console =
+            tokio::time::timeout(self.cluster.environment.pace.answer * 4, self.cloud.provider.console(node)).await;
+        match console {
+            Ok(Some(log)) => error.followed_by(format_args!("the end of its console log:\n{}", log.trim_end())),
+            _ => error,
+        }
     }
 }

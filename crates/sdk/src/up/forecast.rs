@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use futures::future::join_all;
+use futures::future::try_join_all;
 use talos_cloud_core::spec::{Delivery, NodeSpec, Pool, Role};
 use talos_cloud_core::{Action, Error, Result, Stage};
 use talos_cloud_engine::Change;
 
 use super::{Plan, Run};
-use crate::nodes::{Facts, Sight, drift_refusal, look};
+use crate::cluster::Cloud;
+use crate::nodes::{Facts, Sight, drift_refusal, is_mendable, look};
 use crate::reach::Reach;
 
 impl Run {
@@ -23,7 +24,8 @@ impl Run {
         }
 
         let reach = self.reach()?;
-        let is_bootstrapped = self.state.bootstrap.as_ref().is_some_and(|record| record.confirmed);
+        let is_bootstrapped = self.state.has_etcd();
+        plan.refusals.extend(self.region_cannot_bootstrap().filter(|_| !is_bootstrapped));
         let kubernetes = async {
             let endpoints =
                 self.cloud.survey.endpoints.as_ref().filter(|_| is_bootstrapped && self.until > Stage::Talos)?;
@@ -37,28 +39,44 @@ impl Run {
         self.forecast_addons(kubernetes, plan).await
     }
 
+    /// One region may start etcd only if no other can have done so.
+    fn region_cannot_bootstrap(&self) -> Option<Error> {
+        let spec = &self.blueprint.spec;
+        let region = spec.only_region.as_ref()?;
+        let (here, elsewhere): (Vec<_>, Vec<_>) = (spec.nodes().filter(|(pool, _)| pool.role == Role::ControlPlane))
+            .partition(|(pool, _)| pool.region.as_ref() == Some(region));
+        let exists = |(_, node): &(&Pool, &NodeSpec)| self.cloud.survey.machines.contains_key(&node.name);
+        (here.is_empty() || elsewhere.iter().any(exists)).then(|| {
+            Error::refused(format!("etcd has not started yet, and {region} cannot start it alone"))
+                .with_hint("run `up` without --region first")
+        })
+    }
+
     pub(super) fn reach(&self) -> Result<Reach> {
         Reach::new(self.dialer.clone(), Arc::new(self.state.secrets.clone()), self.cluster.environment.pace)
     }
 
     /// A node with no machine has no sight.
     async fn look_at_nodes(&self, reach: &Reach) -> Result<Vec<(&Pool, &NodeSpec, Option<Sight>)>> {
-        let survey = &self.cloud.survey;
-        reach.add_control_planes(&self.blueprint.spec, survey);
+        reach.add_control_planes(&self.blueprint.spec, &self.cloud.survey);
         let mut looks = Vec::new();
-        for (pool, node) in self.blueprint.spec.nodes() {
-            let machine = survey.machines.get(&node.name);
-            let endpoints = survey.endpoints.as_ref().filter(|_| machine.is_some());
-            let config = endpoints
-                .map(|endpoints| self.blueprint.config(&self.state.secrets, &node.name, endpoints))
-                .transpose()?;
-            looks.push(async move {
-                let Some(machine) = machine else { return (pool, node, None) };
-                let expected = config.as_ref().map(|config| (config, &self.state.versions.talos));
-                (pool, node, Some(look(reach, machine, (pool.role, self.blueprint.delivery(pool)), expected).await))
-            });
+        for (pool, node) in self.blueprint.spec.nodes_in_scope() {
+            looks.push(async move { Ok((pool, node, self.look_at_node(reach, pool, node).await?)) });
         }
-        Ok(join_all(looks).await)
+        try_join_all(looks).await
+    }
+
+    async fn look_at_node(&self, reach: &Reach, pool: &Pool, node: &NodeSpec) -> Result<Option<Sight>> {
+        let Cloud { survey, provider, .. } = &self.cloud;
+        let Some(machine) = survey.machines.get(&node.name) else { return Ok(None) };
+        let machine = match provider.inspect(&node.name, machine).await {
+            Err(error) if error.class().may_pass() => return Ok(Some(Sight::Silent(error.message().to_owned()))),
+            outcome => outcome?,
+        };
+        let config = |endpoints| self.blueprint.config(&self.state.secrets, &node.name, endpoints, Some(&machine));
+        let config = survey.endpoints.as_ref().map(config).transpose()?;
+        let expected = config.as_ref().map(|config| (config, &self.state.versions.talos));
+        Ok(Some(look(reach, &machine, (pool.role, self.blueprint.delivery(pool)), expected).await))
     }
 
     fn forecast_nodes(&self, sights: &[(&Pool, &NodeSpec, Option<Sight>)], plan: &mut Plan) {
@@ -85,7 +103,9 @@ impl Run {
                 }
                 Some(Sight::Configured(facts)) if !facts.drift.is_empty() => {
                     plan.changes.push(Change::new(Action::Update, "config", name, facts.drift.join(", ")));
-                    plan.refusals.push(drift_refusal(&facts.drift).context(format_args!("node {name}")));
+                    if !is_mendable(&facts.drift) {
+                        plan.refusals.push(drift_refusal(&facts.drift).context(format_args!("node {name}")));
+                    }
                 }
                 Some(Sight::Configured(_)) => {}
                 Some(Sight::Silent(error)) => unseen.push((name, error)),

@@ -5,6 +5,7 @@ mod apply;
 mod forecast;
 mod preflight;
 mod root;
+mod usable;
 
 use std::sync::Arc;
 
@@ -93,15 +94,17 @@ impl Cluster {
     async fn prepare(&self, until: Stage) -> Result<(Run, Plan)> {
         let spec = self.definition.spec();
         let stored = self.load_state()?;
-        let blueprint = Arc::new(self.blueprint(stored.as_ref())?);
+        let mut blueprint = self.blueprint(stored.as_ref())?;
         if let Some(obstacle) = blueprint.obstacles.first() {
             return Err(obstacle.clone());
         }
         let mut plan = Plan { warnings: blueprint.warnings.clone(), ..Plan::default() };
         let (dialer, factory) = (Dialer::new(&self.environment)?, Factory::new(&self.environment)?);
         let git = self.git_access().await?;
+        blueprint.registry_passwords = self.registry_passwords(self.placeholder_secrets).await?;
+        let blueprint = Arc::new(blueprint);
 
-        let cloud = self.observe(stored.as_ref().map(|state| &state.id)).await?;
+        let cloud = self.observe(stored.as_ref()).await?;
         self.refuse_namesakes(&cloud, "is another cluster's")?;
         let secrets = async {
             match &stored {
@@ -109,9 +112,16 @@ impl Cluster {
                 None => self.new_secrets().await.map(Arc::new),
             }
         };
+        let admin_cidrs = async {
+            if blueprint.layout.has_firewall {
+                caller::admin_cidrs(spec, &self.environment, &dialer).await
+            } else {
+                Ok(Vec::new())
+            }
+        };
         let (secrets, admin_cidrs, git_doubt, ()) = futures::try_join!(
             secrets,
-            caller::admin_cidrs(spec, &self.environment, &dialer),
+            admin_cidrs,
             preflight::git(spec, &git, &dialer, self.environment.pace),
             preflight::image(&blueprint, &cloud.survey, &factory, &dialer),
         )?;
@@ -122,6 +132,7 @@ impl Cluster {
             id: cloud.id.clone(),
             name: spec.name.clone(),
             provider: spec.provider.clone(),
+            scope: cloud.provider.scope(),
             config_contract: stored.as_ref().map_or(ConfigContract::V1_12, |state| state.config_contract),
             versions: blueprint.versions.clone(),
             bootstrap: stored

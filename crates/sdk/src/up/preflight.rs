@@ -34,7 +34,8 @@ pub(super) async fn git(spec: &ClusterSpec, access: &GitAccess, dialer: &Dialer,
 /// Makes sure that the Image Factory can build what new machines will boot. A complete cluster needs no factory.
 pub(super) async fn image(blueprint: &Blueprint, survey: &Survey, factory: &Factory, dialer: &Dialer) -> Result<()> {
     let (spec, version) = (&blueprint.spec, &blueprint.versions.talos);
-    if spec.nodes().all(|(_, node)| survey.machines.contains_key(&node.name)) {
+    let is_complete = spec.nodes_in_scope().all(|(_, node)| survey.machines.contains_key(&node.name));
+    if blueprint.layout.has_own_image || is_complete {
         return Ok(());
     }
     let versions = factory.versions(dialer).await?;
@@ -74,7 +75,7 @@ pub(super) async fn image(blueprint: &Blueprint, survey: &Survey, factory: &Fact
 /// Compares the file with what the cluster was, and returns the bootstrap record that still holds.
 pub(super) fn continuity(stored: &State, blueprint: &Blueprint, survey: &Survey, plan: &mut Plan) -> Option<Bootstrap> {
     let spec = &blueprint.spec;
-    let had_etcd = stored.bootstrap.as_ref().is_some_and(|record| record.confirmed);
+    let had_etcd = stored.has_etcd();
     if survey.machines.is_empty() {
         if had_etcd {
             plan.warnings

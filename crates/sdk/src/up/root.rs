@@ -23,7 +23,7 @@ impl Run {
         };
         let action = match live {
             None => Action::Create,
-            Some(live) if root.is_settled_in(&live) => return Ok(None),
+            Some(live) if root.is_settled_in(&live) || self.blueprint.spec.only_region.is_some() => return Ok(None),
             Some(_) => Action::Update,
         };
         Ok(Some(Change::new(action, KIND, ROOT_APPLICATION, "")))

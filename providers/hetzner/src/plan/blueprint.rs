@@ -72,7 +72,7 @@ impl Blueprint<'_> {
             machines.insert(node.name.clone(), server.map(|(server, network)| machine(&server, Some(network))));
         }
         let nodes = self.node_endpoint();
-        Ok((machines, foundation.public_endpoint.map(move |public| Endpoints { nodes, public })))
+        Ok((machines, foundation.public_endpoint.map(move |public| Endpoints::at(nodes, public))))
     }
 
     /// The images that the missing servers need.

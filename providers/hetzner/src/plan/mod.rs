@@ -85,7 +85,7 @@ fn build_note(snapshot: &SnapshotSpec) -> Option<String> {
 
 pub fn machine(server: &Server, network: Option<Id>) -> Machine {
     let private = network.and_then(|network| server.address_in(network)).map(Into::into);
-    Machine { id: server.id.to_string(), public: server.public_addresses(), private }
+    Machine { id: server.id.to_string(), public: server.public_addresses(), private, ..Machine::default() }
 }
 
 /// The node's server, unless it is missing or about to be.

@@ -25,7 +25,8 @@ pub const POLL: Duration = Duration::from_millis(10);
 pub fn spec(name: &str, keys: &str) -> ClusterSpec {
     let text = format!("apiVersion: talos-cloud/v1\nname: {name}\nprovider: hetzner\n{keys}\n");
     let mut problems = Problems::default();
-    let spec = ClusterSpec::read(yaml::parse("test.yaml", &text).unwrap().remove(0), None, &["hetzner"], &mut problems);
+    let spec =
+        ClusterSpec::read(yaml::parse("test.yaml", &text).unwrap().remove(0), None, &["hetzner"], None, &mut problems);
     problems.finish_with(spec).unwrap()
 }
 
@@ -122,7 +123,7 @@ impl Lab {
 
     pub async fn connect(&self, keys: &str) -> Result<(Box<dyn Provider>, Engine)> {
         let spec = spec(self.name, keys);
-        let owner = Owner { name: spec.name.clone(), id: ClusterId::new(format!("id-of-{:.9}", spec.name.prefix()))? };
+        let owner = Owner::new(spec.name.clone(), ClusterId::new(format!("id-of-{:.9}", spec.name.prefix()))?);
         let mut environment =
             Environment::new(self.variables.iter().map(|(name, value)| (name.to_string(), value.clone())));
         (environment.pace.poll, environment.pace.deadline) = (self.poll, self.deadline);
@@ -167,7 +168,7 @@ impl Lab {
 
     pub async fn down(&self, images: bool) -> Result<()> {
         let (_, engine) = self.connect("").await?;
-        engine.destroy(&engine.observe().await?.ours, images).await
+        engine.destroy(&engine.observe().await?.ours, talos_cloud_engine::Extras { cached: images, data: false }).await
     }
 
     pub async fn survey(&self) -> Survey {

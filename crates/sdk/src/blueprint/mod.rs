@@ -1,0 +1,177 @@
+//! Everything that follows from the file without asking anyone: each node's machine config, checked.
+
+mod checks;
+mod patches;
+mod user_data;
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use talos_cloud_core::spec::{AdminRange, Cidr, Delivery, Host, NodeSpec, Pool, RegistryHost, Role};
+use talos_cloud_core::{ClusterSpec, Endpoints, Error, Layout, Machine, NodeName, Problems, Result, Secret, yaml};
+use talos_cloud_talos::{ClusterConfig, MachineConfig, NodeConfig, Patch, Schematic, Secrets, compatibility};
+
+use self::checks::check_installer;
+use self::patches::recipes;
+pub(crate) use self::user_data::BootConfigs;
+use crate::Definition;
+use crate::state::Versions;
+
+/// The outcome of checking a file that has no mistakes.
+#[derive(Clone, Debug, serde::Serialize)]
+#[non_exhaustive]
+pub struct Validated {
+    pub nodes: usize,
+    pub warnings: Vec<String>,
+}
+
+pub(crate) struct Blueprint {
+    pub spec: Arc<ClusterSpec>,
+    pub versions: Versions,
+    pub schematic: Schematic,
+    pub warnings: Vec<String>,
+    /// What Talos accepts, and `render` therefore writes, but no working cluster can be built from.
+    pub obstacles: Vec<Error>,
+    pub layout: Layout,
+    /// A placeholder stands in for one that is absent, as when a file is only checked.
+    pub registry_passwords: BTreeMap<RegistryHost, Secret>,
+    installer: String,
+    nodes: BTreeMap<NodeName, NodeRecipe>,
+}
+
+struct NodeRecipe {
+    /// Indexes into the spec's pools and the pool's nodes.
+    position: (usize, usize),
+    /// The user's.
+    patches: Vec<Patch>,
+}
+
+impl Blueprint {
+    pub fn new(definition: &Definition, versions: Versions, factory_registry: &str) -> Result<Self> {
+        let spec = definition.spec.clone();
+        let mut problems = Problems::default();
+        let compatible = compatibility::check(&versions.talos, &versions.kubernetes).map_err(|error| {
+            let talos_is_known =
+                compatibility::check(&versions.talos, &compatibility::default_kubernetes(&versions.talos));
+            error.at(spec.place_of(&[if talos_is_known.is_ok() { "kubernetes" } else { "talos" }, "version"]))
+        });
+        problems.check(compatible);
+        if let Some(chart) = spec.argocd.chart.as_ref().filter(|chart| !chart.exists()) {
+            let error = Error::input(format!("there is no chart at {}", chart.display()));
+            problems.add(error.at(spec.place_of(&["argocd", "chart"])));
+        }
+        let nodes = recipes(definition, &versions.talos, &mut problems);
+        let Some(layout) = problems.check(definition.plugin.layout(&spec)) else { return problems.finish_with(None) };
+
+        let schematic = Schematic::new(&spec.extensions, &spec.kernel_args);
+        let installer = match &layout.installer {
+            None => schematic.installer(factory_registry, layout.platform, &versions.talos),
+            Some((image, place)) => {
+                problems.check(check_installer(image, &spec, &versions.talos).map_err(|error| error.at(place)));
+                image.clone()
+            }
+        };
+        let (warnings, obstacles, registry_passwords) = Default::default();
+        let mut blueprint =
+            Self { spec, versions, schematic, warnings, obstacles, layout, registry_passwords, installer, nodes };
+        blueprint.check_pools(&mut problems);
+        blueprint.check_configs(&mut problems);
+        blueprint.advise();
+        problems.finish_with(Some(blueprint))
+    }
+
+    /// A node's config. Only control planes mention the public endpoints.
+    pub fn config(
+        &self,
+        secrets: &Secrets,
+        name: &NodeName,
+        endpoints: &Endpoints,
+        machine: Option<&Machine>,
+    ) -> Result<MachineConfig> {
+        self.config_with(secrets, name, endpoints, machine, &self.node(name)?.2.patches)
+    }
+
+    fn config_with(
+        &self,
+        secrets: &Secrets,
+        name: &NodeName,
+        endpoints: &Endpoints,
+        machine: Option<&Machine>,
+        of_user: &[Patch],
+    ) -> Result<MachineConfig> {
+        let (pool, node, _) = self.node(name)?;
+        let mut api_sans: Vec<_> =
+            self.spec.endpoint_host.iter().chain(&endpoints.public).map(Host::to_string).collect();
+        api_sans.dedup();
+        let of_provider =
+            self.layout.patches.get(name).into_iter().chain(machine.map(|machine| &machine.patches)).flatten();
+        let decode = |patch: &serde_json::Value| {
+            Patch::new(yaml::parse(&self.spec.provider, &patch.to_string())?, &self.versions.talos)
+        };
+        let own = self.own_patches(pool);
+        let patches = own
+            .iter()
+            .chain(of_provider)
+            .map(decode)
+            .chain(of_user.iter().cloned().map(Ok))
+            .collect::<Result<Vec<_>>>()?;
+        let subnets = |ranges: &[Cidr]| ranges.iter().map(|range| range.0).collect::<Vec<_>>();
+        let cluster = ClusterConfig {
+            name: &self.spec.name,
+            secrets,
+            talos: &self.versions.talos,
+            kubernetes: &self.versions.kubernetes,
+            layout: &self.layout,
+            installer: &self.installer,
+            endpoint: &endpoints.nodes.https_url(endpoints.port),
+            api_sans: &api_sans,
+            pod_subnets: &subnets(&self.spec.network.pod_subnets),
+            service_subnets: &subnets(&self.spec.network.service_subnets),
+            schedule_on_control_planes: !self.spec.has_workers(),
+        };
+        let labels = ClusterSpec::labels_of(pool, node);
+        let node = NodeConfig { name, role: pool.role, labels: &labels, taints: &pool.taints, patches: &patches };
+        MachineConfig::generate(&cluster, &node)
+    }
+
+    /// Documentation addresses in place of those that only the cloud can give.
+    pub fn example_endpoints(&self) -> Endpoints {
+        let public = Ipv4Addr::new(203, 0, 113, 10).into();
+        let public_v6 = Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, 0x10).into();
+        let example = || Endpoints::at(self.layout.node_endpoint.unwrap_or(public), [public, public_v6]);
+        self.layout.endpoints.clone().unwrap_or_else(example)
+    }
+
+    pub fn delivery(&self, pool: &Pool) -> Delivery {
+        match self.layout.only_delivery {
+            _ if pool.autoscale.is_some() => Delivery::UserData,
+            Some(only) => only,
+            None if self.is_open_to_the_world() => Delivery::UserData,
+            None => chosen_delivery(pool),
+        }
+    }
+
+    fn node(&self, name: &NodeName) -> Result<(&Pool, &NodeSpec, &NodeRecipe)> {
+        let find = || {
+            let recipe = self.nodes.get(name)?;
+            let pool = self.spec.pools.get(recipe.position.0)?;
+            Some((pool, pool.configured().get(recipe.position.1)?, recipe))
+        };
+        find().ok_or_else(|| Error::permanent(format!("the file has no node {name}")))
+    }
+
+    fn is_open_to_the_world(&self) -> bool {
+        // Wide enough to catch the world written in halves, or as 2000::/3.
+        let is_vast = |range: &IpNet| range.prefix_len() < 7;
+        self.spec.network.admin_cidrs.iter().any(|range| matches!(range, AdminRange::Fixed(range) if is_vast(range)))
+    }
+}
+
+fn chosen_delivery(pool: &Pool) -> Delivery {
+    pool.delivery.unwrap_or(match pool.role {
+        Role::ControlPlane => Delivery::Api,
+        Role::Worker => Delivery::UserData,
+    })
+}
