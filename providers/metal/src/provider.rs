@@ -15,6 +15,8 @@ use crate::machines::{ControlPlanes, Machines, Site, Standing, Workers};
 use crate::probe::Prober;
 use crate::settings::{Member, Settings};
 
+const NOT_OURS: &str = "it belongs to another cluster, or this cluster's state is lost";
+
 pub struct MetalProvider {
     site: Arc<Site>,
 }
@@ -76,6 +78,15 @@ impl Provider for MetalProvider {
         Ok(Declared { machines, endpoints, addons: Vec::new(), cost: None, notes })
     }
 
+    fn left_alone(&self) -> Vec<String> {
+        let remark = |member| match self.site.observed(member) {
+            Standing::Foreign => Some(format!("{member} is left alone: {NOT_OURS}")),
+            Standing::Silent(_) if !self.site.prober.has_keys() => Some(format!("{member} does not answer")),
+            _ => None,
+        };
+        self.site.settings.members.iter().filter_map(remark).collect()
+    }
+
     async fn inspect(&self, node: &NodeName, declared: &Machine) -> Result<Machine> {
         let Some(member) = self.site.member(node.as_str()) else { return Ok(declared.clone()) };
         let standing = match self.site.observed(member) {
@@ -114,8 +125,8 @@ fn silent(member: &Member, cause: Error) -> Error {
 }
 
 fn foreign(member: &Member) -> Error {
-    Error::refused(format!("{member} belongs to another cluster, and is left alone")).at(&member.node.place).with_hint(
-        "a machine of this cluster looks the same if the state is lost: put it back, or point --state at it. To \
-         reuse the machine, reset it with its own cluster's talosconfig, or from its boot menu",
+    Error::refused(format!("{member} is configured already: {NOT_OURS}")).at(&member.node.place).with_hint(
+        "put the state back, or point --state at it. To reuse another cluster's machine, reset it with that cluster's \
+         talosconfig, or from its boot menu",
     )
 }

@@ -64,6 +64,8 @@ impl Admission<'_> {
         let (obstacle, device) = match (self.labelled(&format!("u-{}", data.name), install_disk), &*disk.format) {
             (Some((holder, _)), _) if holder == disk => return Ok(format!("{mount} keeps its data on {described}")),
             (Some((_, old)), _) => (format!("Talos would mount {}, a volume of that name", old.path), &old.path),
+            // Talos does not read MBR, and would take such a disk for blank.
+            (None, "") if !disk.partitions.is_empty() => ("it has partitions, but no GPT".to_owned(), &disk.path),
             (None, "") if has_room => return Ok(format!("{described} will be formatted for {mount}")),
             (None, "gpt") if has_room => {
                 return Ok(format!("{mount} takes the free {} of {described}", readable(free)));
