@@ -106,10 +106,6 @@ impl Client {
         self.call(Operation::Requests).await
     }
 
-    pub async fn loopback_of(&self, public: IpAddr) -> Result<Option<Ipv4Addr>> {
-        self.call(Operation::LoopbackOf { public }).await
-    }
-
     pub async fn loopback_of_host(&self, host: &str) -> Result<Option<Ipv4Addr>> {
         self.call(Operation::LoopbackOfHost { host: host.to_owned() }).await
     }

@@ -23,7 +23,6 @@ pub(crate) enum Operation {
     Variables { caller: Option<IpAddr> },
     Inventory,
     Requests,
-    LoopbackOf { public: IpAddr },
     LoopbackOfHost { host: String },
     Seed(Value),
     Fault(Fault),

@@ -89,7 +89,6 @@ fn perform(sandbox: &Sandbox, operation: Operation) -> Result<Value> {
         Operation::Variables { caller } => json!(sandbox.variables(caller)?),
         Operation::Inventory => json!(sandbox.inventory()),
         Operation::Requests => json!(sandbox.requests()),
-        Operation::LoopbackOf { public } => json!(sandbox.loopback_of(public)),
         Operation::LoopbackOfHost { host } => json!(sandbox.loopback_of_host(&host)),
         Operation::Seed(file) => json!(sandbox.seed(&file)?),
         Operation::Fault(fault) => json!(sandbox.fault(fault)?),

@@ -4,6 +4,7 @@ use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use talos_cloud_emulator_hetzner::Shortage;
 
+use crate::platforms::Platform;
 use crate::{Effect, RequestFault, Sandbox};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,18 +49,21 @@ impl Sandbox {
 
     fn kill_node(&self, name: &str) -> Result<()> {
         let machines = self.world().machines();
-        let Some(machine) = machines.iter().find(|machine| machine.name == name) else {
+        let named = machines.iter().find(|machine| machine.name == name).map(|machine| machine.id);
+        let Some(id) = self.libvirt.machine_of(name).or(named) else {
             let names: Vec<_> = machines.iter().map(|machine| &machine.name).collect();
             bail!("the sandbox has no machine called {name:?}; its machines are {names:?}");
         };
-        self.world().kill(machine.id);
+        self.world().kill(id);
         Ok(())
     }
 
     fn arm(&self, fault: RequestFault) -> Result<()> {
-        const SERVICES: [&str; 3] = ["hetzner", "talos", "factory"];
+        // Bare metal has no service of its own: its machines answer as `talos`.
+        let providers = self.platforms().map(Platform::name).filter(|name| *name != "metal");
+        let services: Vec<_> = providers.chain(["talos", "factory"]).collect();
         if let Some(service) = fault.service.as_deref() {
-            ensure!(SERVICES.contains(&service), "the sandbox has no service {service:?}; it has {SERVICES:?}");
+            ensure!(services.contains(&service), "the sandbox has no service {service:?}; it has {services:?}");
         }
         if let Effect::Status(status) = fault.effect {
             ensure!(matches!(status, 429 | 500..=599), "the status must be 429 or from 500 to 599, not {status}");

@@ -18,7 +18,7 @@ mod control;
 mod daemon;
 mod fault;
 mod gitea;
-mod seed;
+mod platforms;
 
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder};
@@ -27,8 +27,11 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use serde_json::Value;
 pub use talos_cloud_emulator_hetzner as hetzner;
 use talos_cloud_emulator_hetzner::Hetzner;
+pub use talos_cloud_emulator_libvirt as libvirt;
+use talos_cloud_emulator_libvirt::Libvirt;
 use talos_cloud_emulator_talos::Nodes;
 pub use talos_cloud_emulator_world as world;
 use talos_cloud_emulator_world::{DEFAULT_OPERATOR, World};
@@ -38,14 +41,16 @@ pub use crate::client::Client;
 pub use crate::daemon::serve;
 pub use crate::fault::Fault;
 pub use crate::gitea::Gitea;
+use crate::platforms::Platform;
 
-/// Holds the nodes' keys, data and logs.
+/// Holds the nodes' keys, data and logs, and the stand-in for `virsh`.
 const NODES_FOLDER: &str = "sandbox-nodes";
 
 /// A sandbox in this process. Dropping it ends its listeners and programs.
 pub struct Sandbox {
     world: RunningWorld,
     hetzner: Hetzner,
+    libvirt: Libvirt,
     nodes: Nodes,
 }
 
@@ -62,38 +67,45 @@ impl Sandbox {
 
         let world = RunningWorld(World::start().await?);
         let hetzner = Hetzner::start(&world.0, hetzner::Options::default()).await?;
+        let libvirt = Libvirt::start(&world.0, &folder).await.context("cannot write the stand-in for virsh")?;
+        libvirt.add_default_network();
         let nodes = Nodes::start(world.0.clone(), folder).await?;
-        Ok(Self { world, hetzner, nodes })
+        Ok(Self { world, hetzner, libvirt, nodes })
+    }
+
+    fn platforms(&self) -> impl Iterator<Item = &dyn Platform> {
+        [&self.hetzner as &dyn Platform, &self.libvirt].into_iter()
+    }
+
+    /// Makes the existing things that a cluster file names, and leaves alone those that are there already.
+    ///
+    /// `file` holds the file's `name`, `provider`, `talos` and `endpoint`, and the provider's block.
+    pub fn seed(&self, file: &Value) -> Result<()> {
+        self.platforms().filter(|platform| file["provider"] == platform.name()).try_for_each(|it| it.seed(file))
     }
 
     /// The environment that aims the product at this sandbox, as a caller with this public address.
     /// The default is [`world::DEFAULT_OPERATOR`].
     pub fn variables(&self, caller: Option<IpAddr>) -> Result<BTreeMap<String, String>> {
         let operator = self.world().operator(caller.unwrap_or(DEFAULT_OPERATOR))?;
-        let variables = [
-            ("HCLOUD_TOKEN", self.hetzner.token()),
-            ("HCLOUD_ENDPOINT", self.hetzner.endpoint()),
-            ("TALOS_CLOUD_PROXY", &format!("socks5://{}", operator.proxy)),
-            ("TALOS_CLOUD_FACTORY_URL", self.world().factory_url()),
-            ("TALOS_CLOUD_CHART_REPOSITORY", self.nodes.chart_repository()),
-            ("TALOS_CLOUD_ADDRESS_URL", &format!("http://{}/", operator.echo)),
+        let shared = [
+            ("TALOS_CLOUD_PROXY", format!("socks5://{}", operator.proxy)),
+            ("TALOS_CLOUD_FACTORY_URL", self.world().factory_url().to_owned()),
+            ("TALOS_CLOUD_CHART_REPOSITORY", self.nodes.chart_repository().to_owned()),
+            ("TALOS_CLOUD_ADDRESS_URL", format!("http://{}/", operator.echo)),
         ];
-        Ok(variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into())
+        let variables = self.platforms().flat_map(Platform::variables).chain(shared);
+        Ok(variables.map(|(name, value)| (name.to_owned(), value)).collect())
     }
 
     /// Everything that a client created and that still exists.
     pub fn inventory(&self) -> Vec<Item> {
-        self.hetzner.inventory()
+        self.platforms().flat_map(Platform::inventory).collect()
     }
 
     /// Every request so far, oldest first.
     pub fn requests(&self) -> Vec<Request> {
         self.world().requests()
-    }
-
-    /// Where a client without the proxy reaches the machine or load balancer that has this public address.
-    pub fn loopback_of(&self, public: IpAddr) -> Option<Ipv4Addr> {
-        self.world().loopback_of(public)
     }
 
     /// Where a client without the proxy reaches this address or host name.
@@ -108,6 +120,10 @@ impl Sandbox {
 
     pub fn hetzner(&self) -> &Hetzner {
         &self.hetzner
+    }
+
+    pub fn libvirt(&self) -> &Libvirt {
+        &self.libvirt
     }
 
     /// Ends the sandbox, and returns once its programs have exited.

@@ -1,0 +1,84 @@
+//! Each provider's emulator, as the sandbox uses it.
+
+use std::net::IpAddr;
+
+use anyhow::{Context, Result};
+use ipnet::IpNet;
+use serde_json::Value;
+use talos_cloud_emulator_hetzner::Hetzner;
+use talos_cloud_emulator_libvirt::Libvirt;
+
+use crate::Item;
+
+const DEFAULT_TALOS: &str = "v1.14.0";
+const NO_EXTENSIONS: &str = "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba";
+
+pub(crate) trait Platform {
+    /// The provider's name, which is also the service's in the journal.
+    fn name(&self) -> &'static str;
+
+    fn inventory(&self) -> Vec<Item>;
+
+    /// What aims the provider at the emulator.
+    fn variables(&self) -> Vec<(&'static str, String)>;
+
+    /// Makes the existing things that a cluster file names, unless they are there.
+    fn seed(&self, _file: &Value) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Platform for Hetzner {
+    fn name(&self) -> &'static str {
+        "hetzner"
+    }
+
+    fn inventory(&self) -> Vec<Item> {
+        self.inventory()
+    }
+
+    fn variables(&self) -> Vec<(&'static str, String)> {
+        vec![("HCLOUD_TOKEN", self.token().to_owned()), ("HCLOUD_ENDPOINT", self.endpoint().to_owned())]
+    }
+}
+
+impl Platform for Libvirt {
+    fn name(&self) -> &'static str {
+        "libvirt"
+    }
+
+    fn inventory(&self) -> Vec<Item> {
+        self.inventory()
+    }
+
+    fn variables(&self) -> Vec<(&'static str, String)> {
+        vec![("TALOS_CLOUD_VIRSH", self.virsh().display().to_string())]
+    }
+
+    fn seed(&self, file: &Value) -> Result<()> {
+        let block = &file["libvirt"];
+        if let Some(pool) = block["pool"].as_str() {
+            self.add_pool(pool);
+        }
+        if let Some(bridge) = block["bridge"]["name"].as_str() {
+            self.add_bridge(bridge, &routers(block).context("cannot make the bridge that the file names")?);
+        }
+        if block["image"].is_string() {
+            let version = file["talos"]["version"].as_str().unwrap_or(DEFAULT_TALOS);
+            self.assume_images(&format!("v{}", version.trim_start_matches('v')), NO_EXTENSIONS);
+        }
+        Ok(())
+    }
+}
+
+/// The router of each of a bridge's subnets: the one that the file names, or else the first address.
+fn routers(block: &Value) -> Result<Vec<IpNet>> {
+    let named: Option<IpAddr> = block["bridge"]["gateway"].as_str().map(|text| text.trim().parse()).transpose()?;
+    let router = |subnet: &str| {
+        let subnet: IpNet = subnet.trim().parse()?;
+        let first = subnet.hosts().find(|host| *host != subnet.network());
+        let address = named.filter(|named| subnet.contains(named)).or(first).context("the subnet has no addresses")?;
+        Ok(IpNet::new(address, subnet.prefix_len())?)
+    };
+    block["subnets"].as_array().into_iter().flatten().filter_map(Value::as_str).map(router).collect()
+}
