@@ -177,4 +177,8 @@ async fn one_node_runs_everything_and_keeps_the_versions_that_it_was_created_wit
     project.run("up --sandbox --yes").exits(0);
     let node = &project.run("status --sandbox -o json").exits(0).json()["nodes"][0];
     assert_eq!((&node["talosVersion"], &node["kubernetesVersion"]), (&json!("v1.13.9"), &json!("v1.34.3")));
+
+    project.edit(&format!("{SMALL}endpoint: {{host: api.example.com}}"));
+    project.run("up --sandbox --yes").exits(0).says("cluster.apiServer.certSANs");
+    project.run("plan --sandbox --check").exits(0);
 }

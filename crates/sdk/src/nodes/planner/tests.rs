@@ -67,6 +67,16 @@ fn a_silent_old_machine_holds_bootstrap_back_and_a_new_one_does_not() {
 }
 
 #[test]
+fn only_certificate_names_are_changed_on_a_running_node() {
+    let drifted = |fields: &[&str]| {
+        let drift = fields.iter().map(ToString::to_string).collect();
+        next(&cp(1), &view([Sight::Configured(Facts { drift, ..facts("Running", &[1]) })]))
+    };
+    assert_eq!(drifted(&["cluster.apiServer.certSANs[1]", "machine.certSANs"]), Next::Recertify);
+    assert!(matches!(drifted(&["machine.certSANs", "machine.sysctls"]), Next::Refuse(_)));
+}
+
+#[test]
 fn two_separate_etcd_clusters_are_never_done() {
     let view = view([node("Running", &[1]), node("Running", &[2])]);
     assert_eq!(next(&cp(1), &view), Next::Wait(Reason::NotVoting(cp(2))));
