@@ -6,6 +6,8 @@ fn main() -> ExitCode {
     let registry = Registry::default().tolerating(&["azure", "hetzner", "libvirt", "metal", "oci"]);
     #[cfg(feature = "hetzner")]
     let registry = registry.with(talos_cloud_hetzner::Hetzner);
+    #[cfg(feature = "libvirt")]
+    let registry = registry.with(talos_cloud_libvirt::Libvirt);
     #[cfg(feature = "metal")]
     let registry = registry.with(talos_cloud_metal::Metal);
     talos_cloud::run(&registry)

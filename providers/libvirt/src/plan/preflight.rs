@@ -1,0 +1,128 @@
+//! What can be learnt of the host before the first write.
+
+use futures::future::try_join_all;
+use ipnet::IpNet;
+use serde::Deserialize;
+use talos_cloud_core::{Error, Problems, Result};
+
+use super::{Member, Planner};
+use crate::marks::{TOOL, network_name};
+use crate::resources::domain::{self, Domain};
+use crate::resources::network;
+use crate::resources::pool::{self, Pools};
+use crate::virsh::NO_FIRMWARE;
+
+impl Planner<'_> {
+    /// Whether the storage pool is the tool's own. Any other must be ready for use.
+    pub(super) async fn check_pool(&self) -> Result<bool> {
+        let name = &self.host.pool;
+        if self.request.observed.get::<Pools>(name).is_some() {
+            return Ok(true);
+        }
+        let (trouble, hint) = match pool::describe(self.host, name).await? {
+            None if name == TOOL => return Ok(true),
+            None => ("does not exist".to_owned(), "`virsh pool-list --all` shows those that do".to_owned()),
+            Some(pool) if !["dir", "fs", "netfs"].contains(&pool.kind.as_str()) => (
+                format!("is of type {}", pool.kind),
+                "disks are qcow2 files: choose a dir, fs or netfs pool".to_owned(),
+            ),
+            Some(pool) if !pool.is_active => ("is stopped".to_owned(), format!("run `virsh pool-start {name}`")),
+            Some(_) => return Ok(false),
+        };
+        Err(Error::input(format!("the storage pool {name} {trouble}")).at(self.place(&["pool"])).with_hint(hint))
+    }
+
+    /// Returns what a person should know. A cluster that runs needs no check.
+    pub(super) async fn check_host(&self, members: &[Member<'_>]) -> Result<Vec<String>> {
+        let mut problems = Problems::default();
+        problems.check(self.check_network().await);
+        let mut notes = Vec::new();
+        if members.iter().any(|member| member.domain.is_none_or(Domain::is_shut_off)) {
+            problems.check(self.check_hypervisor().await);
+            problems.check(self.check_other_domains(members).await);
+            notes.extend(problems.check(self.memory_note(members).await).flatten());
+        }
+        problems.finish_with(Some(notes))
+    }
+
+    async fn check_network(&self) -> Result<()> {
+        let (lan, ours) = (&self.settings.lan, self.network());
+        if lan.bridge.is_some() || ours.is_some_and(|network| network.has_subnets_of(lan)) {
+            return Ok(());
+        }
+        let mut names = self.host.virsh.read_lines(&["net-list", "--all", "--name"]).await?;
+        names.retain(|name| ours.is_none_or(|ours| ours.name != *name));
+        for other in try_join_all(names.iter().map(|name| network::describe(self.host, name))).await?.iter().flatten() {
+            if other.name == network_name(&self.spec.name) {
+                return Err(name_taken("network", &other.name));
+            }
+            let overlaps = |theirs: IpNet| lan.subnets().find(|ours| ours.contains(&theirs) || theirs.contains(ours));
+            if let Some(subnet) = other.subnets().find_map(overlaps) {
+                let error = Error::input(format!("the subnet {subnet} overlaps the libvirt network {}", other.name));
+                return Err(error.at(self.place(&["subnets"])).with_hint("choose other ranges in `libvirt.subnets`"));
+            }
+        }
+        Ok(())
+    }
+
+    async fn check_hypervisor(&self) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Capabilities {
+            os: Os,
+        }
+        #[derive(Deserialize)]
+        struct Os {
+            #[serde(rename = "enum", default)]
+            choices: Vec<Choice>,
+        }
+        #[derive(Deserialize)]
+        struct Choice {
+            #[serde(default)]
+            value: Vec<String>,
+        }
+
+        let kind = self.settings.accelerator.domain_type();
+        let ask = ["domcapabilities", "--virttype", kind, "--arch", "x86_64", "--machine", "q35"];
+        let capabilities: Option<Capabilities> = self.host.virsh.read_xml(&ask).await?;
+        let mut choices = capabilities.iter().flat_map(|it| &it.os.choices).flat_map(|choice| &choice.value);
+        if choices.any(|value| value == "efi") {
+            return Ok(());
+        }
+        Err(Error::input("libvirt's host has no UEFI firmware for guests").with_hint(NO_FIRMWARE))
+    }
+
+    /// A stranger may have a new node's name, and on a bridge another cluster may have its address.
+    async fn check_other_domains(&self, members: &[Member<'_>]) -> Result<()> {
+        let (host, lan) = (self.host, &self.settings.lan);
+        let mut names = host.virsh.read_lines(&["list", "--all", "--name"]).await?;
+        names.retain(|name| self.request.observed.get::<domain::Domains>(name).is_none());
+        if let Some(member) = members.iter().find(|member| names.iter().any(|name| name == member.name.as_str())) {
+            return Err(name_taken("domain", member.name.as_str()));
+        }
+        let Some(bridge) = &lan.bridge else { return Ok(()) };
+        let wanted: Vec<_> = members.iter().map(|member| member.addresses.ipv4).chain([lan.vip]).collect();
+        for other in try_join_all(names.iter().map(|name| domain::describe(host, name))).await?.iter().flatten() {
+            let record = other.metadata.node().filter(|_| other.links().any(|link| link == ("bridge", &bridge.name)));
+            if let Some(address) = record.iter().flat_map(|it| [it.ipv4, it.vip]).find(|it| wanted.contains(it)) {
+                let error = Error::input(format!("{address} belongs to the cluster of the domain {}", other.name));
+                return Err(error.at(self.place(lan.range_key())).with_hint("give each cluster its own range and VIP"));
+            }
+        }
+        Ok(())
+    }
+
+    async fn memory_note(&self, members: &[Member<'_>]) -> Result<Option<String>> {
+        let lines = self.host.virsh.read_lines(&["nodeinfo"]).await?;
+        let kib = |line: &String| line.strip_prefix("Memory size:")?.strip_suffix("KiB")?.trim().parse::<u64>().ok();
+        let size = |member: &Member<'_>| self.settings.size(member.pool, member.domain.map(Domain::size));
+        let wanted: u64 = members.iter().map(|member| size(member).memory_mib).sum();
+        Ok(lines.iter().find_map(kib).map(|kib| kib / 1024).filter(|had| *had < wanted).map(|had| {
+            format!("The nodes may take {wanted} MiB of memory, and the host has {had}. Lower a `count` or a `type`.")
+        }))
+    }
+}
+
+fn name_taken(kind: &str, name: &str) -> Error {
+    Error::refused(format!("libvirt has a {kind} named {name} that this cluster did not make"))
+        .with_hint("rename or delete that one, or give the cluster another name")
+}

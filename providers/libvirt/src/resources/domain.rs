@@ -1,0 +1,178 @@
+//! The nodes' virtual machines.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::future::try_join_all;
+use talos_cloud_core::{Diff, Error, Found, Lifetime, Machine, Progress, Resource, Result};
+
+use super::domain_xml::{Description, definition};
+use super::{once_shut_off, pool};
+use crate::host::{Host, written};
+use crate::marks::{NodeRecord, TOOL};
+use crate::settings::{Accelerator, Size};
+
+pub struct Domains(pub Arc<Host>);
+
+#[derive(Clone)]
+pub struct DomainSpec {
+    pub record: NodeRecord,
+    pub accelerator: Accelerator,
+    pub size: Size,
+    pub link: Link,
+    /// The paths of its volumes.
+    pub system_disk: String,
+    pub cidata: String,
+    /// The name and path of each.
+    pub data_disks: Vec<(String, String)>,
+}
+
+/// What its interface is plugged into.
+#[derive(Clone)]
+pub struct Link {
+    /// `network` or `bridge`.
+    pub kind: &'static str,
+    pub name: String,
+}
+
+#[derive(Clone)]
+pub struct Domain {
+    description: Description,
+    /// In `virsh domstate`'s words.
+    state: String,
+}
+
+impl Domain {
+    pub fn record(&self) -> Option<&NodeRecord> {
+        self.description.metadata.node()
+    }
+
+    pub fn size(&self) -> Size {
+        self.description.size()
+    }
+
+    pub fn is_shut_off(&self) -> bool {
+        self.state == "shut off"
+    }
+
+    pub fn machine(&self) -> Machine {
+        let addresses = self.record().map(NodeRecord::addresses);
+        Machine {
+            id: self.description.uuid.clone(),
+            public: addresses.map(|addresses| addresses.all()).unwrap_or_default(),
+            private: addresses.map(|addresses| addresses.ipv4.into()),
+            ..Machine::default()
+        }
+    }
+
+    /// The first way in which its hardware is not the spec's. Devices that the user has added do not count.
+    fn hardware_change(&self, spec: &DomainSpec) -> Option<String> {
+        let found = &self.description;
+        let is_marked = |path: &&str| path.rsplit('/').next().is_some_and(|name| name.starts_with(&format!("{TOOL}_")));
+        if found.size() != spec.size {
+            Some(format!("its type changes from {} to {}", found.size(), spec.size))
+        } else if found.kind != spec.accelerator.domain_type() {
+            Some("its accelerator changes".to_owned())
+        } else if !found.links().any(|link| link == (spec.link.kind, &spec.link.name)) {
+            Some(format!("it moves to the {} {}", spec.link.kind, spec.link.name))
+        } else {
+            let data = spec.data_disks.iter().map(|(_, path)| path.as_str());
+            let wanted = [spec.system_disk.as_str(), &spec.cidata].into_iter().chain(data);
+            found.disks().filter(is_marked).ne(wanted).then(|| "its disks change".to_owned())
+        }
+    }
+}
+
+#[async_trait]
+impl Resource for Domains {
+    const KIND: &'static str = "domain";
+    const LIFETIME: Lifetime = Lifetime::Machine;
+    type Spec = DomainSpec;
+    type State = Domain;
+
+    async fn list(&self) -> Result<Vec<Found<Domain>>> {
+        let prefix = format!("{}-", self.0.owner.name.prefix());
+        let mut names = self.0.virsh.read_lines(&["list", "--all", "--name"]).await?;
+        names.retain(|name| name.starts_with(&prefix));
+        let found = try_join_all(names.iter().map(|name| self.find(name))).await?;
+        let marked: Vec<_> = found.into_iter().flatten().filter(|found| found.owner.is_some()).collect();
+        let ours = marked.iter().filter(|found| found.owner.as_ref() == Some(&self.0.owner.id));
+        if let Some(record) = ours.filter_map(|found| found.state.record()).next() {
+            self.check_volumes_are_visible(record).await?;
+        }
+        Ok(marked)
+    }
+
+    async fn find(&self, name: &str) -> Result<Option<Found<Domain>>> {
+        let Some(description) = describe(&self.0, name).await? else { return Ok(None) };
+        let Some(state) = self.0.virsh.read(&["domstate", "--domain", name]).await? else { return Ok(None) };
+        let owner = description.metadata.owner(&self.0.owner.name);
+        Ok(Some(Found { name: name.to_owned(), owner, state: Domain { description, state: state.trim().to_owned() } }))
+    }
+
+    fn diff(&self, spec: &DomainSpec, domain: &Domain) -> Diff {
+        if let Some(record) = domain.record().filter(|record| **record != spec.record) {
+            let addresses: Vec<_> = record.addresses().all().iter().map(ToString::to_string).collect();
+            let message = format!("its addresses {} and the VIP {} cannot change", addresses.join(", "), record.vip);
+            return Diff::Refuse(
+                Error::refused(message).with_hint("put `subnets`, `bridge` and `vip` back as they were"),
+            );
+        }
+        let name = &domain.description.name;
+        match (domain.hardware_change(spec), domain.state.as_str()) {
+            (Some(change), _) => once_shut_off(name, !domain.is_shut_off(), change),
+            (None, "running" | "idle") => Diff::Same,
+            (None, "shut off") => Diff::Update("start it".to_owned()),
+            (None, "paused") => Diff::Update("resume it".to_owned()),
+            (None, other) => Diff::Refuse(
+                Error::refused(format!("its state is `{other}`"))
+                    .with_hint(format!("run `virsh destroy {name}`, then `up`")),
+            ),
+        }
+    }
+
+    async fn create(&self, name: &str, spec: &DomainSpec, _: &Progress) -> Result<Domain> {
+        self.0.virsh.send_xml("define", &definition(name, None, &self.0.owner, spec)).await?;
+        Ok(written(self.find(name).await?)?.state)
+    }
+
+    async fn update(&self, spec: &DomainSpec, domain: &Domain, _: &Progress) -> Result<Domain> {
+        let (virsh, Description { name, uuid, .. }) = (&self.0.virsh, &domain.description);
+        if domain.hardware_change(spec).is_some() {
+            virsh.send_xml("define", &definition(name, Some(uuid), &self.0.owner, spec)).await?;
+        }
+        // The start goes last, so that it stands for the rest.
+        for command in if domain.is_shut_off() { &["autostart", "start"][..] } else { &["resume"] } {
+            virsh.write(&[command, "--domain", name]).await?;
+        }
+        Ok(written(self.find(name).await?)?.state)
+    }
+
+    async fn delete(&self, domain: &Domain, _: &Progress) -> Result<()> {
+        let (virsh, name) = (&self.0.virsh, &domain.description.name);
+        virsh.remove(&["destroy", "--domain", name]).await?;
+        virsh.remove(&["undefine", "--domain", name, "--nvram", "--managed-save", "--snapshots-metadata"]).await
+    }
+}
+
+impl Domains {
+    /// Volumes that cannot be listed would be made a second time by `up`, and left behind, keys and all, by `down`.
+    async fn check_volumes_are_visible(&self, NodeRecord { pool, .. }: &NodeRecord) -> Result<()> {
+        let refuse = |trouble: &str, hint: String| {
+            Err(Error::refused(format!("the cluster's disks are in the storage pool {pool}, {trouble}"))
+                .with_hint(hint))
+        };
+        if *pool != self.0.pool {
+            return refuse("and the file names another", format!("set `libvirt.pool` back to {pool}"));
+        }
+        match pool::describe(&self.0, pool).await? {
+            Some(found) if !found.is_active => refuse("which is stopped", format!("run `virsh pool-start {pool}`")),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The domain as it is at its next start.
+pub async fn describe(host: &Host, name: &str) -> Result<Option<Description>> {
+    host.virsh.read_xml(&["dumpxml", "--domain", name, "--inactive"]).await
+}
