@@ -116,6 +116,7 @@ impl Value {
             Data::Text(text) => text.as_str().into(),
             Data::Verbatim(text) => match Resolved::of(text) {
                 Resolved::Int(number) => serde_json::Number::from_i128(number).into(),
+                Resolved::Float(0.0) => 0.into(),
                 Resolved::Float(number) => number.into(),
                 _ => text.as_str().into(),
             },

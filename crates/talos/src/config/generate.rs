@@ -59,6 +59,7 @@ impl MachineConfig {
             .filter_map(|(kind, body)| Some(Document { kind: table.kind(kind)?, body }))
             .map(|document| (document.identity(), document));
         let mut config = Self {
+            talos: cluster.talos.clone(),
             table,
             documents: documents.collect(),
             needs_dhcp: !cluster.layout.node_subnets.is_empty(),

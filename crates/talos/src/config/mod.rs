@@ -21,6 +21,7 @@ use crate::{Patch, emit, go, validate};
 /// All the documents of one node's config. It holds the cluster's keys, so `Debug` shows only their kinds.
 #[derive(Clone)]
 pub struct MachineConfig {
+    talos: TalosVersion,
     table: &'static Table,
     documents: Documents,
     /// Whether the platform gives the node its private address by default DHCP.
@@ -57,7 +58,7 @@ impl MachineConfig {
         if documents.is_empty() {
             return Err(Error::input(format!("{file} holds no machine config")));
         }
-        Ok(Self { table, documents, needs_dhcp: false, installs_itself: false })
+        Ok(Self { talos: talos.clone(), table, documents, needs_dhcp: false, installs_itself: false })
     }
 
     /// Applies a patch as Talos would, without validating the result. After an error the config is unchanged.
@@ -71,7 +72,7 @@ impl MachineConfig {
 
     /// Reports everything for which a node would refuse the config, each at the patch that last set the field.
     pub fn validate(&self) -> Result<()> {
-        validate::config(&self.documents, self.table.release, self.role(), self.installs_itself)
+        validate::config(&self.documents, &self.talos, self.role(), self.installs_itself)
     }
 
     pub fn to_yaml(&self) -> Result<Secret> {

@@ -47,9 +47,6 @@ impl Decoder {
         let [version, kind] = HEADER.map(|key| node.get(key).and_then(Node::text));
         match (version, kind) {
             _ if !matches!(node.value, yaml::Value::Mapping(_)) => Err(fault("kind", "a document must be a mapping")),
-            (None, None) if node.get("version").is_some() && node.entries().len() == 1 => {
-                Err(fault("version", "the document has no `machine`, `cluster` or `kind`"))
-            }
             (None, None) => self.table.legacy(),
             (_, None) => Err(fault("apiVersion", "a document with an `apiVersion` needs a `kind`")
                 .with_hint("beside `machine` and `cluster`, leave both out")),

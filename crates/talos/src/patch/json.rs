@@ -1,26 +1,30 @@
 //! RFC 6902 patches, which Talos applies only to a config of one document.
 
-use json_patch::{AddOperation, PatchOperation};
-use serde_json::Value as Json;
+use json_patch::PatchOperation;
+use serde_json::{Value as Json, json};
 use talos_cloud_core::yaml::{self, Node};
 use talos_cloud_core::{Error, Place, Problems, Result};
 
 use crate::config::Documents;
-use crate::document::{Decoder, free_value};
+use crate::document::{Decoder, MAX_PROBLEMS, free_value};
 use crate::emit;
 use crate::table::Table;
 use crate::value::Value;
 
 pub(super) struct Operations {
     place: Place,
-    operations: Vec<(Place, PatchOperation)>,
+    operations: Vec<(Place, Json)>,
 }
 
 impl Operations {
     pub fn new(list: &Node) -> Result<Self> {
+        let (operations, mistakes): (Vec<_>, Vec<_>) = list.items().iter().map(operation).partition(Result::is_ok);
         let mut problems = Problems::default();
-        let operations = list.items().iter().filter_map(|item| problems.check(operation(item))).collect();
-        problems.finish_with(Some(Self { place: list.place.clone(), operations }))
+        mistakes.into_iter().filter_map(Result::err).take(MAX_PROBLEMS).for_each(|error| problems.add(error));
+        problems.finish_with(Some(Self {
+            place: list.place.clone(),
+            operations: operations.into_iter().flatten().collect(),
+        }))
     }
 
     pub fn apply(&self, documents: &mut Documents, table: &'static Table) -> Result<()> {
@@ -30,7 +34,8 @@ impl Operations {
         };
         let mut json = document.written().to_json();
         for (place, operation) in &self.operations {
-            json_patch::patch(&mut json, &[as_talos_runs_it(operation)])
+            let operation = typed(as_talos_runs_it(operation.clone(), &json), place)?;
+            json_patch::patch(&mut json, &[operation])
                 .map_err(|error| Error::input(format!("the operation fails: {}", error.kind)).at(place))?;
         }
         let mut decoder = Decoder::new(table);
@@ -42,25 +47,41 @@ impl Operations {
     }
 }
 
-fn operation(node: &Node) -> Result<(Place, PatchOperation)> {
-    let json: Json = free_value(node, &node.place)?.to_json();
-    // The library's message could repeat a value.
-    let operation = serde_json::from_value(json).map_err(|_| {
-        Error::input("a patch that is a list holds JSON patch operations, and this is not one")
-            .at(&node.place)
-            .with_hint("each has an `op`, a `path` that starts with `/`, and a `value` or `from` if the `op` needs one")
-    })?;
-    Ok((node.place.clone(), operation))
+fn operation(node: &Node) -> Result<(Place, Json)> {
+    let json = free_value(node, &node.place)?.to_json();
+    typed(json.clone(), &node.place)?;
+    Ok((node.place.clone(), json))
 }
 
-/// Talos lets `replace` set a key that does not exist yet.
-fn as_talos_runs_it(operation: &PatchOperation) -> PatchOperation {
-    match operation.clone() {
-        PatchOperation::Replace(replace) if replace.path.last().is_some_and(|last| last.to_index().is_err()) => {
-            PatchOperation::Add(AddOperation { path: replace.path, value: replace.value })
-        }
-        other => other,
+fn typed(operation: Json, place: &Place) -> Result<PatchOperation> {
+    // The library's message could repeat a value.
+    serde_json::from_value(operation).map_err(|_| {
+        Error::input("a patch that is a list holds JSON patch operations, and this is not one")
+            .at(place)
+            .with_hint("each has an `op`, a `path` that starts with `/`, and a `value` or `from` if the `op` needs one")
+    })
+}
+
+/// Talos goes beyond the RFC: a negative index counts from the end, and `replace` and `copy` take an absent key.
+fn as_talos_runs_it(mut operation: Json, config: &Json) -> Json {
+    let text = |key| operation[key].as_str().unwrap_or_default().to_owned();
+    let (op, path, from) = (text("op"), text("path"), text("from"));
+    let parent = |path: &str| path.rsplit_once('/').and_then(|(parent, _)| config.pointer(parent));
+    let is_lacking = |path| config.pointer(path).is_none() && parent(path).is_some_and(Json::is_object);
+
+    if let (Some(Json::Array(items)), Some((list, last))) = (parent(&path), path.rsplit_once('/'))
+        && let Some(back) = last.strip_prefix('-').and_then(|back| back.parse().ok())
+        && let Some(index) =
+            (items.len() + usize::from(!matches!(&*op, "remove" | "replace" | "test"))).checked_sub(back)
+    {
+        operation["path"] = format!("{list}/{index}").into();
     }
+    match op.as_str() {
+        "replace" if is_lacking(&path) => operation["op"] = "add".into(),
+        "copy" if is_lacking(&from) => operation = json!({"op": "add", "path": operation["path"], "value": null}),
+        _ => {}
+    }
+    operation
 }
 
 /// The patched config is in no file, so all of it is put down to the patch.

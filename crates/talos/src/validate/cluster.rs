@@ -8,7 +8,8 @@ const DOMAIN: Format = format("a DNS name", |text| {
     let is_label = |label: &str| label.len() <= 63 && is_made_of(label, "-_") && !label.starts_with('-');
     text.replace('.', "").len() <= 255 && text.strip_suffix('.').unwrap_or(text).split('.').all(is_label)
 });
-const ABSOLUTE_URL: Format = format("a whole URL", |text| url_is(text, |url| !url.scheme.is_empty()));
+const ABSOLUTE_URL: Format =
+    format("a whole URL", |text| url_is(text, |url| !url.scheme.is_empty() || url.path.starts_with('/')));
 
 pub(super) fn check(cluster: Field) {
     if !cluster.required().exists() {

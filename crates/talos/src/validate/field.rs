@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use talos_cloud_core::spec::Role;
-use talos_cloud_core::{Error, Place};
+use talos_cloud_core::{Error, Place, TalosVersion};
 
 use super::formats::Format;
 use crate::compatibility::Release;
@@ -15,6 +15,7 @@ use crate::go;
 use crate::value::{Data, Value, join_path};
 
 pub(super) struct Report {
+    pub talos: TalosVersion,
     pub release: Release,
     pub role: Role,
     pub errors: RefCell<Vec<Error>>,
@@ -88,6 +89,16 @@ impl<'a> Field<'a> {
 
     pub fn since(&self, release: Release) -> bool {
         self.report.release >= release
+    }
+
+    /// Whether the node has a change that came with these patch versions of Talos 1.12 and 1.13.
+    pub fn since_patches(&self, of_1_12: u64, of_1_13: u64) -> bool {
+        let first = match self.report.release {
+            Release::V1_12 => TalosVersion::new(1, 12, of_1_12),
+            Release::V1_13 => TalosVersion::new(1, 13, of_1_13),
+            _ => return true,
+        };
+        self.report.talos >= first
     }
 
     pub fn release(&self) -> Release {

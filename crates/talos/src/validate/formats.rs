@@ -21,8 +21,6 @@ pub(super) const fn format(description: &'static str, accepts: fn(&str) -> bool)
 pub(super) const ADDRESS: Format = format("an IP address", |text| text.parse::<IpAddr>().is_ok());
 pub(super) const ZONED_ADDRESS: Format = format("an IP address", |text| go::parse_address(text).is_some());
 pub(super) const PREFIX: Format = format("a range such as 192.0.2.0/24", |text| go::parse_prefix(text).is_some());
-pub(super) const ADDRESS_OR_PREFIX: Format =
-    format("an IP address, with or without a prefix length", |text| (ADDRESS.accepts)(text) || (PREFIX.accepts)(text));
 pub(super) const SUBNET_FILTER: Format = format("an address or a range, with `!` in front to exclude it", |text| {
     let subnet = text.strip_prefix('!').unwrap_or(text);
     (ZONED_ADDRESS.accepts)(subnet) || (PREFIX.accepts)(subnet)

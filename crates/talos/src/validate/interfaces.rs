@@ -2,10 +2,19 @@
 
 use std::collections::HashMap;
 
+use ipnet::IpNet;
+
 use super::Field;
-use super::formats::{ADDRESS, ADDRESS_OR_PREFIX, Format, KEY_OF_32_BYTES, PREFIX, format};
+use super::formats::{ADDRESS, Format, KEY_OF_32_BYTES, PREFIX, format};
 use crate::go;
 
+/// Unlike in a [`PREFIX`], the length may start with zeros.
+const CIDR: Format = format(PREFIX.description, |text| {
+    let parts = text.split_once('/').and_then(|(address, length)| address.parse().ok().zip(go::parse_digits(length)));
+    parts.is_some_and(|(address, length)| IpNet::new(address, length).is_ok())
+});
+const ADDRESS_OR_CIDR: Format =
+    format("an IP address, with or without a prefix length", |text| (ADDRESS.accepts)(text) || (CIDR.accepts)(text));
 const PEER_ENDPOINT: Format = format("a host and a port, such as example.com:51820", |text| {
     go::split_host_port(text).is_some_and(|(host, _)| !host.contains(':') || go::parse_address(host).is_some())
 });
@@ -36,7 +45,7 @@ fn device(interface: &Field, is_member: bool) {
     let selector = interface.get("deviceSelector");
     selector.refuse_if(selector.exists() && !selector.is_set(), "is empty");
     for link in interface.get("vlans").items().iter().chain([interface]) {
-        link.get("cidr").is(ADDRESS_OR_PREFIX).excludes(link.get("addresses").each_is(ADDRESS_OR_PREFIX));
+        link.get("cidr").is(ADDRESS_OR_CIDR).excludes(link.get("addresses").each_is(ADDRESS_OR_CIDR));
     }
     for key in ["dhcp", "cidr", "addresses", "vip"] {
         interface.get(key).unset_if(is_member, "on a member of a bond or bridge");
@@ -45,11 +54,8 @@ fn device(interface: &Field, is_member: bool) {
         vip.get("ip").required().is(ADDRESS);
     }
     for route in interface.get("routes").filled_items() {
-        let (network, gateway) = (route.get("network"), route.get("gateway"));
-        route.refuse_if(
-            !network.is(PREFIX).is_set() & !gateway.is(ADDRESS).is_set(),
-            "needs a `network` or a `gateway`",
-        );
+        let (network, gateway) = (route.get("network").is(CIDR).is_set(), route.get("gateway").is(ADDRESS).is_set());
+        route.refuse_if(!network && !gateway, "needs a `network` or a `gateway`");
         route.get("source").is(ADDRESS);
     }
     interface.get("bond").if_exists().inspect(bond);
@@ -98,6 +104,6 @@ fn wireguard(wireguard: &Field) {
     for peer in wireguard.get("peers").filled_items() {
         peer.get("publicKey").required().is(KEY_OF_32_BYTES);
         peer.get("endpoint").is(PEER_ENDPOINT);
-        peer.get("allowedIPs").each_is(PREFIX);
+        peer.get("allowedIPs").each_is(CIDR);
     }
 }

@@ -3,10 +3,10 @@
 use ipnet::IpNet;
 use talos_cloud_core::KubernetesVersion;
 
+use super::Field;
 use super::formats::{
     CERTIFICATE, ENDPOINT, Format, LABEL_KEY, LABEL_VALUE, PRIVATE_KEY, SUBDOMAIN, SUBNET_FILTER, WEB_URL, format,
 };
-use super::{Field, system};
 use crate::compatibility::Release;
 use crate::go;
 
@@ -32,7 +32,8 @@ pub(super) fn check(kind: &str, document: &Field) {
         }
         "KubeAPIServerCAConfig" | "KubeAggregatorCAConfig" => {
             if get("issuingCA").exists() || kind == "KubeAggregatorCAConfig" {
-                system::key_pair(&get("issuingCA"));
+                get("issuingCA.cert").required().is(CERTIFICATE);
+                get("issuingCA.key").required().is(PRIVATE_KEY);
             }
             get("acceptedCAs").each_is(CERTIFICATE);
         }

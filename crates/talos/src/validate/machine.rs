@@ -58,6 +58,7 @@ fn authority(machine: &Field) {
 }
 
 fn kubespan(kubespan: &Field) {
+    kubespan.get("filters.excludeAdvertisedNetworks").absent_if(!kubespan.since_patches(4, 0), "before Talos 1.12.4");
     if kubespan.get("enabled").is_set() {
         if kubespan.get("mtu").is_set() {
             kubespan.get("mtu").at_least(1280);

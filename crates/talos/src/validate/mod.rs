@@ -17,15 +17,15 @@ use std::cell::RefCell;
 
 pub(crate) use conflicts::names_are_distinct;
 use talos_cloud_core::spec::Role;
-use talos_cloud_core::{Error, Problems, Result};
+use talos_cloud_core::{Error, Problems, Result, TalosVersion};
 
 use self::field::{Field, Report};
 use crate::compatibility::Release;
 use crate::config::Documents;
 
-pub(crate) fn config(documents: &Documents, release: Release, role: Role, installs_itself: bool) -> Result<()> {
+pub(crate) fn config(documents: &Documents, talos: &TalosVersion, role: Role, installs_itself: bool) -> Result<()> {
     names_are_distinct(documents)?;
-    let report = Report { release, role, errors: RefCell::default() };
+    let report = Report { talos: talos.clone(), release: Release::of(talos)?, role, errors: RefCell::default() };
     let bodies: Vec<_> = documents.values().map(|document| (document.kind, document.written())).collect();
     let roots: Vec<_> = bodies.iter().map(|(kind, body)| (*kind, Field::root(body, kind.path(), &report))).collect();
     let Some((_, legacy)) = roots.iter().find(|(kind, _)| kind.is_legacy()) else {

@@ -122,7 +122,7 @@ fn hostname(document: &Field) {
     let (auto, hostname) = (document.get("auto"), document.get("hostname"));
     let is_automatic = auto.one_of(&["stable", "off"]).text() == "stable";
     auto.refuse_if(is_automatic && hostname.is_set(), "must be off while there is a `hostname`");
-    let may_go_without = is_automatic || (auto.exists() && document.since(Release::V1_13));
+    let may_go_without = is_automatic || (auto.exists() && document.since_patches(9, 3));
     hostname
         .is(HOSTNAME)
         .longest(253)

@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use super::formats::{
-    CERTIFICATE, Format, HOST_AND_PORT, KEY_OF_32_BYTES, LABEL_KEY, LOG_URL, PRIVATE_KEY, URL_WITH_HOST,
-    URL_WITHOUT_PATH, WEB_URL, format, is_made_of, url_is,
+    CERTIFICATE, Format, HOST_AND_PORT, KEY_OF_32_BYTES, LABEL_KEY, LOG_URL, URL_WITH_HOST, URL_WITHOUT_PATH, WEB_URL,
+    format, is_made_of, url_is,
 };
 use super::{Field, cel};
 
+/// Go's TLS library takes more kinds of key, under more labels, than Talos does for its own authorities.
+const PEM: Format = format("a private key in PEM", |text| pem::parse(text).is_ok());
 const URL_WITH_PORT: Format = format("a URL with a port", |text| url_is(text, |url| !url.port().is_empty()));
 const SIDEROLINK_URL: Format =
     format("an https or grpc URL", |text| url_is(text, |url| matches!(url.scheme.as_str(), "https" | "grpc")));
@@ -41,7 +43,10 @@ pub(super) fn check(kind: &str, document: &Field) {
         }
         "RegistryTLSConfig" => {
             get("ca").is(CERTIFICATE);
-            get("clientIdentity").if_exists().inspect(key_pair);
+            if let Some(identity) = get("clientIdentity").if_exists() {
+                identity.get("cert").required().is(CERTIFICATE);
+                identity.get("key").required().is(PEM);
+            }
         }
         "ImageVerificationConfig" => get("rules").items().iter().for_each(verification_rule),
         "CRICustomizationConfig" => _ = name.is(LABEL_KEY).refuse_if(name.text() == "customization", "is reserved"),
@@ -65,6 +70,7 @@ pub(super) fn check(kind: &str, document: &Field) {
             cel::check(&get("triggerExpression"), cel::OOM_TRIGGER);
             cel::check(&get("cgroupRankingExpression"), cel::OOM_RANKING);
             get("sampleInterval").not_negative();
+            get("strictCgroupClassOrdering").absent_if(!document.since_patches(9, 4), "before Talos 1.12.9 or 1.13.4");
         }
         "WatchdogTimerConfig" => {
             get("device").required();
@@ -75,11 +81,6 @@ pub(super) fn check(kind: &str, document: &Field) {
         "EtcFileConfig" => _ = name.is(ETC_PATH),
         _ => {}
     }
-}
-
-pub(super) fn key_pair(pair: &Field) {
-    pair.get("cert").required().is(CERTIFICATE);
-    pair.get("key").required().is(PRIVATE_KEY);
 }
 
 fn verification_rule(rule: &Field) {

@@ -1,53 +1,16 @@
 //! Checks the CEL expressions that select disks and links: their syntax, their names, and the types of simple operations.
 //! It evaluates nothing, and lets pass whatever it cannot give a type.
 
+mod names;
+
+use self::names::{CONSTANTS, FUNCTIONS, Scope, Ty, find};
+pub(super) use self::names::{DISK, LINK, OOM_RANKING, OOM_TRIGGER, VOLUME};
 use super::Field;
 
-/// The names that an expression may use, and the type that it must have.
-#[derive(Clone, Copy)]
-pub(super) struct Scope {
-    variable: fn(&str) -> Option<Ty>,
-    result: Ty,
-}
-
-pub(super) const DISK: Scope = selector(|name| find(name, &[(Ty::Disk, "disk"), (Ty::Bool, "system_disk")]));
-pub(super) const VOLUME: Scope = selector(|name| find(name, &[(Ty::Disk, "disk"), (Ty::Volume, "volume")]));
-pub(super) const LINK: Scope = selector(|name| find(name, &[(Ty::Link, "link")]));
-pub(super) const OOM_TRIGGER: Scope = selector(|name| {
-    let is_metric = name.trim_start_matches("d_").trim_start_matches("qos_").starts_with("memory_");
-    (is_metric || name == "time_since_trigger").then_some(Ty::Any).or_else(|| find(name, &[(Ty::Int, CLASSES)]))
-});
-pub(super) const OOM_RANKING: Scope = Scope {
-    variable: |name| find(name, &[(Ty::Any, "memory_max memory_current memory_peak path class"), (Ty::Int, CLASSES)]),
-    result: Ty::Double,
-};
-
-const CLASSES: &str = "Besteffort Burstable Guaranteed Podruntime System";
-const CONSTANTS: &[(Ty, &str)] = &[
-    (Ty::Uint, "KiB MiB GiB TiB PiB EiB kB MB GB TB PB EB"),
-    (Ty::Bool, "true false"),
-    (Ty::Any, "null optional int uint double bool string bytes list map type"),
-];
-const FUNCTIONS: &[(Ty, &str)] = &[
-    (Ty::Bool, "glob has matches bool startsWith endsWith contains exists exists_one all"),
-    (Ty::Text, "mac string"),
-    (Ty::Int, "size int"),
-    (Ty::Uint, "uint"),
-    (Ty::Double, "double"),
-    (Ty::Any, "bytes dyn type duration timestamp multiply_qos_vectors"),
-];
 /// From the loosest to the tightest.
 const OPERATORS: [&[&str]; 5] =
     [&["||"], &["&&"], &["==", "!=", "<=", ">=", "<", ">", "in"], &["+", "-"], &["*", "/", "%"]];
-const MAX_DEPTH: usize = 32;
-
-const fn selector(variable: fn(&str) -> Option<Ty>) -> Scope {
-    Scope { variable, result: Ty::Bool }
-}
-
-fn find(name: &str, table: &[(Ty, &str)]) -> Option<Ty> {
-    table.iter().find(|(_, names)| names.split(' ').any(|known| known == name)).map(|(ty, _)| *ty)
-}
+const MAX_DEPTH: usize = 250;
 
 pub(super) fn check(field: &Field, scope: Scope) {
     let mut parser = Parser { rest: field.text(), scope, bound: Vec::new(), depth: 0 };
@@ -62,60 +25,11 @@ pub(super) fn check(field: &Field, scope: Scope) {
     field.refuse(&format!("is not a CEL expression that Talos takes: {fault} (near character {position})"));
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Ty {
-    Any,
-    Bool,
-    Int,
-    Uint,
-    Double,
-    Text,
-    List,
-    Disk,
-    Volume,
-    Link,
-}
-
-impl Ty {
-    fn fits(self, other: Self) -> bool {
-        self == other || self == Self::Any || other == Self::Any
-    }
-
-    fn member(self, name: &str) -> Option<Self> {
-        let members: &[_] = match self {
-            Self::Any => return Some(Self::Any),
-            Self::Disk => &[
-                (Self::Uint, "size io_size sector_size"),
-                (Self::Bool, "readonly rotational cdrom"),
-                (Self::List, "secondary_disks symlinks"),
-                (Self::Text, "model serial modalias wwid bus_path sub_system transport dev_path pretty_size uuid"),
-                (Self::Text, "firmware_version"),
-            ],
-            Self::Volume => &[
-                (Self::Uint, "size sector_size io_size block_size filesystem_block_size probed_size offset"),
-                (Self::Uint, "partition_index"),
-                (Self::Text, "name uuid label partition_uuid partition_type partition_label type device_path parent"),
-                (Self::Text, "dev_path parent_dev_path pretty_size"),
-            ],
-            Self::Link => &[
-                (Self::Uint, "index link_index flags mtu master_index"),
-                (Self::Int, "type operational_state speed_megabits port duplex"),
-                (Self::Bool, "link_state"),
-                (Self::List, "alt_names"),
-                (Self::Text, "queue_disc kind slave_kind bus_path pciid driver driver_version firmware_version"),
-                (Self::Text, "product_id vendor_id product vendor alias"),
-                (Self::Any, "hardware_addr broadcast_addr permanent_addr vlan bridge_master bond_master wireguard"),
-                (Self::Any, "vrf_master veth"),
-            ],
-            _ => &[],
-        };
-        find(name, members)
-    }
-}
-
 type Checked<T = Ty> = Result<T, &'static str>;
 const SYNTAX: &str = "the syntax is wrong";
-const MISMATCH: &str = "an operand is of the wrong type; sizes are unsigned, as in `100u * GB`";
+const NO_FUNCTION: &str = "there is no such function";
+const MISMATCH: &str =
+    "an operand is of the wrong type; write sizes as `100u * GB`, pressures as `12.0` and addresses inside `mac()`";
 
 struct Parser<'a> {
     rest: &'a str,
@@ -188,7 +102,7 @@ impl<'a> Parser<'a> {
             self.expect(",")?;
         }
         self.list(")")?;
-        Ok(find(name, FUNCTIONS).unwrap_or(Ty::Any))
+        find(name, FUNCTIONS).or((owner != Ty::Text).then_some(Ty::Any)).ok_or(NO_FUNCTION)
     }
 
     fn primary(&mut self) -> Checked {
@@ -206,9 +120,10 @@ impl<'a> Parser<'a> {
         if self.rest.trim_start_matches('.').starts_with(|first: char| first.is_ascii_digit()) {
             return self.number();
         }
+        self.eat(".");
         let name = self.word()?;
         if self.eat("(") {
-            let result = find(name, FUNCTIONS).ok_or("there is no such function")?;
+            let result = find(name, FUNCTIONS).or_else(|| find(name, self.scope.functions)).ok_or(NO_FUNCTION)?;
             return self.list(")").map(|()| result);
         }
         let bound = self.bound.contains(&name).then_some(Ty::Any);
@@ -240,7 +155,7 @@ impl<'a> Parser<'a> {
             }
         }
         self.rest = &letters.as_str()[quote.len()..];
-        Ok(if prefix.contains('b') { Ty::Any } else { Ty::Text })
+        Ok(if prefix.contains('b') { Ty::Bytes } else { Ty::Text })
     }
 
     fn number(&mut self) -> Checked {

@@ -1,0 +1,10 @@
+#![cfg(test)]
+
+mod cluster;
+mod drawn;
+mod generate;
+mod judge;
+mod patches;
+mod secrets;
+mod talosctl;
+mod versions;
