@@ -1,7 +1,7 @@
 //! Powers nodes on and off as their machines change, and lets them find each other.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -11,30 +11,42 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::node::{Disk, Node};
+use crate::node::Node;
+use crate::site::Site;
+use crate::storage::Storage;
 
 /// Changes come in bursts, and every waiting node looks again after each.
 const SETTLE: Duration = Duration::from_millis(50);
 
+/// Whoever holds the lock has won.
+type Election = Arc<tokio::sync::Mutex<()>>;
+
 pub(crate) struct Fleet {
     pub world: World,
+    pub site: Site,
     dir: PathBuf,
+    storages: Mutex<BTreeMap<MachineId, Arc<Storage>>>,
     running: Mutex<BTreeMap<MachineId, Arc<Node>>>,
     changes: watch::Sender<()>,
-    /// The modelled address that stands for each etcd member's loopback one. Members outlive their nodes.
-    pub etcd_addresses: Mutex<BTreeMap<Ipv4Addr, IpAddr>>,
-    /// By etcd cluster: whoever holds the lock runs the controllers.
-    elections: Mutex<BTreeMap<u64, Arc<tokio::sync::Mutex<()>>>>,
+    /// The modelled address that stands for each etcd member's real one. Members outlive their nodes.
+    pub etcd_addresses: Mutex<BTreeMap<IpAddr, IpAddr>>,
+    /// Installer images that exist, though the world's factory has not heard of their schematics.
+    pub installers: Mutex<BTreeSet<String>>,
+    /// By etcd cluster and job.
+    elections: Mutex<BTreeMap<(u64, String), Election>>,
 }
 
 impl Fleet {
-    pub fn new(world: World, dir: PathBuf) -> Arc<Self> {
+    pub fn new(world: World, dir: PathBuf, site: Site) -> Arc<Self> {
         Arc::new(Self {
             world,
+            site,
             dir,
+            storages: Mutex::default(),
             running: Mutex::default(),
             changes: watch::Sender::new(()),
             etcd_addresses: Mutex::default(),
+            installers: Mutex::default(),
             elections: Mutex::default(),
         })
     }
@@ -57,20 +69,16 @@ impl Fleet {
 
     /// One machine's life.
     async fn follow(self: Arc<Self>, id: MachineId, stop: CancellationToken) {
-        let disk = Arc::new(Disk::new(self.dir.join(id.0.to_string())));
+        let storage = self.storage(id);
         let boot_of = |machine: &Machine| (machine.boots, machine.running.clone(), self.world.is_killed(id));
-        let mut installed = None;
         while let Some(machine) = self.world.machine(id) {
             let boot = boot_of(&machine);
             let power_change = stop.run_until_cancelled(self.until(|| {
                 (self.world.machine(id).map(|machine| boot_of(&machine)).as_ref() != Some(&boot)).then_some(())
             }));
             if matches!(machine.running, Running::Talos { .. }) && !self.world.is_killed(id) {
-                // Another image on the disk means that the cloud has rebuilt the machine.
-                if installed.replace(machine.running.clone()).as_ref() != Some(&machine.running) {
-                    disk.wipe().await;
-                }
-                self.boot(machine, &disk, power_change).await;
+                storage.power_on(&machine).await;
+                self.boot(machine, power_change).await;
             } else {
                 power_change.await;
             }
@@ -78,29 +86,34 @@ impl Fleet {
                 return;
             }
         }
-        disk.wipe().await;
+        lock(&self.storages).remove(&id);
+        storage.remove_files().await;
     }
 
     /// Runs a node until it reboots or `end` comes.
-    async fn boot(self: &Arc<Self>, machine: Machine, disk: &Arc<Disk>, end: impl Future) {
-        let Some(node) = Node::new(self.clone(), machine, disk.clone()) else { return drop(end.await) };
+    async fn boot(self: &Arc<Self>, machine: Machine, end: impl Future) {
+        let Some(node) = Node::new(self.clone(), machine) else { return drop(end.await) };
         lock(&self.running).insert(node.machine.id, node.clone());
-        tokio::select! {
-            _ = end => {}
-            () = node.run() => {}
-        }
+        let ending = tokio::select! {
+            _ = end => None,
+            ending = node.run() => Some(ending),
+        };
         lock(&self.running).remove(&node.machine.id);
         self.announce();
         node.programs.close();
         node.programs.wait().await;
+        if let Some(ending) = ending {
+            node.carry_out(ending).await;
+        }
     }
 
     pub fn nodes(&self) -> Vec<Arc<Node>> {
         lock(&self.running).values().cloned().collect()
     }
 
-    pub fn node(&self, id: MachineId) -> Option<Arc<Node>> {
-        lock(&self.running).get(&id).cloned()
+    pub fn storage(&self, id: MachineId) -> Arc<Storage> {
+        let blank = || Arc::new(Storage::new(self.dir.join(id.0.to_string())));
+        lock(&self.storages).entry(id).or_insert_with(blank).clone()
     }
 
     /// Wakes whoever is in [`Fleet::until`].
@@ -121,9 +134,9 @@ impl Fleet {
         }
     }
 
-    /// Waits to become the one node of a cluster that runs its controllers.
-    pub async fn lead(&self, cluster: u64) -> tokio::sync::OwnedMutexGuard<()> {
-        let election = lock(&self.elections).entry(cluster).or_default().clone();
+    /// Waits to become the one node of a cluster that has this job.
+    pub async fn lead(&self, cluster: u64, job: &str) -> tokio::sync::OwnedMutexGuard<()> {
+        let election = lock(&self.elections).entry((cluster, job.to_owned())).or_default().clone();
         election.lock_owned().await
     }
 }

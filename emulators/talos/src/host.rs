@@ -4,8 +4,16 @@ use std::convert::Infallible;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
+use anyhow::{Context, bail};
 use ipnet::IpNet;
+use talos_cloud_emulator_world::{Arch, Disk, Lan, Link, LinkKind, Machine, MachineId, NetworkId, Running, World};
 use tokio::sync::mpsc::UnboundedSender;
+
+use crate::fleet::Fleet;
+use crate::release::Release;
+use crate::site::Site;
+
+const DISK: (&str, u64) = ("/dev/vda", 20 << 30);
 
 /// The machine that [`serve_host`] runs on. It counts as a `nocloud` disk image.
 pub struct Host {
@@ -37,5 +45,29 @@ pub enum Vip {
 
 /// Runs a Talos node on the machine's real addresses. It returns only if the node cannot start.
 pub async fn serve_host(host: Host) -> anyhow::Result<Infallible> {
-    anyhow::bail!("{} cannot run on its host's network yet", host.name)
+    let Host { name, user_data, link, addresses, version, schematic, data_dir, programs_dir, vip } = host;
+    Release::parse(&version).with_context(|| format!("{version:?} is not a Talos release"))?;
+    let lan = Lan {
+        network: NetworkId(1),
+        ipv4: addresses.iter().find_map(|address| if let IpNet::V4(own) = address { Some(*own) } else { None }),
+        ipv6: addresses.iter().find_map(|address| if let IpNet::V6(own) = address { Some(*own) } else { None }),
+        reachable: true,
+    };
+    let addresses = addresses.iter().map(IpNet::addr).collect();
+    let world = World::start().await?;
+    world.upsert_machine(Machine {
+        id: MachineId(1),
+        name,
+        platform: "nocloud".to_owned(),
+        arch: if cfg!(target_arch = "aarch64") { Arch::Arm64 } else { Arch::Amd64 },
+        running: Running::Talos { version, schematic },
+        boots: 1,
+        user_data,
+        links: vec![Link { name: link, addresses, kind: LinkKind::Lan(lan), default_route: true }],
+        disks: vec![Disk::system(DISK.0, DISK.1)],
+        firewall: None,
+    });
+    let stop = world.shutdown_token();
+    Fleet::new(world, std::path::absolute(data_dir)?, Site::Real { programs_dir, vip }).run(stop).await;
+    bail!("the node has stopped")
 }

@@ -6,10 +6,13 @@
 //!
 //! No container runs. Stand-ins play the kubelet, the cloud's controller and Argo CD, and stand-in charts install the
 //! last two. The discovery service is always out of reach, so nodes find each other through the cluster's endpoint.
+//!
+//! A [`Rack`] adds machines that belong to no cloud, and [`serve_host`] runs one node on a real machine's network.
 
 mod api;
 mod charts;
 mod config;
+mod election;
 mod etcd;
 mod fleet;
 mod host;
@@ -19,8 +22,12 @@ mod network;
 mod node;
 mod pki;
 mod process;
+mod rack;
 mod release;
+mod site;
 mod stand_ins;
+mod storage;
+mod vip;
 
 use std::io;
 use std::net::Ipv4Addr;
@@ -34,10 +41,13 @@ use tokio_util::task::TaskTracker;
 pub use crate::charts::repository as chart_repository;
 use crate::fleet::Fleet;
 pub use crate::host::{Host, Vip, serve_host};
+pub use crate::rack::{Rack, Server};
+use crate::site::Site;
 
 /// The nodes of one world. Dropping this ends them and every program that they run, as does shutting the world down.
 pub struct Nodes {
     chart_repository: String,
+    rack: Rack,
     tasks: TaskTracker,
     running: DropGuard,
 }
@@ -50,14 +60,20 @@ impl Nodes {
         let chart_repository = format!("http://{}", listener.local_addr()?);
         let (stop, tasks) = (world.shutdown_token(), TaskTracker::new());
         tasks.spawn(stop.clone().run_until_cancelled_owned(axum::serve(listener, charts::repository()).into_future()));
-        tasks.spawn(Fleet::new(world, dir).run(stop.clone()));
+        let fleet = Fleet::new(world, dir, Site::Modelled);
+        tasks.spawn(fleet.clone().run(stop.clone()));
         tasks.close();
-        Ok(Self { chart_repository, tasks, running: stop.drop_guard() })
+        Ok(Self { chart_repository, rack: Rack::new(fleet), tasks, running: stop.drop_guard() })
     }
 
     /// The URL of the Helm repository that serves the stand-in charts, with no slash at the end.
     pub fn chart_repository(&self) -> &str {
         &self.chart_repository
+    }
+
+    /// The world's bare-metal machines.
+    pub fn rack(&self) -> &Rack {
+        &self.rack
     }
 
     /// Ends the nodes, and returns once their programs have exited.

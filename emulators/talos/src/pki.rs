@@ -4,8 +4,8 @@ use std::net::IpAddr;
 
 use anyhow::{Context, Result, bail};
 use rcgen::{
-    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
-    KeyUsagePurpose,
+    BasicConstraints, CertificateParams, CertificateSigningRequestParams, DistinguishedName, DnType,
+    ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
 };
 use rustls::pki_types::PrivateKeyDer;
 use time::{Duration, OffsetDateTime};
@@ -55,16 +55,35 @@ impl Authority {
         self.issue(serving(name, hosts)?, &[ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth])
     }
 
+    /// Answers a [`server_request`].
+    pub fn sign_server(&self, request: &str) -> Result<String> {
+        let mut request = CertificateSigningRequestParams::from_pem(request)?;
+        limit(&mut request.params, &[ExtendedKeyUsagePurpose::ServerAuth]);
+        Ok(request.signed_by(&self.0)?.pem())
+    }
+
     fn issue(&self, mut params: CertificateParams, usages: &[ExtendedKeyUsagePurpose]) -> Result<Identity> {
-        let now = OffsetDateTime::now_utc();
-        params.not_before = now - Duration::seconds(10);
-        params.not_after = now + Duration::days(365);
-        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
-        params.extended_key_usages = usages.to_vec();
-        params.use_authority_key_identifier_extension = true;
+        limit(&mut params, usages);
         let key = KeyPair::generate()?;
         Ok(Identity { certificate: params.signed_by(&key, &self.0)?.pem(), key: key.serialize_pem() })
     }
+}
+
+fn limit(params: &mut CertificateParams, usages: &[ExtendedKeyUsagePurpose]) {
+    let now = OffsetDateTime::now_utc();
+    // The clock of a guest may lag behind its peer's.
+    params.not_before = now - Duration::minutes(5);
+    params.not_after = now + Duration::days(365);
+    params.is_ca = IsCa::NoCa;
+    params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+    params.extended_key_usages = usages.to_vec();
+    params.use_authority_key_identifier_extension = true;
+}
+
+/// A request for a server's certificate, and its key.
+pub(crate) fn server_request(name: &str, hosts: &[String]) -> Result<(String, String)> {
+    let key = KeyPair::generate()?;
+    Ok((serving(name, hosts)?.serialize_request(&key)?.pem()?, key.serialize_pem()))
 }
 
 pub(crate) fn subject(name: &str, group: Option<&str>) -> CertificateParams {

@@ -12,7 +12,9 @@ use tokio::process::Command;
 use tokio::sync::oneshot;
 use tokio_util::task::TaskTracker;
 
+use crate::node::Node;
 use crate::pki::Identity;
+use crate::site::Site;
 
 /// Becomes the program, leaving behind a watcher that ends it once our end of its input closes. The kernel closes that
 /// however we die, so no program outlives us.
@@ -21,14 +23,21 @@ const LEASH: &str = r#"exec 3<&0; (read -r _ <&3; kill -KILL 0) & exec "$@" 3<&-
 /// A command line in the making, with a folder for the files that it names.
 pub(crate) struct Program {
     tool: Tool,
+    /// In place of the pinned build.
+    installed: Option<PathBuf>,
     dir: PathBuf,
     args: Vec<String>,
 }
 
 impl Program {
-    pub fn new(tool: Tool, dir: PathBuf) -> Result<Self> {
+    pub fn new(node: &Node, tool: Tool) -> Result<Self> {
+        let installed = match &node.fleet.site {
+            Site::Modelled => None,
+            Site::Real { programs_dir, .. } => Some(programs_dir.join(tool.name())),
+        };
+        let dir = node.storage.dir.join(tool.name());
         fs::create_dir_all(&dir).with_context(|| format!("creating {}", dir.display()))?;
-        Ok(Self { tool, dir, args: Vec::new() })
+        Ok(Self { tool, installed, dir, args: Vec::new() })
     }
 
     pub fn flag(&mut self, name: &str, value: impl std::fmt::Display) -> &mut Self {
@@ -68,15 +77,19 @@ impl Program {
     }
 
     async fn wait(&self, reaper: &TaskTracker) -> Result<std::process::ExitStatus> {
-        let program = talos_cloud_tools::pinned(self.tool).await?;
+        let program = match &self.installed {
+            Some(program) => program.clone(),
+            None => talos_cloud_tools::pinned(self.tool).await?,
+        };
         let log = File::create(self.log())?;
         let mut child = Command::new("/bin/sh")
             .args(["-c", LEASH, "sh"])
             .arg(program)
             .args(&self.args)
             .env_clear()
-            // Memory is easier to come by than processor time while a cluster starts.
+            // Memory is easier to come by than processor time while a cluster starts, up to what a guest has.
             .env("GOGC", "300")
+            .envs(self.installed.is_some().then_some(("GOMEMLIMIT", "600MiB")))
             .stdin(Stdio::piped())
             .stdout(log.try_clone()?)
             .stderr(log)

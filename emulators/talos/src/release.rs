@@ -3,6 +3,9 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
+/// The schematic that adds nothing.
+pub(crate) const PLAIN_SCHEMATIC: &str = "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba";
+
 /// The release that a machine booted.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Release {

@@ -8,7 +8,7 @@ use tonic::Status;
 
 use super::wire::{Applied, ApplyRequest};
 use crate::config::Config;
-use crate::node::Node;
+use crate::node::{Ending, Node};
 
 #[derive(Clone, Copy, Debug, PartialEq, prost::Enumeration)]
 #[repr(i32)]
@@ -37,7 +37,7 @@ pub(super) fn apply(node: &Arc<Node>, request: &ApplyRequest) -> Result<Applied,
             "the REBOOT mode is not supported, please use AUTO or NO_REBOOT modes instead",
         ));
     }
-    config.validate(&node.release).map_err(invalid)?;
+    node.validate(&config).map_err(invalid)?;
 
     let needs_reboot =
         !node.release.since(14) && current.as_ref().is_some_and(|now| now.needs_reboot_to_become(&config));
@@ -65,7 +65,7 @@ pub(super) fn apply(node: &Arc<Node>, request: &ApplyRequest) -> Result<Applied,
         node.save(config.clone());
     }
     match mode {
-        Mode::Reboot => node.reboot(),
+        Mode::Reboot => node.end(Ending::Reboot),
         Mode::Staged => {}
         Mode::Auto | Mode::NoReboot => node.activate(config),
         Mode::Try => try_out(node, config, request),
@@ -82,7 +82,7 @@ fn apply_in_early_maintenance(node: &Node, request: &ApplyRequest, mode: Mode) -
     }
     let config = Config::parse(&request.data, &node.release);
     let config = Arc::new(config.map_err(|error| super::unknown(error.context("failed to parse config")))?);
-    (config.validate(&node.release))
+    node.validate(&config)
         .map_err(|error| Status::invalid_argument(format!("configuration validation failed: {error}")))?;
     if request.dry_run {
         let summary = "Dry run summary:\nNode is running in maintenance mode and does not have a config yet.";

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use talos_cloud_emulator_world::Disk;
 use tonic::Status;
 
 use super::{not_emulated, unknown, wire};
@@ -15,14 +16,13 @@ use crate::fleet::lock;
 use crate::kubernetes;
 use crate::node::{Node, Stage};
 
-pub(super) const DISK: (&str, u64, &str) = ("/dev/sda", 80_000_000_000, "QEMU HARDDISK");
 /// How long Bootstrap waits for the clock. A real node waits five seconds.
 const TIME_SYNC_PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) fn version(node: &Node) -> wire::Version {
     let (tag, arch) = (node.release.to_string(), node.machine.arch.as_str().to_owned());
     let name = node.machine.platform.clone();
-    let mode = if name == "metal" { "metal" } else { "cloud" }.to_owned();
+    let mode = if node.is_metal() { "metal" } else { "cloud" }.to_owned();
     wire::Version {
         version: Some(wire::VersionInfo { tag, sha: "emulated".to_owned(), os: "linux".to_owned(), arch }),
         platform: Some(wire::Platform { name, mode }),
@@ -32,7 +32,7 @@ pub(super) fn version(node: &Node) -> wire::Version {
 
 /// Looks only at this node's own etcd data, so a second call to a node that has not joined founds a second cluster.
 pub(super) async fn bootstrap(node: &Node, request: &wire::BootstrapRequest) -> Result<(), Status> {
-    if !node.read(|state| state.is_healthy("cri") && state.stage != Stage::Rebooting) {
+    if !node.read(|state| state.is_healthy("cri") && matches!(state.stage, Stage::Booting | Stage::Running)) {
         return Err(Status::failed_precondition("bootstrap is not available yet"));
     }
     let config = control_plane(node, "bootstrap").map_err(|refusal| match node.release.since(13) {
@@ -48,7 +48,7 @@ pub(super) async fn bootstrap(node: &Node, request: &wire::BootstrapRequest) -> 
     let synced = node.fleet.until(|| node.read(|state| state.time_synced).then_some(()));
     let synced = tokio::time::timeout(TIME_SYNC_PATIENCE, synced).await;
     synced.map_err(|_| Status::failed_precondition("time is not in sync yet"))?;
-    match &mut lock(&node.disk.saved).etcd {
+    match &mut lock(&node.storage.saved).etcd {
         Some(_) => return Err(Status::already_exists("etcd data directory is not empty")),
         empty => *empty = Some(Origin::Founded),
     }
@@ -95,8 +95,8 @@ pub(super) fn services(node: &Node) -> wire::Services {
 pub(super) async fn etcd_members(node: &Node, request: &wire::EtcdMembersRequest) -> Result<wire::EtcdMembers, Status> {
     let config = control_plane(node, "member list")?;
     let member = match request.query_local || node.read(|state| state.etcd_cluster.is_some()) {
-        true => node.loopback,
-        false => etcd::discover(node, &config).await.map_or(node.loopback, |peer| peer.loopback),
+        true => node.loopback.into(),
+        false => etcd::discover(node, &config).await.unwrap_or(node.loopback.into()),
     };
     let members =
         etcd::Client::new(&config.cluster.etcd.ca, member).map_err(unknown)?.members().await.map_err(etcd_failure)?;
@@ -115,7 +115,7 @@ pub(super) async fn etcd_members(node: &Node, request: &wire::EtcdMembersRequest
 }
 
 pub(super) async fn etcd_status(node: &Node) -> Result<wire::EtcdStatus, Status> {
-    let client = etcd::Client::new(&control_plane(node, "etcd status")?.cluster.etcd.ca, node.loopback);
+    let client = etcd::Client::new(&control_plane(node, "etcd status")?.cluster.etcd.ca, node.loopback.into());
     let status = client.map_err(unknown)?.status().await.map_err(etcd_failure)?;
     let member_status = wire::EtcdMemberStatus {
         storage_version: format!("{}.0", status.version.rsplit_once('.').unwrap_or_default().0),
@@ -141,11 +141,17 @@ fn etcd_failure(error: anyhow::Error) -> Status {
     }
 }
 
-pub(super) fn disks() -> wire::Disks {
-    let (path, size, model) = DISK;
-    wire::Disks {
-        disks: vec![wire::Disk { size, model: model.to_owned(), device_name: path.to_owned(), system_disk: true }],
-    }
+pub(super) fn disks(node: &Node) -> wire::Disks {
+    let describe = |Disk { path, size, model, serial, wwid, system, readonly, .. }| wire::Disk {
+        size,
+        model,
+        device_name: path,
+        serial,
+        wwid,
+        system_disk: system,
+        readonly,
+    };
+    wire::Disks { disks: node.disks().into_iter().map(describe).collect() }
 }
 
 fn control_plane(node: &Node, method: &str) -> Result<Arc<Config>, Status> {

@@ -3,8 +3,12 @@
 mod apply;
 mod listener;
 mod machine;
+mod peer;
 mod proxy;
+mod reset;
 mod resources;
+mod tls;
+mod trustd;
 mod wire;
 
 use std::sync::Arc;
@@ -14,9 +18,12 @@ use prost::Message;
 use tonic::Status;
 
 pub(crate) use self::listener::{serve, serve_maintenance};
-use crate::node::Node;
+pub(crate) use self::peer::Peer;
+pub(crate) use self::trustd::serve as serve_trustd;
+use crate::node::{Ending, Node};
 
 const PORT: u16 = 50000;
+const MAX_MESSAGE_BYTES: usize = 32 << 20;
 
 const ADMIN: &[&str] = &["os:admin"];
 const READERS: &[&str] = &["os:admin", "os:operator", "os:reader"];
@@ -89,6 +96,7 @@ async fn answer(node: &Arc<Node>, call: &Call) -> Reply {
     call.require(match call.method() {
         "ApplyConfiguration" if in_maintenance => READERS,
         "EtcdMemberList" | "EtcdStatus" => ETCD_READERS,
+        "Reboot" => &["os:admin", "os:operator"],
         "Kubeconfig" | "Read" | "Copy" | "EtcdSnapshot" => ADMIN,
         _ if call.has_writing_method() => ADMIN,
         _ => READERS,
@@ -99,9 +107,14 @@ async fn answer(node: &Arc<Node>, call: &Call) -> Reply {
         "/machine.MachineService/EtcdMemberList" => one(machine::etcd_members(node, &call.decode()?).await?),
         "/machine.MachineService/EtcdStatus" => one(machine::etcd_status(node).await?),
         "/machine.MachineService/Kubeconfig" => one(machine::kubeconfig(node)?),
+        "/machine.MachineService/Reboot" => {
+            node.end(Ending::Reboot);
+            one(())
+        }
+        "/machine.MachineService/Reset" => one(reset::reset(node, call.decode()?)?),
         "/machine.MachineService/ServiceList" => one(machine::services(node)),
         "/machine.MachineService/Version" => one(machine::version(node)),
-        "/storage.StorageService/Disks" => one(machine::disks()),
+        "/storage.StorageService/Disks" => one(machine::disks(node)),
         "/cosi.resource.State/Get" => one(resources::get(node, call)?),
         "/cosi.resource.State/List" => Ok(resources::list(node, call)?.iter().map(Message::encode_to_vec).collect()),
         path => Err(not_emulated(path)),

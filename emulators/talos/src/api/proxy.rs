@@ -4,27 +4,34 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use prost::Message;
+use talos_cloud_emulator_world::Protocol;
 use tonic::Status;
 use tonic::metadata::MetadataMap;
 
-use super::{Call, PORT, Reply, answer, listener, wire};
-use crate::network;
+use super::peer::{Dialer, Peer, dial_failure};
+use super::{Call, PORT, Reply, answer, tls, unknown, wire};
+use crate::fleet::lock;
 use crate::node::Node;
+use crate::pki::Authority;
+
+/// The role in a forwarding node's certificate, and the metadata in which it passes on its caller's.
+const IMPERSONATOR: &str = "os:impersonator";
+const ROLES: &str = "talos-role";
 
 /// How long a dropped connection keeps the caller waiting. A real node takes 20 seconds.
 const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) async fn direct(node: Arc<Node>, call: Call, metadata: MetadataMap) -> Reply {
-    let named = |key| -> Vec<_> { metadata.get_all(key).iter().filter_map(|value| value.to_str().ok()).collect() };
-    let (one, many) = (named("node"), named("nodes"));
+    let (one, many) = (values(&metadata, "node"), values(&metadata, "nodes"));
     if one.len() > 1 {
         return Err(Status::invalid_argument("node metadata must be single-valued"));
     }
     let config = node.config();
     let forwards = config.as_ref().is_some_and(|config| config.is_control_plane());
     let targets = if many.is_empty() { &one } else { &many };
-    let is_itself = |target: &&str| *target == "localhost" || listener::hosts(&node).iter().any(|host| host == target);
+    let is_itself = |target: &&str| *target == "localhost" || tls::hosts(&node).iter().any(|host| host == target);
     let stays_here =
         config.is_none() || targets.is_empty() || (!forwards && targets.len() == 1 && is_itself(&targets[0]));
 
@@ -44,28 +51,54 @@ pub(super) async fn direct(node: Arc<Node>, call: Call, metadata: MetadataMap) -
     Ok(if call.has_listed_reply() { vec![wire::Replies { messages }.encode_to_vec()] } else { messages })
 }
 
-async fn forward(from: &Node, target: &str, call: &Call) -> Reply {
-    match connect(from, target) {
-        Ok(node) => answer(&node, call).await,
+/// The call as its first caller made it, if another node has forwarded it.
+pub(super) fn impersonated(call: &Call, metadata: &MetadataMap) -> Option<Call> {
+    let roles = values(metadata, ROLES).into_iter().map(str::to_owned).collect();
+    call.require(&[IMPERSONATOR]).is_ok().then(|| Call { roles, ..call.clone() })
+}
+
+fn values<'a>(metadata: &'a MetadataMap, key: &str) -> Vec<&'a str> {
+    metadata.get_all(key).iter().filter_map(|value| value.to_str().ok()).collect()
+}
+
+async fn forward(from: &Arc<Node>, target: &str, call: &Call) -> Reply {
+    let unavailable = |cause: &str| Status::unavailable(dial_failure(cause));
+    let address =
+        modelled_address(from, target).ok_or_else(|| unavailable(&format!("lookup {target}: no such host")))?;
+    if address.is_loopback() || from.addresses().contains(&address) {
+        return answer(from, call).await;
+    }
+    let meant = SocketAddr::new(address, PORT);
+    let peer = match from.route(meant, Protocol::Tcp) {
+        Ok(real) => peer(from, meant, real).map_err(unknown)?,
         Err(error) => {
             if error.ends_with("i/o timeout") {
                 tokio::time::sleep(DIAL_TIMEOUT).await;
             }
-            Err(Status::unavailable(format!("connection error: desc = \"transport: {error}\"")))
+            return Err(unavailable(&error));
         }
+    };
+    let mut metadata = MetadataMap::new();
+    for role in call.roles.iter().filter_map(|role| role.parse().ok()) {
+        metadata.append(ROLES, role);
+    }
+    let mut messages = peer.call(&call.path, metadata, call.body.to_vec()).await?;
+    match call.has_listed_reply() {
+        true => Ok(wire::Replies::decode(messages.pop().unwrap_or_default()).map_err(unknown)?.messages),
+        false => Ok(messages.into_iter().map(Vec::from).collect()),
     }
 }
 
-fn connect(from: &Node, target: &str) -> Result<Arc<Node>, String> {
-    let dialling = |error| format!("Error while dialing: {error}");
-    let address = modelled_address(from, target).ok_or_else(|| dialling(format!("lookup {target}: no such host")))?;
-    let address = SocketAddr::new(address, PORT);
-    let node = from.dial(address).map_err(dialling)?;
-    match (from.config(), node.config()) {
-        (_, Some(_)) if !node.read(|state| state.is_healthy("apid")) => Err(dialling(network::refused(address))),
-        (Some(ours), Some(theirs)) if listener::trusts(&ours, &theirs) && listener::trusts(&theirs, &ours) => Ok(node),
-        _ => Err("authentication handshake failed: x509: certificate signed by unknown authority".to_owned()),
+/// The peer's certificate must hold the address that was meant.
+fn peer(from: &Node, meant: SocketAddr, real: SocketAddr) -> anyhow::Result<Peer> {
+    if let Some(known) = lock(&from.peers).get(&(meant, real)) {
+        return Ok(known.clone());
     }
+    let config = from.config().context("no config")?;
+    let identity = Authority::load(&config.machine.ca)?.client(&from.fqdn(), Some(IMPERSONATOR))?;
+    let peer = Peer::new(Dialer { meant, real, name: meant.ip().into(), tls: tls::client(&config, Some(&identity))? });
+    lock(&from.peers).insert((meant, real), peer.clone());
+    Ok(peer)
 }
 
 /// Clients outside the model name a node by its loopback address, which stands for the address of its kubelet.

@@ -41,6 +41,18 @@ messages! {
     }
     Applied { 3 mode: i32 = int32, 4 mode_details: String = string }
     BootstrapRequest { 1 recover_etcd: bool = bool }
+    ResetRequest {
+        1 graceful: bool = bool,
+        2 reboot: bool = bool,
+        3 partitions: Vec<ResetPartition> = message repeated,
+        4 user_disks: Vec<String> = string repeated,
+        5 mode: i32 = int32,
+    }
+    ResetPartition { 1 label: String = string, 2 wipe: bool = bool }
+
+    /// Talos declares these texts of PEM as bytes, which are the same on the wire.
+    CertificateRequest { 1 csr: String = string }
+    Certificate { 1 ca: String = string, 2 crt: String = string }
 
     Services { 2 services: Vec<Service> = message repeated }
     Service {
@@ -87,7 +99,10 @@ messages! {
         1 size: u64 = uint64,
         2 model: String = string,
         3 device_name: String = string,
+        5 serial: String = string,
+        8 wwid: String = string,
         11 system_disk: bool = bool,
+        13 readonly: bool = bool,
     }
 
     /// Of both Get and List, which has no id.
@@ -118,11 +133,45 @@ messages! {
     MachineStatusSpec { 1 stage: i32 = int32, 2 status: Option<Readiness> = message optional }
     Readiness { 1 ready: bool = bool, 2 unmet_conditions: Vec<UnmetCondition> = message repeated }
     UnmetCondition { 1 name: String = string, 2 reason: String = string }
+    VersionSpec { 1 version: String = string }
+    AddressSpec {
+        1 address: Option<IpPrefix> = message optional,
+        6 link_index: u32 = uint32,
+        7 link_name: String = string,
+        8 family: i32 = int32,
+        9 scope: i32 = int32,
+    }
+    IpPrefix { 1 ip: Vec<u8> = bytes, 2 prefix_length: i32 = int32 }
     DiskSpec {
         1 size: u64 = uint64,
+        4 readonly: bool = bool,
         5 model: String = string,
+        6 serial: String = string,
+        8 wwid: String = string,
         11 transport: String = string,
+        12 rotational: bool = bool,
+        13 cdrom: bool = bool,
         14 dev_path: String = string,
+        15 pretty_size: String = string,
+        18 symlinks: Vec<String> = string repeated,
+    }
+    SystemDiskSpec { 1 disk_id: String = string, 2 dev_path: String = string }
+    DiscoveredVolumeSpec {
+        1 size: u64 = uint64,
+        4 name: String = string,
+        12 partition_label: String = string,
+        13 partition_index: u64 = uint64,
+        14 kind: String = string,
+        16 parent: String = string,
+        17 dev_path: String = string,
+        18 parent_dev_path: String = string,
+    }
+    VolumeStatusSpec {
+        1 phase: i32 = int32,
+        2 location: String = string,
+        3 error_message: String = string,
+        9 size: u64 = uint64,
+        16 kind: i32 = int32,
     }
     ExtensionSpec { 2 metadata: Option<ExtensionMetadata> = message optional }
     ExtensionMetadata { 1 name: String = string, 2 version: String = string }

@@ -14,6 +14,7 @@ use serde_json::Value;
 use url::Url;
 
 pub(crate) use self::types::*;
+pub(crate) use self::validate::Mode;
 use crate::release::Release;
 
 pub(crate) struct Config {
@@ -33,23 +34,6 @@ const IMMEDIATE: &str = "debug cluster machine/ca machine/acceptedCAs machine/ti
     machine/features/imageCache machine/features/nodeAddressSortAlgorithm";
 
 impl Config {
-    /// The config in a machine's user data, or none if that is empty.
-    pub fn from_user_data(data: &[u8], release: &Release) -> Result<Option<Self>> {
-        if data.trim_ascii().is_empty() {
-            return Ok(None);
-        }
-        let unwrapped: Vec<_> = data.iter().copied().filter(|byte| !b"\r\n".contains(byte)).collect();
-        let mut data = BASE64_STANDARD.decode(unwrapped).unwrap_or_else(|_| data.to_vec());
-        if data.starts_with(&[0x1f, 0x8b]) {
-            let mut plain = Vec::new();
-            GzDecoder::new(data.as_slice()).take(32 << 20).read_to_end(&mut plain)?;
-            data = plain;
-        }
-        let config = Self::parse(&data, release)?;
-        config.validate(release)?;
-        Ok(Some(config))
-    }
-
     pub fn parse(data: &[u8], release: &Release) -> Result<Self> {
         let text = String::from_utf8(data.to_vec()).context("invalid UTF-8")?;
         let (mut legacy, mut documents) = (None, Vec::<Value>::new());
@@ -137,6 +121,24 @@ impl PartialEq for Config {
     fn eq(&self, other: &Self) -> bool {
         self.text == other.text
     }
+}
+
+/// What a platform takes for a config in a machine's user data, if anything.
+pub(crate) fn unpack_user_data(text: &str, platform: &str) -> Result<Option<Vec<u8>>> {
+    let is_for_cloud_init = text.lines().next().is_some_and(|line| line.trim() == "#cloud-config");
+    let data = match platform {
+        "metal" => return Ok(None),
+        "nocloud" if is_for_cloud_init => return Ok(None),
+        _ if text.trim().is_empty() => return Ok(None),
+        "nocloud" => text.into(),
+        _ => BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).unwrap_or_else(|_| text.into()),
+    };
+    if !data.starts_with(&[0x1f, 0x8b]) {
+        return Ok(Some(data));
+    }
+    let mut plain = Vec::new();
+    GzDecoder::new(data.as_slice()).take(32 << 20).read_to_end(&mut plain)?;
+    Ok(Some(plain))
 }
 
 /// The tag of an image reference.

@@ -31,7 +31,8 @@ pub(crate) fn worker(machine: &str, cluster: &str) -> Config {
 }
 
 fn refusal(version: &str, text: &str) -> String {
-    Config::from_user_data(text.as_bytes(), &release(version))
+    Config::parse(text.as_bytes(), &release(version))
+        .and_then(|config| config.validate(&release(version), Mode::Cloud))
         .err()
         .map(|error| format!("{error:#}"))
         .unwrap_or_default()
@@ -85,8 +86,25 @@ fn unknown_keys_and_documents_of_later_releases_are_refused() {
 }
 
 #[test]
+fn nocloud_decodes_no_base64_and_metal_reads_no_user_data() {
+    let unpacked = |text, platform| unpack_user_data(text, platform).unwrap();
+    assert_eq!(unpacked(PEM, "hcloud").unwrap(), b"x");
+    assert_eq!(unpacked(PEM, "nocloud").unwrap(), PEM.as_bytes());
+    assert_eq!((unpacked("#cloud-config\na: b", "nocloud"), unpacked("a: b", "metal")), (None, None));
+}
+
+#[test]
+fn a_user_volume_needs_a_selector_and_a_size() {
+    let with = |rules| text("worker", "", "", &[&format!("kind: UserVolumeConfig, name: a, provisioning: {rules}")]);
+    assert_eq!(refusal("v1.12.6", &with("{diskSelector: {match: 'true'}, minSize: 1GiB}")), "");
+    assert!(refusal("v1.12.6", &with("{diskSelector: {match: 'true'}}")).contains("min size or max size is required"));
+    assert!(refusal("v1.12.6", &with("{minSize: 1GiB}")).contains("disk selector is required"));
+}
+
+#[test]
 fn only_some_changes_need_a_reboot() {
     let before = worker("", "");
     assert!(!before.needs_reboot_to_become(&worker("nodeLabels: {a: b}", "clusterName: other")));
+    assert!(!before.needs_reboot_to_become(&worker("time: {servers: [ntp.example.com]}", "")));
     assert!(before.needs_reboot_to_become(&worker("env: {A: b}", "")));
 }

@@ -26,6 +26,7 @@ sections! {
         #[serde(rename = "certSANs")] cert_sans: Vec<String>,
         kubelet: Kubelet,
         network: MachineNetwork,
+        install: Option<Install>,
         time: Time,
         node_labels: Scalars,
         node_annotations: Scalars,
@@ -38,6 +39,13 @@ sections! {
         extra_config: Value,
         #[serde(rename = "nodeIP")] node_ip: NodeIp,
         #[serde(rename = "registerWithFQDN")] register_with_fqdn: Flag,
+    }
+    Install {
+        disk: String,
+        disk_selector: Option<Scalars>,
+        image: String,
+        extra_kernel_args: Vec<String>,
+        #[serde(rename = "grubUseUKICmdline")] grub_use_uki_cmdline: Flag,
     }
     Time { disabled: Flag, servers: Vec<String> }
     NodeIp { valid_subnets: Vec<String> }

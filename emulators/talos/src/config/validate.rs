@@ -1,10 +1,15 @@
 //! The checks that a node makes before it takes a config, in Talos's words.
 
+use std::net::IpAddr;
+
 use anyhow::{Result, bail};
+use talos_cloud_emulator_world::Disk;
 
 use super::{Config, image_tag, scalar};
+use crate::kubernetes::Object;
 use crate::network::parse_subnet;
 use crate::release::{self, Release};
+use crate::storage::install;
 
 /// Documents, and the v1alpha1 fields that may not be set beside them.
 const CONFLICTS: &[(&str, &str)] = &[
@@ -30,6 +35,13 @@ const CONFLICTS: &[(&str, &str)] = &[
     ("KubeCoreDNSConfig", "/cluster/coreDNS"),
 ];
 
+/// Only on metal must a config say where to install.
+#[derive(Clone, Copy)]
+pub(crate) enum Mode<'a> {
+    Cloud,
+    Metal(&'a [Disk]),
+}
+
 #[derive(Default)]
 struct Problems(Vec<String>);
 
@@ -42,13 +54,18 @@ impl Problems {
 }
 
 impl Config {
-    pub fn validate(&self, release: &Release) -> Result<()> {
+    pub fn validate(&self, release: &Release, mode: Mode<'_>) -> Result<()> {
         let mut problems = Problems::default();
         self.check_role(&mut problems);
         self.check_cluster(&mut problems);
         self.check_cni(&mut problems);
         self.check_documents(&mut problems);
+        self.check_shared_addresses(&mut problems);
+        self.check_user_volumes(&mut problems);
         self.check_images(release, &mut problems);
+        if let Mode::Metal(disks) = mode {
+            self.check_install(release, disks, &mut problems);
+        }
         match problems.0.as_slice() {
             [] => Ok(()),
             [only] => bail!("1 error occurred:\n\t* {only}\n\n"),
@@ -153,6 +170,53 @@ impl Config {
                 format!("{kind}: {} is already set in v1alpha1 config", field.replace('/', ".")),
             );
         }
+    }
+
+    fn check_shared_addresses(&self, problems: &mut Problems) {
+        for vip in self.documents("Layer2VIPConfig") {
+            problems.add_if(vip.text("/name").parse::<IpAddr>().is_err(), "name must be a valid IP address");
+            problems.add_if(vip.text("/link").is_empty(), "link must be specified");
+        }
+    }
+
+    fn check_user_volumes(&self, problems: &mut Problems) {
+        for volume in self.documents("UserVolumeConfig") {
+            let (name, rules) = (scalar(&volume["name"]), &volume["provisioning"]);
+            problems.add_if(!(1..=34).contains(&name.len()), "name must be between 1 and 34 characters long");
+            problems.add_if(
+                name.contains(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-'),
+                "name can only contain lowercase and uppercase ASCII letters, digits, and hyphens",
+            );
+            let has_size = !rules["minSize"].is_null() || !rules["maxSize"].is_null();
+            let kind = volume["volumeType"].as_str().unwrap_or("partition");
+            match kind {
+                "partition" => problems.add_if(!has_size, "min size or max size is required"),
+                "disk" => problems
+                    .add_if(has_size || !rules["grow"].is_null(), "min size, max size and grow are not supported"),
+                "directory" => {
+                    problems.add_if(!rules.is_null(), "provisioning spec is invalid for volumeType directory")
+                }
+                _ => problems.add_if(true, format!("unsupported volume type {kind:?}")),
+            }
+            let lacks_selector = kind != "directory" && rules.text("/diskSelector/match").is_empty();
+            problems.add_if(lacks_selector, "disk selector is required");
+        }
+    }
+
+    /// A selector must match, also where Talos is installed already. A path is not looked at until the installer runs.
+    fn check_install(&self, release: &Release, disks: &[Disk], problems: &mut Problems) {
+        let Some(settings) = &self.machine.install else {
+            return problems.add_if(!release.since(14), r#"install instructions are required in "metal" mode"#);
+        };
+        match settings.disk_selector.as_ref().map(|selector| install::select(selector, disks)) {
+            Some(Ok(_)) => {}
+            Some(Err(error)) => problems.add_if(true, format!("{error:#}")),
+            None => problems.add_if(settings.disk.is_empty(), "either install disk or diskSelector should be defined"),
+        }
+        problems.add_if(
+            !settings.extra_kernel_args.is_empty() && settings.grub_use_uki_cmdline.0,
+            "install.extraKernelArgs and install.grubUseUKICmdline can't be used together",
+        );
     }
 
     fn check_images(&self, release: &Release, problems: &mut Problems) {

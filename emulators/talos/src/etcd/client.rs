@@ -1,20 +1,21 @@
 //! etcd's cluster API, through the JSON gateway on its client port.
 
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
+use super::CLIENT_PORT;
 use crate::config::{KeyAndCertificate, scalar};
 use crate::pki::{self, Authority};
 
 #[derive(Clone)]
 pub(crate) struct Client {
     http: reqwest::Client,
-    address: Ipv4Addr,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -70,10 +71,11 @@ impl<'de> Deserialize<'de> for Number {
 }
 
 impl Client {
-    pub fn new(ca: &KeyAndCertificate, address: Ipv4Addr) -> Result<Self> {
+    /// Checks the member's certificate for `localhost`, since `address` may be a shared one.
+    pub fn new(ca: &KeyAndCertificate, address: IpAddr) -> Result<Self> {
         let identity = Authority::load(ca)?.client("talos", None)?;
-        let http = pki::https(&ca.crt.0, Some(&identity))?.http1_only().timeout(Duration::from_secs(5)).build()?;
-        Ok(Self { http, address })
+        let http = pki::https(&ca.crt.0, Some(&identity))?.resolve("localhost", (address, CLIENT_PORT).into());
+        Ok(Self { http: http.http1_only().timeout(Duration::from_secs(15)).build()? })
     }
 
     pub async fn status(&self) -> Result<Status> {
@@ -96,8 +98,28 @@ impl Client {
         self.call::<Value>("cluster/member/promote", json!({"ID": id.to_string()})).await.map(drop)
     }
 
+    pub async fn remove(&self, Number(id): Number) -> Result<()> {
+        self.call::<Value>("cluster/member/remove", json!({"ID": id.to_string()})).await.map(drop)
+    }
+
+    /// Makes `key` the holder's for a term, and says false if it is another's.
+    pub async fn claim(&self, key: &str, holder: &str, term: Duration) -> Result<bool> {
+        let [key, value] = [key, holder].map(|text| BASE64_STANDARD.encode(text));
+        let lease: Value = self.call("lease/grant", json!({"TTL": term.as_secs()})).await?;
+        let put = json!({"request_put": {"key": key, "value": value, "lease": lease["ID"]}});
+        let is_ours = json!({"key": key, "target": "VALUE", "value": value});
+        let is_free = json!({"key": key, "target": "CREATE", "create_revision": 0});
+        for condition in [is_ours, is_free] {
+            let outcome: Value = self.call("kv/txn", json!({"compare": [condition], "success": [put]})).await?;
+            if outcome["succeeded"] == true {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     async fn call<T: DeserializeOwned>(&self, method: &str, request: Value) -> Result<T> {
-        let url = format!("https://{}:{}/v3/{method}", self.address, super::CLIENT_PORT);
+        let url = format!("https://localhost:{CLIENT_PORT}/v3/{method}");
         // Without a leader, a member's view of the others is not to be trusted.
         let needs_leader = method.starts_with("cluster/").to_string();
         let request = self.http.post(url).header("grpc-metadata-hasleader", needs_leader).json(&request);

@@ -14,7 +14,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
-use tokio::time::sleep;
 
 pub(crate) use self::registration::{PROVIDED_ADDRESSES, UNINITIALIZED};
 use crate::config::Config;
@@ -58,8 +57,17 @@ async fn start(node: &Node, config: Arc<Config>) {
         let server = node.fleet.until(|| api_server(node, &config).map_err(complain).ok()).await;
         let Err(error) = async { Kubelet::join(node, &config, &addresses, server).await?.work(server).await }.await;
         complain(format!("{error:#}"));
-        sleep(RETRY).await;
+        node.pause(RETRY).await;
     }
+}
+
+/// Marks the Node as unschedulable, if there is one.
+pub(crate) async fn cordon(node: &Node) -> Result<()> {
+    let saved = lock(&node.storage.saved).kubelet.clone();
+    let Some(((name, identity), config)) = saved.zip(node.config()) else { return Ok(()) };
+    let server = api_server(node, &config).map_err(anyhow::Error::msg)?;
+    let client = Client::new(server, &config.cluster.ca.crt.0, Credentials::Certificate(&identity))?;
+    client.merge(&format!("/api/v1/nodes/{name}"), &json!({"spec": {"unschedulable": true}})).await.map(drop)
 }
 
 /// What KubePrism would choose, knowing no other control plane than the endpoint and the node itself.
@@ -68,20 +76,19 @@ fn api_server(node: &Node, config: &Config) -> Result<SocketAddr, String> {
         return Ok((node.loopback, config.api_server_port()).into());
     }
     let endpoint = node.reach_endpoint(config)?;
-    // Spares the nodes of a cluster that is not bootstrapped from dialling in vain.
-    let anyone_serves = node.fleet.nodes().iter().any(|peer| peer.read(|state| state.serves_kubernetes()));
+    let anyone_serves = node.may_find(|peer| peer.serves_kubernetes());
     anyone_serves.then_some(endpoint).ok_or_else(|| format!("no answer from {}", config.cluster.control_plane.endpoint))
 }
 
 impl<'a> Kubelet<'a> {
     async fn join(node: &'a Node, config: &'a Config, addresses: &[IpAddr], server: SocketAddr) -> Result<Self> {
         let name = registration::node_name(node, config);
-        let saved = lock(&node.disk.saved).kubelet.clone().filter(|(issued_to, _)| *issued_to == name);
+        let saved = lock(&node.storage.saved).kubelet.clone().filter(|(issued_to, _)| *issued_to == name);
         let identity = match saved {
             Some((_, identity)) => identity,
-            None => request_certificate(config, server, &name).await.context("requesting a certificate")?,
+            None => request_certificate(node, config, server, &name).await.context("requesting a certificate")?,
         };
-        lock(&node.disk.saved).kubelet = Some((name.clone(), identity.clone()));
+        lock(&node.storage.saved).kubelet = Some((name.clone(), identity.clone()));
         let client = Client::new(server, &config.cluster.ca.crt.0, Credentials::Certificate(&identity))?;
         let kubelet = Self { node, config, name, addresses: addresses.to_vec(), client };
         kubelet.register().await.context("registering the node")?;
@@ -111,7 +118,7 @@ impl<'a> Kubelet<'a> {
             if self.client.merge(&format!("{leases}/{}", self.name), &lease).await?.is_none() {
                 self.client.create(leases, &lease).await?;
             }
-            sleep(HEARTBEAT).await;
+            self.node.pause(HEARTBEAT).await;
         }
     }
 
@@ -127,9 +134,9 @@ impl<'a> Kubelet<'a> {
             tokio::select! {
                 _ = node_changes.changed() => {}
                 _ = pod_changes.changed() => {}
-                () = sleep(if is_settled { HEARTBEAT } else { RESYNC }) => {}
+                () = self.node.pause(if is_settled { HEARTBEAT } else { RESYNC }) => {}
             }
-            sleep(Duration::from_millis(30)).await;
+            self.node.pause(Duration::from_millis(30)).await;
             node_changes.mark_unchanged();
             pod_changes.mark_unchanged();
             let listed = pods.borrow().is_some();
@@ -153,7 +160,7 @@ impl<'a> Kubelet<'a> {
 }
 
 /// Trades the cluster's bootstrap token for a certificate, which the controller manager approves and signs.
-async fn request_certificate(config: &Config, server: SocketAddr, name: &str) -> Result<Identity> {
+async fn request_certificate(node: &Node, config: &Config, server: SocketAddr, name: &str) -> Result<Identity> {
     let requests = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
     let client = Client::new(server, &config.cluster.ca.crt.0, Credentials::Token(&config.cluster.token))?;
     let key = rcgen::KeyPair::generate()?;
@@ -166,7 +173,7 @@ async fn request_certificate(config: &Config, server: SocketAddr, name: &str) ->
     let created = client.create(requests, &json!({"metadata": {"generateName": "csr-"}, "spec": spec})).await?;
     let path = format!("{requests}/{}", created.unwrap_or_default().name());
     for _ in 0..100 {
-        sleep(RETRY).await;
+        node.pause(RETRY).await;
         let request = client.get(&path).await?.context("the request is gone")?;
         if let Some(certificate) = request["status"]["certificate"].as_str() {
             let certificate = String::from_utf8(BASE64_STANDARD.decode(certificate)?)?;

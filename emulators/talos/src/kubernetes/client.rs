@@ -17,7 +17,7 @@ use tokio_util::io::StreamReader;
 use super::Object;
 use crate::pki::{self, Identity};
 
-const TIMEOUT: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The objects of a collection by uid, or none before it has been listed.
 pub(crate) type Mirror = watch::Sender<Option<BTreeMap<String, Value>>>;
@@ -43,7 +43,7 @@ impl Client {
                 pki::https(authority, None)?.default_headers([bearer].into_iter().collect())
             }
         };
-        let builder = builder.resolve("localhost", server).connect_timeout(Duration::from_secs(3)).user_agent("talos");
+        let builder = builder.resolve("localhost", server).connect_timeout(TIMEOUT / 2).user_agent("talos");
         Ok(Self { http: builder.build()?, base: format!("https://localhost:{}", server.port()) })
     }
 

@@ -21,15 +21,15 @@ use crate::config::Config;
 use crate::node::Node;
 use crate::pki::{Authority, Identity};
 use crate::process::Program;
-use crate::stand_ins;
+use crate::{election, stand_ins};
 
 const RESTART: Duration = Duration::from_secs(1);
 
 pub(crate) async fn run(node: &Node) -> Infallible {
-    let cluster = node.fleet.until(|| node.read(|state| state.etcd_cluster)).await;
+    node.fleet.until(|| node.read(|state| state.etcd_cluster)).await;
     let serve = async |config: Arc<Config>| loop {
         node.update(|state| state.api_server = Some(Err("starting".to_owned())));
-        let Err(error) = serve(node, &config, cluster).await;
+        let Err(error) = serve(node, &config).await;
         tracing::warn!(node = node.machine.name, "kube-apiserver: {error:#}");
         node.update(|state| state.api_server = Some(Err(format!("{error:#}"))));
         sleep(RESTART).await;
@@ -48,19 +48,19 @@ pub(crate) fn local_client(node: &Node, config: &Config) -> Result<Client> {
 }
 
 /// Runs until the API server fails.
-async fn serve(node: &Node, config: &Config, cluster: u64) -> Result<Infallible> {
+async fn serve(node: &Node, config: &Config) -> Result<Infallible> {
     let client = local_client(node, config)?;
     let api_server = programs::api_server(node, config)?;
     let (manager, scheduler) = (programs::controller_manager(node, config)?, programs::scheduler(node, config)?);
-    let control = async {
-        let _leadership = node.fleet.lead(cluster).await;
+    let controllers = || async {
         tokio::join!(keep_running(node, &manager), keep_running(node, &scheduler), stand_ins::run(node, &client)).0
     };
     let once_ready = async {
         while !client.is_ready().await {
-            sleep(Duration::from_millis(150)).await;
+            node.pause(Duration::from_millis(150)).await;
         }
         node.update(|state| state.api_server = Some(Ok(())));
+        let control = election::lead(node, "controllers", controllers);
         tokio::join!(control, node.with_config(|_, _| true, |config| create_manifests(node, config, &client))).0
     };
     tokio::select! {

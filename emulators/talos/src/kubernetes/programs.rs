@@ -1,6 +1,7 @@
 //! The command lines of the Kubernetes control plane: Talos's where a client could tell, and otherwise the cheapest.
 
 use std::net::{IpAddr, Ipv4Addr};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -8,10 +9,10 @@ use serde_json::{Value, json};
 use talos_cloud_tools::Tool;
 
 use crate::config::Config;
-use crate::etcd;
 use crate::node::Node;
 use crate::pki::{self, Authority, Identity};
 use crate::process::Program;
+use crate::{etcd, network};
 
 /// Those whose work shows in a cluster that runs no containers.
 const CONTROLLERS: &str = "clusterrole-aggregation,cronjob,csrapproving,csrsigning,daemonset,deployment,disruption,\
@@ -41,15 +42,15 @@ pub(super) fn api_server(node: &Node, config: &Config) -> Result<Program> {
         "plugins": cluster.api_server.admission_control,
     });
 
-    let mut program = Program::new(Tool::KubeApiserver, node.disk.dir.join("kube-apiserver"))?;
+    let mut program = Program::new(node, Tool::KubeApiserver)?;
     program
-        .flag("bind-address", node.loopback)
+        .flag("bind-address", node.listen_address())
         .flag("secure-port", config.api_server_port())
         .flag("advertise-address", advertised)
         .identity("tls-cert-file", "tls-private-key-file", &certificate(config, &hosts(node, config))?)?
         .flag("tls-min-version", if node.release.since(14) { "VersionTLS13" } else { "VersionTLS12" })
         .file("client-ca-file", &cluster.ca.crt.0)?
-        .flag("etcd-servers", etcd::url(node.loopback, etcd::CLIENT_PORT))
+        .flag("etcd-servers", etcd::url(node.loopback.into(), etcd::CLIENT_PORT))
         .file("etcd-cafile", &cluster.etcd.ca.crt.0)?
         .identity("etcd-certfile", "etcd-keyfile", &etcd_client)?
         .file("requestheader-client-ca-file", &cluster.aggregator_ca.crt.0)?
@@ -115,8 +116,10 @@ fn certificate(config: &Config, hosts: &[String]) -> Result<Identity> {
 /// What Talos lists, and the loopback addresses at which clients outside the model find the server.
 fn hosts(node: &Node, config: &Config) -> Vec<String> {
     let network = config.network();
-    let balancers = node.world().balancers().into_iter().flat_map(|balancer| balancer.public_addresses);
-    let loopback = balancers.filter_map(|address| node.world().loopback_of(address));
+    let balancers = (node.world().balancers().into_iter())
+        .flat_map(|balancer| balancer.public_addresses.into_iter().chain(balancer.private.map(|own| own.address)));
+    let shared = network::shared_addresses(config, &node.links()).into_iter().map(|(_, shared)| shared);
+    let loopback = balancers.chain(shared).filter_map(|address| node.world().loopback_of(address));
     let loopback = loopback.chain([node.loopback, Ipv4Addr::LOCALHOST]).map(IpAddr::from);
     let addresses = node.addresses().into_iter().chain(network.service_addresses(1)).chain(loopback);
     let names = ["kubernetes", "kubernetes.default", "kubernetes.default.svc", "localhost"].map(str::to_owned);
@@ -139,7 +142,7 @@ fn encryption(secret: &str) -> Value {
 
 pub(super) fn controller_manager(node: &Node, config: &Config) -> Result<Program> {
     let (ca, network) = (&config.cluster.ca, config.network());
-    let mut program = Program::new(Tool::KubeControllerManager, node.disk.dir.join("kube-controller-manager"))?;
+    let mut program = Program::new(node, Tool::KubeControllerManager)?;
     program
         .file("kubeconfig", &local_kubeconfig(node, config, "system:kube-controller-manager")?)?
         .file("root-ca-file", &ca.crt.0)?
@@ -150,12 +153,13 @@ pub(super) fn controller_manager(node: &Node, config: &Config) -> Result<Program
         .flag("controllers", CONTROLLERS)
         .flags(&["--allocate-node-cidrs", "--configure-cloud-routes=false", "--leader-elect=false", "--secure-port=0"])
         .flags(&["--kube-api-qps=200", "--kube-api-burst=400"])
-        .flags(&["--node-monitor-period=1s", "--node-monitor-grace-period=25s"]);
+        .flag("node-monitor-period", format!("{:?}", node.pace(Duration::from_secs(1))))
+        .flag("node-monitor-grace-period", format!("{:?}", node.pace(Duration::from_secs(25))));
     Ok(program)
 }
 
 pub(super) fn scheduler(node: &Node, config: &Config) -> Result<Program> {
-    let mut program = Program::new(Tool::KubeScheduler, node.disk.dir.join("kube-scheduler"))?;
+    let mut program = Program::new(node, Tool::KubeScheduler)?;
     let kubeconfig = program.write("kubeconfig", &local_kubeconfig(node, config, "system:kube-scheduler")?)?;
     let settings = json!({
         "apiVersion": "kubescheduler.config.k8s.io/v1",

@@ -1,6 +1,6 @@
 //! Which addresses a node has, and which of them each of its programs picks.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 
 use ipnet::IpNet;
 use serde_json::Value;
@@ -14,14 +14,16 @@ use crate::release::Release;
 const LINK_DOCUMENTS: &str = "LinkConfig BondConfig BridgeConfig DummyLinkConfig VLANConfig VRFConfig VethConfig \
     WireguardConfig DHCPv4Config DHCPv6Config";
 
+/// Documents that give a link another name, or stack one on it. What they select is not evaluated.
+const STACKED_LINKS: [&str; 4] = ["LinkAliasConfig", "BondConfig", "BridgeConfig", "VLANConfig"];
+
 /// Whether the link gets the IPv4 address that the cloud meant for it.
 pub(crate) fn has_ipv4(config: &Config, platform: &str, link: &Link) -> bool {
     let is_own = |address: &str| {
         parse_subnet(address).is_some_and(|net| link.addresses.contains(&net.addr()) && net.addr().is_ipv4())
     };
     // Selectors are not evaluated: one that asks for an address is taken to match.
-    let is_alias = |name: &Value| config.documents("LinkAliasConfig").any(|alias| alias["name"] == *name);
-    let names_link = |document: &&Value| document["name"] == link.name || is_alias(&document["name"]);
+    let names_link = |document: &&Value| document["name"] == link.name || is_stacked(config, document.text("/name"));
     let may_match = |entry: &&Interface| entry.interface == link.name || entry.device_selector.is_some();
     let surely_matches = |entry: &Interface| {
         entry.interface == link.name
@@ -29,15 +31,33 @@ pub(crate) fn has_ipv4(config: &Config, platform: &str, link: &Link) -> bool {
     };
 
     let entries = &config.machine.network.interfaces;
-    let by_platform = platform == "hcloud" && link.kind == LinkKind::Public;
+    // A nocloud machine is taken to have a `network-config`.
+    let by_platform = platform == "nocloud" || (platform == "hcloud" && link.kind == LinkKind::Public);
     let by_document = config.documents("DHCPv4Config").any(|document| names_link(&document))
-        || (config.documents("LinkConfig").filter(names_link))
+        || (LINK_DOCUMENTS.split(' ').flat_map(|kind| config.documents(kind)).filter(names_link))
             .any(|document| document.items("/addresses").iter().any(|entry| is_own(entry.text("/address"))));
     let by_entry = (entries.iter().filter(may_match))
         .any(|entry| !entry.ignore.0 && (entry.dhcp.0 || entry.addresses.iter().any(|address| is_own(address))));
     let by_default = !entries.iter().any(surely_matches)
         && LINK_DOCUMENTS.split(' ').all(|kind| config.documents(kind).next().is_none());
     by_platform || by_document || by_entry || by_default
+}
+
+/// The config's layer-2 VIPs, each with its link. One on a link that does not exist is left out.
+pub(crate) fn shared_addresses(config: &Config, links: &[Link]) -> Vec<(String, IpAddr)> {
+    let documents = config.documents("Layer2VIPConfig").map(|vip| (vip.text("/link"), vip.text("/name")));
+    let entries = config.machine.network.interfaces.iter();
+    let entries = entries.filter_map(|entry| Some((entry.interface.as_str(), entry.vip.as_ref()?.text("/ip"))));
+    let place = |(name, address): (&str, &str)| {
+        // An entry with no name has a selector.
+        let first = links.first().filter(|_| name.is_empty() || is_stacked(config, name));
+        Some((links.iter().find(|link| link.name == name).or(first)?.name.clone(), address.parse().ok()?))
+    };
+    documents.chain(entries).filter_map(place).collect()
+}
+
+fn is_stacked(config: &Config, name: &str) -> bool {
+    STACKED_LINKS.iter().flat_map(|kind| config.documents(kind)).any(|document| document["name"] == name)
 }
 
 /// At most one address of each family. Unpinned, the kubelet takes the families of the service ranges.
@@ -118,29 +138,18 @@ pub(crate) fn time_sync_flows(config: &Config, release: &Release) -> Vec<(Protoc
     [(Protocol::Udp, 53), (Protocol::Udp, 123)].into_iter().chain(key_exchange).collect()
 }
 
-/// There is no DNS here: a name resolves only if the config itself says to what.
-pub(crate) fn resolve_endpoint(config: &Config) -> Result<SocketAddr, String> {
+/// The config's own host entries come before `dns`.
+pub(crate) fn resolve_endpoint(config: &Config, dns: impl Fn(&str) -> Option<IpAddr>) -> Result<SocketAddr, String> {
     let (host, port) = config.endpoint().unwrap_or_default();
     let entries = config.machine.network.extra_host_entries.iter().map(|entry| (&entry["ip"], &entry["aliases"]));
     let documents = config.documents("StaticHostConfig").map(|document| (&document["name"], &document["hostnames"]));
     let mut known = entries.chain(documents).filter(|(_, names)| names.items("").iter().any(|name| *name == host));
-    let address = match host.as_str() {
-        "localhost" => Some(Ipv4Addr::LOCALHOST.into()),
-        _ => host.parse().ok().or_else(|| scalar(known.next()?.0).parse().ok()),
-    };
+    let address = known.next().and_then(|(address, _)| scalar(address).parse().ok()).or_else(|| dns(&host));
     address.map(|address| SocketAddr::new(address, port)).ok_or_else(|| format!("lookup {host}: no such host"))
 }
 
-/// The first answer from a control plane at one of these addresses, or else the last error.
-pub(crate) fn first_to_answer<T>(
-    addresses: Vec<IpAddr>,
-    ask: impl Fn(IpAddr) -> Result<T, String>,
-) -> Result<T, String> {
-    let mut outcome = Err("no control plane is known".to_owned());
-    for address in addresses {
-        outcome = outcome.or_else(|_| ask(address));
-    }
-    outcome
+pub(crate) fn timed_out(protocol: &str, address: SocketAddr) -> String {
+    format!("dial {protocol} {address}: i/o timeout")
 }
 
 pub(crate) fn refused(address: SocketAddr) -> String {

@@ -73,8 +73,8 @@ fn the_default_time_server_needs_a_key_exchange_from_1_14() {
 }
 
 #[test]
-fn an_endpoints_name_resolves_only_through_the_config() {
-    assert_eq!(resolve_endpoint(&worker("", "")).unwrap_err(), "lookup api.example.com: no such host");
+fn an_endpoints_name_resolves_through_the_config_before_dns() {
+    assert_eq!(resolve_endpoint(&worker("", ""), |_| None).unwrap_err(), "lookup api.example.com: no such host");
     let listed = worker("network: {extraHostEntries: [{ip: 10.0.1.9, aliases: [api.example.com]}]}", "");
-    assert_eq!(resolve_endpoint(&listed), Ok((ip("10.0.1.9"), 6443).into()));
+    assert_eq!(resolve_endpoint(&listed, |_| Some(ip("10.0.1.1"))), Ok((ip("10.0.1.9"), 6443).into()));
 }

@@ -1,32 +1,34 @@
 //! One boot of one machine.
 
+mod ending;
 mod peers;
 mod state;
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::net::{IpAddr, Ipv4Addr};
-use std::path::PathBuf;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use talos_cloud_emulator_world::{Link, Machine, Protocol, Running, World};
-use tokio::sync::Notify;
+use anyhow::Result;
+use talos_cloud_emulator_world::{Disk, Link, Machine, Protocol, Running, World};
+use tokio::sync::SetOnce;
 use tokio::time::sleep;
 use tokio_util::task::TaskTracker;
 
+pub(crate) use self::ending::{Ending, Reset};
 pub(crate) use self::state::{Service, Stage, State};
-use crate::config::Config;
+use crate::config::{self, Config, Mode};
 use crate::fleet::{Fleet, lock};
-use crate::pki::Identity;
 use crate::release::Release;
-use crate::{api, etcd, kubelet, kubernetes, network};
+use crate::storage::{self, Storage, install, volumes};
+use crate::{api, etcd, kubelet, kubernetes, network, vip};
 
 /// How long the API is closed after power-on, and again once a config has arrived.
 const API_START: Duration = Duration::from_millis(150);
 /// How long after that Bootstrap is still refused.
 const RUNTIME_START: Duration = Duration::from_millis(500);
-/// Lets the reply to the call that asked for a reboot get out.
-const SHUTDOWN: Duration = Duration::from_millis(300);
+const INSTALLATION: Duration = Duration::from_millis(500);
 
 pub(crate) struct Node {
     pub fleet: Arc<Fleet>,
@@ -35,72 +37,80 @@ pub(crate) struct Node {
     pub release: Release,
     pub schematic: String,
     pub loopback: Ipv4Addr,
-    pub disk: Arc<Disk>,
+    pub storage: Arc<Storage>,
     /// Closes once the node's programs have exited.
     pub programs: TaskTracker,
+    /// The nodes that calls have been forwarded to, by the address that was meant and the one that it led to.
+    pub peers: Mutex<BTreeMap<(SocketAddr, SocketAddr), api::Peer>>,
     state: Mutex<State>,
-    reboot: Notify,
-}
-
-/// What survives a reboot.
-pub(crate) struct Disk {
-    pub dir: PathBuf,
-    pub saved: Mutex<Saved>,
-}
-
-#[derive(Default)]
-pub(crate) struct Saved {
-    pub config: Option<Arc<Config>>,
-    /// Set once etcd's data directory counts as not empty.
-    pub etcd: Option<etcd::Origin>,
-    /// With the Node's name that it was issued for.
-    pub kubelet: Option<(String, Identity)>,
+    ending: SetOnce<Ending>,
 }
 
 impl Node {
-    pub fn new(fleet: Arc<Fleet>, machine: Machine, disk: Arc<Disk>) -> Option<Arc<Self>> {
+    pub fn new(fleet: Arc<Fleet>, machine: Machine) -> Option<Arc<Self>> {
         let Running::Talos { version, schematic } = machine.running.clone() else { return None };
         Some(Arc::new(Self {
             release: Release::parse(&version)?,
             loopback: fleet.world.loopback(machine.id)?,
+            storage: fleet.storage(machine.id),
             fleet,
             machine,
             schematic,
-            disk,
             programs: TaskTracker::new(),
+            peers: Mutex::default(),
             state: Mutex::default(),
-            reboot: Notify::new(),
+            ending: SetOnce::new(),
         }))
     }
 
-    /// Returns when the node reboots.
-    pub async fn run(self: &Arc<Self>) {
+    pub async fn run(self: &Arc<Self>) -> Ending {
+        for link in &self.machine.links {
+            self.world().set_dhcp(self.machine.id, &link.name, true);
+        }
         let config = self.acquire_config().await;
         sleep(API_START).await;
-        let control_plane = async {
-            if config.is_control_plane() {
-                tokio::join!(etcd::run(self), kubernetes::run(self));
+        let work = async {
+            match storage::system_disk(&self.machine) {
+                Some(_) => self.run_services(&config).await,
+                None => self.install(&config).await,
             }
-            std::future::pending().await
         };
         tokio::select! {
-            () = async { self.reboot.notified().await; sleep(SHUTDOWN).await } => {}
+            ending = self.wind_down() => ending,
             never = self.configure_links() => match never {},
-            never = self.start_services() => match never {},
-            never = api::serve(self) => match never {},
-            never = kubelet::run(self) => match never {},
-            () = control_plane => {}
+            never = work => match never {},
         }
+    }
+
+    async fn run_services(self: &Arc<Self>, config: &Config) -> Infallible {
+        let control_plane = async {
+            if config.is_control_plane() {
+                tokio::join!(api::serve_trustd(self), etcd::run(self), vip::run(self), kubernetes::run(self));
+            }
+        };
+        tokio::join!(volumes::run(self), self.start_services(), api::serve(self), kubelet::run(self), control_plane).0
+    }
+
+    /// A machine that fails to install has nowhere to keep its config, and so comes back in maintenance mode.
+    async fn install(self: &Arc<Self>, config: &Config) -> Infallible {
+        let installer = async {
+            let Some(settings) = &config.machine.install else { return };
+            self.update(|state| state.stage = Stage::Installing);
+            sleep(INSTALLATION).await;
+            self.end(install::attempt(self, settings).map(Ending::Installed).unwrap_or_else(|error| {
+                tracing::warn!(node = self.machine.name, "the installation failed: {error:#}");
+                Ending::Reboot
+            }));
+        };
+        // Before 1.13 the API starts only after the installation.
+        let api = async { if self.release.since(13) { api::serve(self).await } else { std::future::pending().await } };
+        tokio::join!(api, installer).0
     }
 
     /// From the disk, else from user data, else from a caller in maintenance mode.
     async fn acquire_config(self: &Arc<Self>) -> Arc<Config> {
-        let saved = lock(&self.disk.saved).config.clone();
-        let user_data = self.machine.user_data.as_deref().unwrap_or_default();
-        let found = match saved {
-            Some(config) => Ok(Some(config)),
-            None => Config::from_user_data(user_data.as_bytes(), &self.release).map(|config| config.map(Arc::new)),
-        };
+        let saved = lock(&self.storage.saved).config.clone();
+        let found = saved.map_or_else(|| self.config_in_user_data(), |config| Ok(Some(config)));
         match found {
             Ok(Some(config)) => {
                 self.save(config.clone());
@@ -114,6 +124,20 @@ impl Node {
             Err(error) => tracing::warn!(node = self.machine.name, "the user data is not a valid config: {error:#}"),
         }
         self.configured().await
+    }
+
+    fn config_in_user_data(&self) -> Result<Option<Arc<Config>>> {
+        let user_data = self.machine.user_data.as_deref().unwrap_or_default();
+        let Some(data) = config::unpack_user_data(user_data, &self.machine.platform)? else { return Ok(None) };
+        let config = Config::parse(&data, &self.release)?;
+        self.validate(&config)?;
+        Ok(Some(Arc::new(config)))
+    }
+
+    /// The release that has booted is the judge, whichever the config would install.
+    pub fn validate(&self, config: &Config) -> Result<()> {
+        let disks = self.disks();
+        config.validate(&self.release, if self.is_metal() { Mode::Metal(&disks) } else { Mode::Cloud })
     }
 
     async fn configure_links(&self) -> Infallible {
@@ -138,15 +162,8 @@ impl Node {
             self.report("cri", Service::healthy());
         };
         let time = async {
-            let control_plane = self.configured().await.is_control_plane();
-            if control_plane {
-                self.report("trustd", Service::waiting("Waiting for time sync"));
-            }
             self.fleet.until(|| self.can_sync_time().then_some(())).await;
             self.update(|state| state.time_synced = true);
-            if control_plane {
-                self.report("trustd", Service::healthy());
-            }
         };
         tokio::join!(runtime, time);
         std::future::pending().await
@@ -205,6 +222,7 @@ impl Node {
     }
 
     pub fn activate(&self, config: Arc<Config>) {
+        lock(&self.peers).clear();
         self.update(|state| {
             state.config = Some(config);
             state.config_version += 1;
@@ -212,12 +230,21 @@ impl Node {
     }
 
     pub fn save(&self, config: Arc<Config>) {
-        lock(&self.disk.saved).config = Some(config);
+        lock(&self.storage.saved).config = Some(config);
     }
 
-    pub fn reboot(&self) {
-        self.update(|state| state.stage = Stage::Rebooting);
-        self.reboot.notify_one();
+    pub fn is_metal(&self) -> bool {
+        self.machine.platform == "metal"
+    }
+
+    /// With the loop device through which Talos mounts its own files.
+    pub fn disks(&self) -> Vec<Disk> {
+        let (transport, format) = (String::new(), "squashfs".to_owned());
+        let own = Disk { transport, format, readonly: true, ..Disk::new("/dev/loop0", 75 << 20) };
+        let mut disks = self.storage.disks(&self.machine);
+        disks.push(own);
+        disks.sort_by(|one, other| one.path.cmp(&other.path));
+        disks
     }
 
     pub fn links(&self) -> Vec<Link> {
@@ -229,14 +256,17 @@ impl Node {
     }
 
     pub fn fqdn(&self) -> String {
-        self.config().and_then(|config| config.hostname()).unwrap_or_else(|| self.machine.name.clone())
+        // No platform tells bare metal its name.
+        let offered =
+            || if self.is_metal() { format!("talos-{}", self.machine.id.0) } else { self.machine.name.clone() };
+        self.config().and_then(|config| config.hostname()).unwrap_or_else(offered)
     }
 
     pub fn hostname(&self) -> String {
         self.fqdn().split('.').next().unwrap_or_default().to_owned()
     }
 
-    fn has_egress(&self, protocol: Protocol, port: u16) -> bool {
+    pub fn has_egress(&self, protocol: Protocol, port: u16) -> bool {
         self.world().has_egress(self.machine.id, protocol, port)
     }
 
@@ -257,17 +287,5 @@ impl Node {
                 state.services.insert(name, (service, time::OffsetDateTime::now_utc()));
             }
         });
-    }
-}
-
-impl Disk {
-    pub fn new(dir: PathBuf) -> Self {
-        Self { dir, saved: Mutex::default() }
-    }
-
-    pub async fn wipe(&self) {
-        *lock(&self.saved) = Saved::default();
-        // Only control planes that have run etcd have a folder.
-        tokio::fs::remove_dir_all(&self.dir).await.ok();
     }
 }

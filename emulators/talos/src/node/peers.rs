@@ -3,35 +3,32 @@
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use talos_cloud_emulator_world::{Protocol, Source, Target, Verdict};
+use talos_cloud_emulator_world::{Protocol, Source, Verdict};
 
 use super::Node;
 use crate::config::Config;
 use crate::network;
 
 impl Node {
-    /// Where a flow to a modelled address arrives, or Go's words for its failure.
-    pub fn route(&self, to: SocketAddr, protocol: Protocol) -> Result<(Target, SocketAddr), String> {
-        let dial = if protocol == Protocol::Tcp { "dial tcp" } else { "dial udp" };
+    /// The real address at which a flow arrives, or Go's words for its failure.
+    pub fn route(&self, to: SocketAddr, protocol: Protocol) -> Result<SocketAddr, String> {
+        if !self.is_modelled() {
+            return Ok(to);
+        }
         match self.world().route(Source::Machine(self.machine.id), to, protocol) {
-            Verdict::Delivered { target, loopback } => Ok((target, loopback)),
-            Verdict::Dropped => Err(format!("{dial} {to}: i/o timeout")),
+            Verdict::Delivered { loopback, .. } => Ok(loopback),
+            Verdict::Dropped => Err(network::timed_out(if protocol == Protocol::Tcp { "tcp" } else { "udp" }, to)),
             Verdict::Refused => Err(network::refused(to)),
         }
     }
 
-    /// The running node that a TCP connection arrives at.
-    pub fn dial(&self, to: SocketAddr) -> Result<Arc<Self>, String> {
-        match self.route(to, Protocol::Tcp)? {
-            (Target::Machine(id), _) => self.fleet.node(id),
-            (Target::Balancer(_), _) => None,
-        }
-        .ok_or_else(|| network::refused(to))
-    }
-
     /// The real address behind the cluster's endpoint.
     pub fn reach_endpoint(&self, config: &Config) -> Result<SocketAddr, String> {
-        Ok(self.route(network::resolve_endpoint(config)?, Protocol::Tcp)?.1)
+        self.route(self.endpoint(config)?, Protocol::Tcp)
+    }
+
+    fn endpoint(&self, config: &Config) -> Result<SocketAddr, String> {
+        network::resolve_endpoint(config, |host| self.world().resolve(host))
     }
 
     /// The running nodes, this one included, that trust the same Kubernetes CA.
@@ -44,7 +41,7 @@ impl Node {
     /// The addresses at which to look for trustd and etcd: the endpoint's, and with `through_kubernetes` those that
     /// the cluster's API servers advertise.
     pub fn control_plane_addresses(&self, config: &Config, through_kubernetes: bool) -> Vec<IpAddr> {
-        let endpoint = network::resolve_endpoint(config).ok().map(|endpoint| endpoint.ip());
+        let endpoint = self.endpoint(config).ok().map(|endpoint| endpoint.ip());
         let mut servers = if through_kubernetes { self.cluster(config) } else { Vec::new() };
         servers.retain(|node| node.read(|state| state.serves_kubernetes()));
         endpoint

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use time::OffsetDateTime;
 
 use crate::config::Config;
+use crate::storage::volumes::Volume;
 
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct State {
@@ -26,16 +27,21 @@ pub(crate) struct State {
     pub kubelet_problem: Option<String>,
     /// Where Flannel on this node sends from and receives.
     pub overlay_address: Option<IpAddr>,
+    /// Those that it holds now, each with its link.
+    pub shared_addresses: Vec<(String, IpAddr)>,
+    pub volumes: Vec<Volume>,
 }
 
 /// With the numbers of Talos's API.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) enum Stage {
     Booting = 1,
+    Installing = 2,
     #[default]
     Maintenance = 3,
     Running = 4,
     Rebooting = 5,
+    Resetting = 7,
 }
 
 #[derive(Clone, PartialEq)]

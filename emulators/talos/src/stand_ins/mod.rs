@@ -6,8 +6,6 @@ mod cloud_controller;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use tokio::time::sleep;
-
 use crate::kubernetes::client::objects;
 use crate::kubernetes::{Client, Mirror};
 use crate::node::Node;
@@ -25,9 +23,9 @@ pub(crate) async fn run(node: &Node, client: &Client) -> Infallible {
             tokio::select! {
                 _ = node_changes.changed() => {}
                 _ = pod_changes.changed() => {}
-                () = sleep(RESYNC) => {}
+                () = node.pause(RESYNC) => {}
             }
-            sleep(Duration::from_millis(100)).await;
+            node.pause(Duration::from_millis(100)).await;
             let (nodes, pods) = (objects(&nodes), objects(&pods));
             let outcomes =
                 [cloud_controller::reconcile(node, client, &nodes, &pods).await, argocd.reconcile(client, &pods).await];

@@ -9,7 +9,7 @@ use talos_cloud_tools::Tool;
 
 use crate::lab::{Lab, eventually, fails, id, prints, private_kubelet, until};
 
-async fn configured(lab: &Lab, n: u8) {
+async fn configured(lab: &Lab, n: u64) {
     eventually("apid Running OK", async || lab.talosctl(n, "service").await).await;
 }
 

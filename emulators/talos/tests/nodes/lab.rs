@@ -69,7 +69,8 @@ impl Lab {
     }
 
     /// Boots machine `n` as node-`n`, at 203.0.113.`n` behind a closed firewall and at 10.0.1.`n`.
-    pub fn boot(&self, n: u8, version: &str, user_data: Option<&str>) {
+    pub fn boot(&self, n: u64, version: &str, user_data: Option<&str>) {
+        let host = n.try_into().unwrap();
         let private = LinkKind::Private { network: NETWORK, gateway: [10, 0, 0, 1].into() };
         let link = |name: &str, address: [u8; 4], kind| Link {
             name: name.to_owned(),
@@ -85,48 +86,55 @@ impl Lab {
             running: Running::Talos { version: version.to_owned(), schematic: "376567988ad3".to_owned() },
             boots: 1,
             user_data: user_data.map(str::to_owned),
-            links: vec![link("eth0", [203, 0, 113, n], LinkKind::Public), link("eth1", [10, 0, 1, n], private)],
+            links: vec![link("eth0", [203, 0, 113, host], LinkKind::Public), link("eth1", [10, 0, 1, host], private)],
             disks: vec![Disk::system("/dev/sda", 80_000_000_000)],
             firewall: Some(Firewall::default()),
         });
     }
 
-    pub fn change(&self, n: u8, edit: impl FnOnce(&mut Machine)) {
+    pub fn change(&self, n: u64, edit: impl FnOnce(&mut Machine)) {
         let mut machine = self.world.machine(id(n)).unwrap();
         edit(&mut machine);
         self.world.upsert_machine(machine);
     }
 
     /// Puts [`ENDPOINT`] in front of these machines.
-    pub fn balance(&self, backends: &[u8]) {
+    pub fn balance(&self, backends: &[u64]) {
         self.world.upsert_balancer(Balancer {
             id: BalancerId(500),
             public_addresses: vec![BALANCER],
             private: Some(PrivateAddress { network: NETWORK, address: [10, 0, 1, 250].into() }),
-            services: vec![Service { listen_port: 6443, destination_port: 6443, check: Check::Tcp, check_port: 6443 }],
+            services: vec![Service::new(6443, Check::Tcp)],
+            firewall: None,
             backends: backends.iter().map(|&n| Backend { machine: id(n), use_private_ip: true }).collect(),
         });
     }
 
-    pub fn address(&self, n: u8) -> Ipv4Addr {
+    pub fn address(&self, n: u64) -> Ipv4Addr {
         self.world.loopback(id(n)).unwrap()
     }
 
-    pub async fn talosctl(&self, n: u8, command: &str) -> Output {
+    pub async fn talosctl(&self, n: u64, command: &str) -> Output {
         self.talosctl_through(n, &self.address(n).to_string(), command).await
     }
 
-    pub async fn talosctl_through(&self, endpoint: u8, nodes: &str, command: &str) -> Output {
+    pub async fn talosctl_through(&self, endpoint: u64, nodes: &str, command: &str) -> Output {
         self.run(Tool::Talosctl, &format!("{command} -e {} -n {nodes}", self.address(endpoint))).await
     }
 
+    pub async fn in_maintenance(&self, n: u64) {
+        eventually("maintenance", async || self.talosctl(n, "get machinestatus -i").await).await;
+    }
+
     /// Bootstraps node `n`, and aims kubectl and Helm at `server`.
-    pub async fn bootstrap(&self, n: u8, server: Ipv4Addr) {
+    pub async fn bootstrap(&self, n: u64, server: Ipv4Addr) {
         eventually("", async || self.talosctl(n, "bootstrap").await).await;
         self.talosctl(n, "kubeconfig --force --merge=false kubeconfig").await.unwrap();
-        let kubeconfig = self.read("kubeconfig");
-        assert!(kubeconfig.contains(ENDPOINT));
-        self.write("kubeconfig", &kubeconfig.replace(ENDPOINT, &format!("https://{server}:6443")));
+        let mut kubeconfig: Value = serde_saphyr::from_str(&self.read("kubeconfig")).unwrap();
+        let endpoint = &mut kubeconfig["clusters"][0]["cluster"]["server"];
+        let endpoint = std::mem::replace(endpoint, format!("https://{server}:6443").into());
+        prints(self.talosctl(n, "get mc v1alpha1 -o yaml").await, &format!("endpoint: {}", endpoint.as_str().unwrap()));
+        self.write("kubeconfig", &kubeconfig.to_string());
     }
 
     pub async fn kubectl(&self, command: &str) -> Output {
@@ -175,8 +183,8 @@ impl Lab {
     }
 }
 
-pub fn id(n: u8) -> MachineId {
-    MachineId(n.into())
+pub fn id(n: u64) -> MachineId {
+    MachineId(n)
 }
 
 /// The patches that keep the kubelet, etcd and Flannel on the private network.

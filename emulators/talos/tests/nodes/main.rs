@@ -4,4 +4,6 @@
 mod api;
 mod cluster;
 mod lab;
+mod metal;
 mod mistakes;
+mod vip;
