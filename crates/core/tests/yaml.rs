@@ -41,6 +41,15 @@ fn a_repeated_key_is_refused_at_its_second_place() {
 }
 
 #[test]
+fn a_no_break_space_is_named_where_it_breaks_the_structure_and_kept_in_text() {
+    for text in ["a:_1", "a:_1\nb: 2", "a:\n__b: 1", "a:\n  -_b"] {
+        let error = yaml::parse("file", &text.replace('_', "\u{a0}")).unwrap_err();
+        assert!(error.hint().unwrap().contains("U+00A0"), "{text}");
+    }
+    assert_eq!(node("[5\u{a0}kg, 'a:\u{a0}b']").read::<Vec<String>>().unwrap(), ["5\u{a0}kg", "a:\u{a0}b"]);
+}
+
+#[test]
 fn both_ssh_spellings_of_a_repository_are_understood() {
     for (text, host, path) in [
         ("git@example.com:lab/a.git", "example.com", "lab/a.git"),

@@ -12,7 +12,7 @@ use talos_cloud_sdk::{Action, Event, StepState};
 use super::Paint;
 
 const TICK: Duration = Duration::from_millis(120);
-const SUBJECT_WIDTH: usize = 38;
+const SUBJECT_WIDTH: usize = 40;
 const STEP: &str = "{spinner:.cyan} {prefix} {wide_msg:.dim} {elapsed:>4.dim}";
 const TRANSFER: &str = "{spinner:.cyan} {prefix} {wide_bar:.cyan} {bytes:.dim} of {total_bytes:.dim} {elapsed:>4.dim}";
 
@@ -84,7 +84,14 @@ impl Progress {
     }
 
     pub fn warn(&self, message: &str) {
-        self.say(format_args!("{} {message}", Paint::new(console::colors_enabled_stderr()).yellow("warning:")));
+        let text = format!("{} {message}", Paint::new(console::colors_enabled_stderr()).yellow("warning:"));
+        match console::Term::stderr().size_checked().filter(|_| self.is_live) {
+            Some((_, columns)) => {
+                let layout = textwrap::Options::new(columns.into()).subsequent_indent("  ").break_words(false);
+                self.say(textwrap::fill(&text, layout.word_splitter(textwrap::WordSplitter::NoHyphenation)));
+            }
+            None => self.say(text),
+        }
     }
 
     pub fn say(&self, text: impl Display) {

@@ -11,6 +11,9 @@ pub const MAX_FILE_BYTES: usize = 4 << 20;
 const MAX_VALUES: usize = 250_000;
 const MAX_TEXT_BYTES: usize = 4 * MAX_FILE_BYTES;
 const MAX_DEPTH: usize = 64;
+/// Text copied from a web page has these, and YAML takes them for letters.
+const NO_BREAK_SPACE: char = '\u{a0}';
+const NO_BREAK_HINT: &str = "replace the no-break space (U+00A0) with a plain one";
 
 /// Parses every document of a file, expanding aliases. Empty documents are left out.
 pub fn parse(file: &str, text: &str) -> Result<Vec<Node>> {
@@ -20,7 +23,10 @@ pub fn parse(file: &str, text: &str) -> Result<Vec<Node>> {
     let mut builder = Builder { file: file.into(), ..Builder::default() };
     for item in Parser::new_from_str(text) {
         let (event, span) = item.map_err(|error| {
-            Error::input(format!("not valid YAML: {}", error.info())).at(&builder.place(error.marker()))
+            let place = builder.place(error.marker());
+            let error = Error::input(format!("not valid YAML: {}", error.info())).at(&place);
+            let mut near = text.lines().skip(place.line.saturating_sub(2)).take(2);
+            if near.any(|line| line.contains(NO_BREAK_SPACE)) { error.with_hint(NO_BREAK_HINT) } else { error }
         })?;
         let place = builder.place(&span.start);
         builder.accept(event, place.clone()).map_err(|error| error.at(&place))?;
@@ -68,6 +74,11 @@ impl Builder {
         match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let plain = matches!(style, ScalarStyle::Plain { .. }) && !is_string_tag(tag.as_deref())?;
+                if plain && has_misplaced_no_break_space(&value) {
+                    return Err(
+                        Error::input("a no-break space stands where YAML needs a space").with_hint(NO_BREAK_HINT)
+                    );
+                }
                 // The parser spells a value that was left out as `~`.
                 let text = if plain && value == "~" { String::new() } else { value.into_owned() };
                 let size = Size { values: 1, bytes: text.len(), depth: 0 };
@@ -124,6 +135,10 @@ impl Builder {
         }
         Ok(())
     }
+}
+
+fn has_misplaced_no_break_space(plain: &str) -> bool {
+    plain.match_indices(NO_BREAK_SPACE).any(|(at, _)| matches!(&plain[..at], "" | "-") || plain[..at].ends_with(':'))
 }
 
 fn is_string_tag(tag: Option<&Tag>) -> Result<bool> {
