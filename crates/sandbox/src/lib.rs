@@ -33,6 +33,7 @@ use talos_cloud_emulator_hetzner::Hetzner;
 pub use talos_cloud_emulator_libvirt as libvirt;
 use talos_cloud_emulator_libvirt::Libvirt;
 use talos_cloud_emulator_talos::Nodes;
+pub use talos_cloud_emulator_talos::{Rack, Server};
 pub use talos_cloud_emulator_world as world;
 use talos_cloud_emulator_world::{DEFAULT_OPERATOR, World};
 pub use talos_cloud_emulator_world::{Effect, Fault as RequestFault, Item, Request};
@@ -74,12 +75,12 @@ impl Sandbox {
     }
 
     fn platforms(&self) -> impl Iterator<Item = &dyn Platform> {
-        [&self.hetzner as &dyn Platform, &self.libvirt].into_iter()
+        [&self.hetzner as &dyn Platform, &self.libvirt, self.rack()].into_iter()
     }
 
     /// Makes the existing things that a cluster file names, and leaves alone those that are there already.
     ///
-    /// `file` holds the file's `name`, `provider`, `talos` and `endpoint`, and the provider's block.
+    /// `file` holds the file's `name`, `provider`, `talos`, `network` and `endpoint`, and the provider's block.
     pub fn seed(&self, file: &Value) -> Result<()> {
         self.platforms().filter(|platform| file["provider"] == platform.name()).try_for_each(|it| it.seed(file))
     }
@@ -124,6 +125,11 @@ impl Sandbox {
 
     pub fn libvirt(&self) -> &Libvirt {
         &self.libvirt
+    }
+
+    /// The bare-metal machines.
+    pub fn rack(&self) -> &Rack {
+        self.nodes.rack()
     }
 
     /// Ends the sandbox, and returns once its programs have exited.

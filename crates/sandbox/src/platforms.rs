@@ -7,6 +7,7 @@ use ipnet::IpNet;
 use serde_json::Value;
 use talos_cloud_emulator_hetzner::Hetzner;
 use talos_cloud_emulator_libvirt::Libvirt;
+use talos_cloud_emulator_talos::Rack;
 
 use crate::Item;
 
@@ -20,7 +21,9 @@ pub(crate) trait Platform {
     fn inventory(&self) -> Vec<Item>;
 
     /// What aims the provider at the emulator.
-    fn variables(&self) -> Vec<(&'static str, String)>;
+    fn variables(&self) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
 
     /// Makes the existing things that a cluster file names, unless they are there.
     fn seed(&self, _file: &Value) -> Result<()> {
@@ -39,6 +42,20 @@ impl Platform for Hetzner {
 
     fn variables(&self) -> Vec<(&'static str, String)> {
         vec![("HCLOUD_TOKEN", self.token().to_owned()), ("HCLOUD_ENDPOINT", self.endpoint().to_owned())]
+    }
+}
+
+impl Platform for Rack {
+    fn name(&self) -> &'static str {
+        "metal"
+    }
+
+    fn inventory(&self) -> Vec<Item> {
+        self.inventory()
+    }
+
+    fn seed(&self, file: &Value) -> Result<()> {
+        self.seed(file)
     }
 }
 
@@ -63,6 +80,9 @@ impl Platform for Libvirt {
         if let Some(bridge) = block["bridge"]["name"].as_str() {
             self.add_bridge(bridge, &routers(block).context("cannot make the bridge that the file names")?);
         }
+        if block["tunnel"] == true {
+            self.add_tunnel();
+        }
         if block["image"].is_string() {
             let version = file["talos"]["version"].as_str().unwrap_or(DEFAULT_TALOS);
             self.assume_images(&format!("v{}", version.trim_start_matches('v')), NO_EXTENSIONS);
@@ -81,4 +101,18 @@ fn routers(block: &Value) -> Result<Vec<IpNet>> {
         Ok(IpNet::new(address, subnet.prefix_len())?)
     };
     block["subnets"].as_array().into_iter().flatten().filter_map(Value::as_str).map(router).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_named_gateway_serves_only_its_own_subnet() {
+        let block = json!({"subnets": ["192.0.2.0/24", "2001:db8::/64"], "bridge": {"gateway": "192.0.2.254"}});
+        let found: Vec<_> = routers(&block).unwrap().iter().map(ToString::to_string).collect();
+        assert_eq!(found, ["192.0.2.254/24", "2001:db8::1/64"]);
+    }
 }

@@ -6,7 +6,7 @@ use ipnet::Ipv4AddrRange;
 
 use crate::call::{Call, Reply, Result};
 use crate::host::Host;
-use crate::networks::{Network, gateway};
+use crate::networks::{Network, drop_empty_dhcp, gateway};
 use crate::print;
 use crate::xml::Element;
 
@@ -123,6 +123,7 @@ fn edit(mut xml: Element, call: &Call, entry: &Element) -> Result<Element> {
         }
         (other, _) => return Err(format!("unrecognized command name '{other}'")),
     }
+    drop_empty_dhcp(ip);
     Ok(xml)
 }
 

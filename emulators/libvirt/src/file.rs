@@ -9,7 +9,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, BufReader};
 const KEPT_BYTES: u64 = 4 << 20;
 const QCOW2_MAGIC: &[u8] = b"QFI\xfb";
 const QCOW2_SIZE_OFFSET: usize = 24;
-const EMPTY_QCOW2_BYTES: u64 = 196_616;
+/// An empty qcow2 file has three clusters, then eight bytes for each 512 MiB of its size.
+const EMPTY_QCOW2_BYTES: u64 = 3 << 16;
 
 /// What a caller sent.
 pub struct Content {
@@ -53,7 +54,7 @@ impl File {
         let mut head = QCOW2_MAGIC.to_vec();
         head.resize(QCOW2_SIZE_OFFSET, 0);
         head.extend(capacity.to_be_bytes());
-        Self { id, backing, length: EMPTY_QCOW2_BYTES, head }
+        Self { id, backing, length: EMPTY_QCOW2_BYTES + 8 * capacity.div_ceil(512 << 20), head }
     }
 
     /// Replaces the content. As in libvirt, the file does not shrink.

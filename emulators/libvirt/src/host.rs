@@ -16,6 +16,8 @@ const LOGS: &str = "/var/log/libvirt/qemu";
 pub struct Host {
     pub world: World,
     pub outage: Option<Outage>,
+    /// Whether a caller from another machine can dial what the host can.
+    pub has_tunnel: bool,
     /// What an image that did not come from the factory boots.
     pub other_images: Option<Running>,
     /// Names of domains that start and then do nothing.
@@ -40,6 +42,7 @@ impl Host {
         Self {
             world,
             outage: None,
+            has_tunnel: false,
             other_images: None,
             stalled: BTreeSet::new(),
             folders: ["/var/lib/libvirt/images", LOGS].map(str::to_owned).into(),

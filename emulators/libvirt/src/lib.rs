@@ -123,6 +123,11 @@ impl Libvirt {
         });
     }
 
+    /// Lets the caller dial NAT networks that it starts from now on through a remote URI.
+    pub fn add_tunnel(&self) {
+        self.host().has_tunnel = true;
+    }
+
     /// Takes any image behind an overlay that is not the emulated factory's to be this Talos. Else it does not boot.
     pub fn assume_images(&self, version: &str, schematic: &str) {
         self.host().other_images =

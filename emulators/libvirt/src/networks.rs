@@ -35,12 +35,12 @@ impl Kind for Network {
     }
 
     fn expand(host: &Host, xml: &mut Element) -> Result<()> {
-        xml.all("ip").try_for_each(check_addresses)?;
+        let name = xml.at("name").text.clone();
+        xml.all_mut("ip").try_for_each(|ip| expand_addresses(&name, ip))?;
         for forward in xml.all_mut("forward") {
             forward.set_default("mode", "nat");
         }
         if forward_mode(xml) != Some("bridge") {
-            let name = xml.at("name").text.clone();
             let others = || host.networks.0.values().filter(|other| other.name != name);
             let is_taken = |wanted: &str| others().any(|other| bridge(&other.xml) == wanted);
             let free = (0..).map(|number| format!("virbr{number}")).find(|name| !is_taken(name)).unwrap_or_default();
@@ -57,8 +57,8 @@ impl Kind for Network {
 
 impl Network {
     pub fn start(host: &Host, xml: &Element, is_remote: bool) -> Self {
-        // From another machine, only a route leads to a virtual network, and NAT admits nothing along it.
-        let reachable = !is_remote || matches!(forward_mode(xml), Some("route" | "open"));
+        // From another machine, only a route or a tunnel leads to a virtual network, and NAT admits nothing by a route.
+        let reachable = !is_remote || host.has_tunnel || matches!(forward_mode(xml), Some("route" | "open"));
         let own = || lan(NetworkId(host.world.next_id()), &gateways(xml), reachable);
         let mut xml_as_run = xml.clone();
         if forward_mode(xml) == Some("nat") {
@@ -104,14 +104,14 @@ fn bridge(xml: &Element) -> &str {
     xml.at("bridge").get("name").unwrap_or_default()
 }
 
-fn check_addresses(ip: &Element) -> Result<()> {
-    let address = ip.get("address").unwrap_or_default();
-    let gateway = gateway(ip).ok_or_else(|| format!("XML error: Invalid address '{address}' in network"))?;
+fn expand_addresses(network: &str, ip: &mut Element) -> Result<()> {
+    let place = format!("address '{}' in network '{network}'", ip.get("address").unwrap_or_default());
+    let gateway = gateway(ip).ok_or_else(|| format!("XML error: Invalid {place}"))?;
     if gateway.addr().is_ipv6() && ip.get("family").is_none() {
-        return Err(format!(
-            "unsupported configuration: no family specified for non-IPv4 address '{address}' in network"
-        ));
+        return Err(format!("unsupported configuration: no family specified for non-IPv4 {place}"));
     }
+    ip.set("address", gateway.addr());
+    drop_empty_dhcp(ip);
     for range in ip.at("dhcp").all("range") {
         let [start, end] = ["start", "end"].map(|bound| range.get(bound).unwrap_or_default());
         if ![start, end].iter().all(|bound| bound.parse::<IpAddr>().is_ok_and(|bound| gateway.contains(&bound))) {
@@ -119,6 +119,10 @@ fn check_addresses(ip: &Element) -> Result<()> {
         }
     }
     Ok(())
+}
+
+pub fn drop_empty_dhcp(ip: &mut Element) {
+    ip.children.retain(|child| child.name != "dhcp" || !child.children.is_empty());
 }
 
 pub fn list(host: &mut Host, call: &Call) -> Result<Reply> {

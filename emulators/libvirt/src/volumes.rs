@@ -6,13 +6,6 @@ use crate::host::{Host, split_path};
 use crate::print;
 use crate::xml::{Element, scale};
 
-struct Order<'a> {
-    name: &'a str,
-    capacity: u64,
-    format: &'a str,
-    backing: Option<Backing>,
-}
-
 pub fn list(host: &mut Host, call: &Call) -> Result<Reply> {
     let pool = host.pools.named(call)?;
     let live = pool.live.as_ref().ok_or_else(|| format!("Failed to list volumes\nerror: {}", pool.is("not active")))?;
@@ -42,30 +35,23 @@ pub fn dump(host: &mut Host, call: &Call) -> Result<Reply> {
 
 pub fn create(host: &mut Host, call: &Call) -> Result<Reply> {
     host.pools.named(call)?;
-    let (source, text) = (call.text("file"), call.input_text()?);
-    let failure = |cause| format!("Failed to create vol from {source}\nerror: {cause}");
-    let xml = Element::parse(&text).map_err(|error| failure(format!("(storage_volume_definition): {error}")))?;
-    let capacity = xml.at("capacity").bytes("bytes");
-    let format = |parent: &str| xml.at(parent).at("format").get("type").unwrap_or("raw");
-    let backing = Backing { path: xml.at("backingStore/path").text.clone(), format: format("backingStore").to_owned() };
-    let order = Order {
-        name: &xml.at("name").text,
-        capacity: capacity.ok_or_else(|| failure("XML error: missing capacity element".to_owned()))?,
-        format: format("target"),
-        backing: xml.has("backingStore").then_some(backing),
-    };
-    fulfil(host, call, &order).map_err(failure)?;
-    Ok(Reply::Notice(format!("Vol {} created from {source}\n", order.name)))
+    let (source, xml) = (call.text("file"), call.input_text()?);
+    let name = add(host, call, &xml).map_err(|cause| format!("Failed to create vol from {source}\nerror: {cause}"))?;
+    Ok(Reply::Notice(format!("Vol {name} created from {source}\n")))
 }
 
+/// virsh pastes its arguments into XML without escaping them.
 pub fn create_as(host: &mut Host, call: &Call) -> Result<Reply> {
     host.pools.named(call)?;
+    let format = |option| call.get(option).map(|format| format!("<format type='{format}'/>")).unwrap_or_default();
     let (name, capacity) = (call.text("name"), capacity(call)?);
-    let backing = call.has("backing-vol").then(|| find(host, call, "backing-vol")).transpose()?;
-    let backing_format = call.get("backing-vol-format").unwrap_or("raw");
-    let backing = backing.map(|(path, _)| Backing { path, format: backing_format.to_owned() });
-    let order = Order { name, capacity, format: call.get("format").unwrap_or("raw"), backing };
-    fulfil(host, call, &order).map_err(|cause| format!("Failed to create vol {name}\nerror: {cause}"))?;
+    let mut parts = format!("<name>{name}</name><capacity>{capacity}</capacity><target>{}</target>", format("format"));
+    if call.has("backing-vol") {
+        let (path, _) = find(host, call, "backing-vol")?;
+        parts += &format!("<backingStore><path>{path}</path>{}</backingStore>", format("backing-vol-format"));
+    }
+    let added = add(host, call, &format!("<volume>{parts}</volume>"));
+    added.map_err(|cause| format!("Failed to create vol {name}\nerror: {cause}"))?;
     Ok(Reply::Notice(format!("Vol {name} created\n")))
 }
 
@@ -75,8 +61,14 @@ fn capacity(call: &Call) -> Result<u64> {
     count.parse().ok().and_then(|count| scale(count, unit)).ok_or(format!("Malformed size {size}"))
 }
 
-fn fulfil(host: &mut Host, call: &Call, order: &Order<'_>) -> Result<()> {
-    let (name, pool) = (order.name, host.pools.named(call)?);
+/// Returns the volume's name.
+fn add(host: &mut Host, call: &Call, xml: &str) -> Result<String> {
+    let xml = Element::parse(xml).map_err(|error| format!("(storage_volume_definition): {error}"))?;
+    let capacity = xml.at("capacity").bytes("bytes").ok_or("XML error: missing capacity element")?;
+    let format = |parent: &str| xml.at(parent).at("format").get("type").unwrap_or("raw");
+    let backing = Backing { path: xml.at("backingStore/path").text.clone(), format: format("backingStore").to_owned() };
+
+    let (name, pool) = (&xml.at("name").text, host.pools.named(call)?);
     let (path, stopped) = (format!("{}/{name}", pool.folder()), pool.is("not active"));
     let volumes = &mut pool.live.as_mut().ok_or(stopped)?.volumes;
     if volumes.contains(name) {
@@ -88,21 +80,21 @@ fn fulfil(host: &mut Host, call: &Call, order: &Order<'_>) -> Result<()> {
     if host.files.contains_key(&path) {
         return Err(format!("Requested operation is not valid: volume target path '{path}' already exists"));
     }
-    let file = match (order.format, &order.backing) {
-        ("raw", None) => File::raw(host.world.next_id(), order.capacity),
+    let file = match (format("target"), xml.has("backingStore").then_some(backing)) {
+        ("raw", None) => File::raw(host.world.next_id(), capacity),
         ("raw", Some(_)) => {
             let cause = "backing storage not supported for raw volumes";
             return Err(format!("this function is not supported by the connection driver: {cause}"));
         }
         ("qcow2", backing) => {
             backing.iter().try_for_each(|backing| check_backing(host.files.get(&backing.path), backing, &path))?;
-            File::qcow2(host.world.next_id(), order.capacity, backing.clone())
+            File::qcow2(host.world.next_id(), capacity, backing)
         }
         (other, _) => return Err(format!("the sandbox has only the formats raw and qcow2, not {other}")),
     };
     volumes.insert(name.to_owned());
     host.files.insert(path, file);
-    Ok(())
+    Ok(name.clone())
 }
 
 fn check_backing(base: Option<&File>, Backing { path, format }: &Backing, overlay: &str) -> Result<()> {

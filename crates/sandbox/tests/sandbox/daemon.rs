@@ -70,6 +70,18 @@ async fn a_client_injects_faults_and_reads_the_journal() {
 }
 
 #[tokio::test]
+async fn a_client_seeds_the_daemon_and_runs_its_virsh() {
+    let dir = tempfile::tempdir().unwrap();
+    let (client, _) = served(dir.path()).await;
+    client.seed(&json!({"provider": "libvirt", "libvirt": {"pool": "mine"}})).await.unwrap();
+    assert_eq!(virsh(&client.variables(None).await.unwrap(), "pool-list --name").await.trim(), "mine");
+
+    assert_eq!(client.loopback_of_host("192.0.2.11").await.unwrap(), None);
+    client.seed(&metal_file()).await.unwrap();
+    assert!(client.loopback_of_host("192.0.2.11").await.unwrap().unwrap().is_loopback());
+}
+
+#[tokio::test]
 async fn control_needs_the_token_that_only_the_owner_can_read() {
     let dir = tempfile::tempdir().unwrap();
     let (client, _) = served(dir.path()).await;

@@ -1,7 +1,8 @@
-#![allow(clippy::unwrap_used)]
+#![cfg(test)]
 
 mod daemon;
 mod gitea;
+mod seed;
 
 use std::collections::BTreeMap;
 
@@ -17,6 +18,18 @@ fn http() -> reqwest::Client {
 async fn create_network(variables: &Variables, name: &str) -> reqwest::Result<reqwest::Response> {
     let request = http().post(format!("{}/networks", variables["HCLOUD_ENDPOINT"]));
     request.bearer_auth(&variables["HCLOUD_TOKEN"]).json(&json!({"name": name, "ip_range": "10.0.0.0/16"})).send().await
+}
+
+async fn virsh(variables: &Variables, line: &str) -> String {
+    let mut command = tokio::process::Command::new(&variables["TALOS_CLOUD_VIRSH"]);
+    let output = command.args(["--quiet", "--connect", "qemu:///system"]).args(line.split(' ')).output().await.unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn metal_file() -> serde_json::Value {
+    let nodes = json!([{"name": "cp", "ip": "192.0.2.11", "role": "controlplane"}]);
+    json!({"provider": "metal", "metal": {"endpoint": "https://kube.example.com:6443", "nodes": nodes}})
 }
 
 #[tokio::test]
@@ -35,7 +48,8 @@ async fn the_variables_lead_to_every_emulator() {
         assert!(reply.text().await.unwrap().contains(expected), "{variable}");
     }
     assert_eq!(create_network(&variables, "lab").await.unwrap().status(), 201);
-    assert_eq!(sandbox.inventory()[0].name, "lab");
+    virsh(&variables, "net-info default").await;
+    assert_eq!(Vec::from_iter(sandbox.inventory().into_iter().map(|item| item.name)), ["lab"]);
     sandbox.stop().await;
 }
 

@@ -1,0 +1,32 @@
+use super::*;
+
+#[tokio::test]
+async fn seeding_twice_makes_each_machine_once_and_its_names_lead_to_loopback() {
+    let dir = tempfile::tempdir().unwrap();
+    let sandbox = Sandbox::start(dir.path()).await.unwrap();
+    sandbox.seed(&metal_file()).unwrap();
+    sandbox.seed(&metal_file()).unwrap();
+
+    let [machine] = &sandbox.world().machines()[..] else { panic!("{:?}", sandbox.world().machines()) };
+    assert_eq!(sandbox.loopback_of_host("192.0.2.11"), sandbox.world().loopback(machine.id));
+    assert!(sandbox.loopback_of_host("kube.example.com").unwrap().is_loopback());
+    assert_eq!(sandbox.loopback_of_host("other.example.com"), None);
+    assert_eq!(sandbox.inventory(), []);
+}
+
+#[tokio::test]
+async fn only_the_chosen_provider_is_seeded_and_its_pool_is_not_in_the_inventory() {
+    let dir = tempfile::tempdir().unwrap();
+    let sandbox = Sandbox::start(dir.path()).await.unwrap();
+    let mut file = metal_file();
+    (file["provider"], file["libvirt"]) = (json!("libvirt"), json!({"pool": "mine"}));
+    sandbox.seed(&file).unwrap();
+    let variables = sandbox.variables(None).unwrap();
+    virsh(&variables, "vol-create-as mine disk 0").await;
+    sandbox.seed(&file).unwrap();
+
+    assert_eq!(sandbox.world().machines(), []);
+    assert!(virsh(&variables, "vol-list mine").await.contains("disk"));
+    let inventory = json!([{"provider": "libvirt", "kind": "volume", "id": "/srv/libvirt/mine/disk", "name": "disk"}]);
+    assert_eq!(json!(sandbox.inventory()), inventory);
+}
