@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use talos_cloud_emulator_world::{CloudController, NodeAddress, NodeFacts};
+use talos_cloud_emulator_world::{CloudController, Inquiry, NodeAddress, NodeFacts};
 
 use crate::cloud::Cloud;
 use crate::gate::Gate;
@@ -16,13 +16,13 @@ pub struct Controller {
 }
 
 impl CloudController for Controller {
-    fn describe(&self, settings: &BTreeMap<String, String>, node_name: &str) -> Result<NodeFacts, String> {
-        let settings = Settings(settings);
+    fn describe(&self, inquiry: &Inquiry) -> Result<NodeFacts, String> {
+        let settings = Settings(&inquiry.environment);
         let token = settings.text("HCLOUD_TOKEN").ok_or("environment variable \"HCLOUD_TOKEN\" is required")?;
         if !self.gate.knows(token) {
             return Err("hcloud/newCloud: unable to authenticate (unauthorized)".to_owned());
         }
-        self.cloud.with(|project| describe(project, &settings, node_name))
+        self.cloud.with(|project| describe(project, &settings, &inquiry.node_name))
     }
 }
 

@@ -119,6 +119,7 @@ fn balancer(balancer: &Entry<Balancer>, project: &Project) -> world::Balancer {
         // No emulated backend speaks the PROXY protocol, so a service that sends it cannot work.
         services: balancer.services.iter().filter(|service| !service.proxyprotocol).map(service).collect(),
         backends: balancer.backends(project).take(balancer.balancer_type.targets).map(backend).collect(),
+        firewall: None,
     }
 }
 
@@ -132,5 +133,7 @@ fn service(service: &Service) -> world::Service {
             Some(http) => world::Check::Http { path: http.path.clone() },
         },
         check_port: service.health_check.port.get(),
+        only: None,
+        preserves_source: false,
     }
 }

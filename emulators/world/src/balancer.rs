@@ -9,8 +9,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::network::{loopback_port, network};
-use crate::{Link, LinkKind, MachineId, NetworkId, Running, Source, World};
+use crate::network::loopback_port;
+use crate::{Firewall, Link, LinkKind, MachineId, NetworkId, Running, Source, World};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(200);
 const CHECK_TIMEOUT: Duration = Duration::from_millis(500);
@@ -20,7 +20,6 @@ const PASSES_UNTIL_HEALTHY: u32 = 3;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct BalancerId(pub u64);
 
-/// No firewall covers a balancer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Balancer {
     pub id: BalancerId,
@@ -31,6 +30,8 @@ pub struct Balancer {
     pub services: Vec<Service>,
     /// With label selectors resolved: upsert again when they match other machines.
     pub backends: Vec<Backend>,
+    /// Judges all of its flows, private ones too. `None` admits everything.
+    pub firewall: Option<Firewall>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +46,10 @@ pub struct Service {
     pub destination_port: u16,
     pub check: Check,
     pub check_port: u16,
+    /// Narrows the balancer's backends for this service.
+    pub only: Option<Vec<MachineId>>,
+    /// Backends see the caller's address, so their firewalls judge it, and a backend's own call is dropped.
+    pub preserves_source: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -136,7 +141,19 @@ impl World {
     }
 }
 
+impl Service {
+    /// A service that uses one port for everything, and every backend.
+    pub fn new(port: u16, check: Check) -> Self {
+        Self { listen_port: port, destination_port: port, check, check_port: port, only: None, preserves_source: false }
+    }
+}
+
 impl Balancer {
+    pub(crate) fn backends_of<'a>(&'a self, service: &'a Service) -> impl Iterator<Item = Backend> {
+        let is_used = |backend: &Backend| service.only.as_ref().is_none_or(|only| only.contains(&backend.machine));
+        self.backends.iter().copied().filter(is_used)
+    }
+
     pub(crate) fn service(&self, listen_port: u16) -> Option<&Service> {
         self.services.iter().find(|service| service.listen_port == listen_port)
     }
@@ -220,7 +237,7 @@ impl Port {
             false => None,
         };
         let links = self.world.machine(backend.machine)?.links;
-        let link = links.into_iter().find(|link| network(link) == wanted)?;
+        let link = links.into_iter().find(|link| link.network() == wanted)?;
         let address = SocketAddr::new(link.addresses.into_iter().min_by_key(IpAddr::is_ipv6)?, port);
         timeout(CHECK_TIMEOUT, self.world.dial(Source::Balancer(self.id), address)).await.ok()?.ok()
     }
@@ -228,7 +245,8 @@ impl Port {
     fn settings(&self) -> Option<(Service, Vec<Backend>)> {
         let state = self.world.state();
         let balancer = &state.balancers.get(&self.id)?.balancer;
-        Some((balancer.service(self.number)?.clone(), balancer.backends.clone()))
+        let service = balancer.service(self.number)?;
+        Some((service.clone(), balancer.backends_of(service).collect()))
     }
 
     fn with_frontend<T>(&self, edit: impl FnOnce(&mut Frontend) -> T) -> Option<T> {

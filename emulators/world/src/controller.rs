@@ -4,14 +4,28 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use crate::World;
 use crate::world::lock;
+use crate::{MachineId, World};
 
 /// A cloud's answer to its controller. The node emulator asks before it clears a Node's taint.
 pub trait CloudController: Send + Sync {
-    /// `settings` is the environment of the controller's container, with Secret references resolved.
     /// The error says why the controller would leave the Node uninitialised.
-    fn describe(&self, settings: &BTreeMap<String, String>, node_name: &str) -> Result<NodeFacts, String>;
+    fn describe(&self, inquiry: &Inquiry) -> Result<NodeFacts, String>;
+}
+
+/// A controller's settings, and the Node that it asks about. They hold secrets, so there is no `Debug`.
+#[derive(Clone, Default)]
+pub struct Inquiry {
+    /// Of the controller's container, with Secret references resolved.
+    pub environment: BTreeMap<String, String>,
+    /// The mounted file that its `--cloud-config` names.
+    pub cloud_config: Option<String>,
+    /// Where it runs.
+    pub host: Option<MachineId>,
+    pub node_name: String,
+    /// Empty if the Node has none.
+    pub provider_id: String,
+    pub labels: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,13 +50,8 @@ impl World {
     }
 
     /// Asks the platform's [`CloudController`].
-    pub fn describe_node(
-        &self,
-        platform: &str,
-        settings: &BTreeMap<String, String>,
-        node_name: &str,
-    ) -> Result<NodeFacts, String> {
+    pub fn describe_node(&self, platform: &str, inquiry: &Inquiry) -> Result<NodeFacts, String> {
         let controller = lock(&self.0.controllers).get(platform).cloned();
-        controller.ok_or_else(|| format!("no cloud answers for platform {platform}"))?.describe(settings, node_name)
+        controller.ok_or_else(|| format!("no cloud answers for platform {platform}"))?.describe(inquiry)
     }
 }

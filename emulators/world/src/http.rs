@@ -14,7 +14,7 @@ use tokio::net::TcpListener;
 
 use crate::{Outcome, Request, World};
 
-const MAX_BODY_BYTES: usize = 16 << 20;
+const MAX_BODY_BYTES: usize = 256 << 20;
 
 /// What the journal and faults need to know about an HTTP service.
 #[derive(Clone, Copy)]

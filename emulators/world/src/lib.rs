@@ -22,13 +22,15 @@ mod shared;
 mod world;
 
 pub use balancer::{Backend, Balancer, BalancerId, Check, Health, PrivateAddress, Service};
-pub use controller::{CloudController, NodeAddress, NodeFacts};
+pub use controller::{CloudController, Inquiry, NodeAddress, NodeFacts};
 pub use disk::Disk;
 pub use factory::{Image, ImageError};
 pub use faults::{Effect, Fault, Outcome};
 pub use http::HttpService;
 pub use journal::{Item, Request};
-pub use machine::{Arch, Firewall, Lan, Link, LinkKind, Machine, MachineId, NetworkId, Rule, Running};
+pub use machine::{
+    Arch, Exposure, Firewall, Lan, Link, LinkKind, Machine, MachineId, NetworkId, Rule, Running, Virtual,
+};
 pub use network::{Protocol, SSH_LOOPBACK_PORT, Source, Target, Verdict, loopback_port};
 pub use operator::{DEFAULT_OPERATOR, Operator};
 pub use world::World;

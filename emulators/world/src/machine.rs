@@ -31,7 +31,7 @@ pub struct Machine {
     pub user_data: Option<String>,
     pub links: Vec<Link>,
     pub disks: Vec<Disk>,
-    /// Covers public links only. `None` admits everything.
+    /// Covers public and virtual links. `None` admits everything.
     pub firewall: Option<Firewall>,
 }
 
@@ -68,6 +68,26 @@ pub enum LinkKind {
     Public,
     Private { network: NetworkId, gateway: IpAddr },
     Lan(Lan),
+    Virtual(Virtual),
+}
+
+/// A port of a cloud's virtual network. The firewall judges its neighbours too, and the cloud translates its
+/// addresses, so the machine does not know what the Internet calls it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Virtual {
+    pub network: NetworkId,
+    pub ipv4: Exposure,
+    pub ipv6: Exposure,
+}
+
+/// How the Internet sees one address family of a virtual link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exposure {
+    None,
+    /// It can call out from this address, which others may share.
+    Outbound(IpAddr),
+    /// It can also be called there.
+    Public(IpAddr),
 }
 
 /// A segment with no firewall, behind a router that leads to the Internet and to other reachable segments.
@@ -198,6 +218,18 @@ impl PlacedMachine {
             link.addresses.extend(self.shared.iter().filter(|(name, _)| *name == link.name).map(|(_, held)| held));
         }
         links
+    }
+}
+
+impl Link {
+    /// `None` for a public link.
+    pub fn network(&self) -> Option<NetworkId> {
+        match self.kind {
+            LinkKind::Public => None,
+            LinkKind::Private { network, .. }
+            | LinkKind::Lan(Lan { network, .. })
+            | LinkKind::Virtual(Virtual { network, .. }) => Some(network),
+        }
     }
 }
 

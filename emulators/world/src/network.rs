@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use tokio::net::TcpStream;
 
 use crate::world::State;
-use crate::{BalancerId, Firewall, Lan, Link, LinkKind, MachineId, Rule, World};
+use crate::{BalancerId, Exposure, Firewall, Lan, Link, LinkKind, MachineId, Rule, World};
 
 /// Where a machine's listener for modelled port 22 binds: the real one needs root, and may be the host's own sshd.
 pub const SSH_LOOPBACK_PORT: u16 = loopback_port(22);
@@ -101,9 +101,8 @@ impl World {
     pub fn loopback_of(&self, public: IpAddr) -> Option<Ipv4Addr> {
         let state = self.state();
         let holds = |links: &[Link]| {
-            links
-                .iter()
-                .any(|link| link.addresses.contains(&public) && (is_public(link) || state.is_on_reachable_lan(link)))
+            let is_on_lan = |link: &Link| link.addresses.contains(&public) && state.is_on_reachable_lan(link);
+            links.iter().any(|link| is_called(link, public) || is_on_lan(link))
         };
         let machines = state.machines.values().filter(|placed| holds(&placed.machine.links));
         let balancers = state.balancers.values().filter(|placed| holds(&placed.balancer.links()));
@@ -120,11 +119,24 @@ impl State {
         }
 
         let same_family = |address: &IpAddr| address.is_ipv4() == to.is_ipv4();
-        let networks: Vec<_> =
-            source.links.iter().filter(|link| link.addresses.iter().any(same_family)).filter_map(network).collect();
-        let is_shared = |link: &Link| network(link).is_some_and(|network| networks.contains(&network));
+        let networks: Vec<_> = source
+            .links
+            .iter()
+            .filter(|link| link.addresses.iter().any(same_family))
+            .filter_map(Link::network)
+            .collect();
+        let is_shared = |link: &Link| link.network().is_some_and(|network| networks.contains(&network));
         if let Some(neighbour) = self.hosts().find(|host| host.holds(to.ip(), is_shared)) {
-            return self.deliver(&neighbour, to, protocol);
+            let links =
+                source.links.iter().filter(|link| neighbour.links.iter().any(|it| it.network() == link.network()));
+            let own = links.filter(|link| is_shared(link)).flat_map(|link| link.addresses.clone()).find(same_family);
+            let gets_out =
+                !source.judges_neighbours() || source.lets_out(protocol, to.port(), |it| it.contains(&to.ip()));
+            let gets_in = |own: &IpAddr| !neighbour.judges_neighbours() || self.takes(&neighbour, *own, to, protocol);
+            return match own.filter(gets_in) {
+                Some(_) if gets_out => self.deliver(&neighbour, to, protocol),
+                _ => Verdict::Dropped,
+            };
         }
 
         match source.internet_addresses().find(same_family) {
@@ -150,7 +162,7 @@ impl State {
     }
 
     fn is_on_reachable_lan(&self, link: &Link) -> bool {
-        network(link).is_some_and(|network| self.reachable_lans().any(|lan| lan.network == network))
+        link.network().is_some_and(|network| self.reachable_lans().any(|lan| lan.network == network))
     }
 
     fn is_in_reachable_lan(&self, address: IpAddr) -> bool {
@@ -158,10 +170,28 @@ impl State {
     }
 
     fn over_internet(&self, from: IpAddr, to: SocketAddr, protocol: Protocol) -> Verdict {
-        match self.hosts().find(|host| host.holds(to.ip(), is_public)) {
-            Some(host) if host.lets_in(protocol, to.port(), from) => self.deliver(&host, to, protocol),
+        match self.hosts().find(|host| host.links.iter().any(|link| is_called(link, to.ip()))) {
+            Some(host) if self.takes(&host, from, to, protocol) => self.deliver(&host, to, protocol),
             _ => Verdict::Dropped,
         }
+    }
+
+    /// Whether the host's firewall admits a caller, and a balancer's backends could answer it.
+    fn takes(&self, host: &Host<'_>, from: IpAddr, to: SocketAddr, protocol: Protocol) -> bool {
+        host.lets_in(protocol, to.port(), from) && self.backends_answer(host.target, from, to.port()).unwrap_or(true)
+    }
+
+    /// `None` unless a balancer shows the caller's address to its backends.
+    fn backends_answer(&self, target: Target, from: IpAddr, port: u16) -> Option<bool> {
+        let Target::Balancer(id) = target else { return None };
+        let balancer = &self.balancers.get(&id)?.balancer;
+        let service = balancer.service(port).filter(|service| service.preserves_source)?;
+        let is_backend =
+            |host: &Host<'_>| balancer.backends_of(service).any(|it| host.target == Target::Machine(it.machine));
+        Some(self.hosts().filter(is_backend).all(|backend| {
+            let is_caller = backend.links.iter().any(|link| link.addresses.contains(&from) || is_called(link, from));
+            !is_caller && backend.lets_in(Protocol::Tcp, service.destination_port, from)
+        }))
     }
 
     fn deliver(&self, host: &Host<'_>, to: SocketAddr, protocol: Protocol) -> Verdict {
@@ -185,7 +215,7 @@ impl State {
             target: Target::Balancer(placed.balancer.id),
             loopback: placed.loopback,
             links: placed.balancer.links(),
-            firewall: None,
+            firewall: placed.balancer.firewall.as_ref(),
         });
         machines.chain(balancers)
     }
@@ -197,8 +227,16 @@ impl Host<'_> {
     }
 
     fn internet_addresses(&self) -> impl Iterator<Item = IpAddr> {
-        let leads_out = |link: &&Link| link.default_route && (is_public(link) || is_lan(link));
-        self.links.iter().filter(leads_out).flat_map(|link| link.addresses.clone())
+        self.links.iter().filter(|link| link.default_route).flat_map(|link| match link.kind {
+            LinkKind::Public | LinkKind::Lan(_) => link.addresses.clone(),
+            LinkKind::Private { .. } => Vec::new(),
+            LinkKind::Virtual(_) => link.addresses.iter().filter_map(|own| outside(link, *own)).collect(),
+        })
+    }
+
+    fn judges_neighbours(&self) -> bool {
+        matches!(self.target, Target::Balancer(_))
+            || self.links.iter().any(|link| matches!(link.kind, LinkKind::Virtual(_)))
     }
 
     fn lets_in(&self, protocol: Protocol, port: u16, from: IpAddr) -> bool {
@@ -215,17 +253,30 @@ fn admits(rules: &[Rule], protocol: Protocol, port: u16, is_peer: impl Fn(&IpNet
     rules.iter().any(|rule| rule.protocol == protocol && rule.ports.contains(&port) && rule.peers.iter().any(&is_peer))
 }
 
-fn is_public(link: &Link) -> bool {
-    link.kind == LinkKind::Public
+/// Whether a call from the Internet to `address` arrives at this link.
+fn is_called(link: &Link, address: IpAddr) -> bool {
+    match link.kind {
+        LinkKind::Public => link.addresses.contains(&address),
+        _ => link.addresses.iter().any(|own| exposure(link, *own) == Exposure::Public(address)),
+    }
+}
+
+/// What the Internet calls a virtual link's address.
+fn outside(link: &Link, own: IpAddr) -> Option<IpAddr> {
+    match exposure(link, own) {
+        Exposure::None => None,
+        Exposure::Outbound(address) | Exposure::Public(address) => Some(address),
+    }
+}
+
+fn exposure(link: &Link, own: IpAddr) -> Exposure {
+    match link.kind {
+        LinkKind::Virtual(port) if own.is_ipv4() => port.ipv4,
+        LinkKind::Virtual(port) => port.ipv6,
+        _ => Exposure::None,
+    }
 }
 
 fn is_lan(link: &Link) -> bool {
     matches!(link.kind, LinkKind::Lan(_))
-}
-
-pub(crate) fn network(link: &Link) -> Option<crate::NetworkId> {
-    match link.kind {
-        LinkKind::Public => None,
-        LinkKind::Private { network, .. } | LinkKind::Lan(Lan { network, .. }) => Some(network),
-    }
 }

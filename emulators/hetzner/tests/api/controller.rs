@@ -1,5 +1,5 @@
 use serde_json::json;
-use talos_cloud_emulator_world::{NodeAddress, NodeFacts};
+use talos_cloud_emulator_world::{Inquiry, NodeAddress, NodeFacts};
 
 use crate::Api;
 
@@ -15,7 +15,8 @@ async fn one_node() -> (Api, u64, u64) {
 fn describe(api: &Api, node: &str, settings: &[(&str, &str)]) -> Result<NodeFacts, String> {
     let token = [("HCLOUD_TOKEN", api.hetzner.token())];
     let settings = token.iter().chain(settings).map(|(name, value)| (name.to_string(), value.to_string()));
-    api.world.describe_node("hcloud", &settings.collect(), node)
+    let inquiry = Inquiry { environment: settings.collect(), node_name: node.to_owned(), ..Inquiry::default() };
+    api.world.describe_node("hcloud", &inquiry)
 }
 
 #[tokio::test]

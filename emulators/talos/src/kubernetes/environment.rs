@@ -94,6 +94,22 @@ impl<'a> References<'a> {
         Ok(Ok(variables))
     }
 
+    /// A file of the first container that comes from a mounted Secret or ConfigMap.
+    pub async fn file(&mut self, path: &str) -> Result<Option<String>> {
+        let pod = self.pod;
+        for mount in pod.items("/spec/containers/0/volumeMounts") {
+            let below = path.strip_prefix(mount.text("/mountPath").trim_end_matches('/'));
+            let Some(key) = below.and_then(|rest| rest.strip_prefix('/')) else { continue };
+            for volume in pod.items("/spec/volumes").iter().filter(|volume| volume["name"] == mount["name"]) {
+                if let Some(source) = SOURCES.iter().find(|source| !volume.text(source.volume_name).is_empty()) {
+                    let object = self.object(source, volume.text(source.volume_name)).await?;
+                    return Ok(object.and_then(|object| entry(object, key, source.noun == "secret")));
+                }
+            }
+        }
+        Ok(None)
+    }
+
     async fn value(&mut self, variable: &Value) -> Resolved<Option<String>> {
         let Some(source) = SOURCES.iter().find(|source| variable["valueFrom"][source.key_reference].is_object()) else {
             return Ok(Ok(variable["value"].as_str().map(str::to_owned)));

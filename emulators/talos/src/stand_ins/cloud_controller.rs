@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use talos_cloud_emulator_world::{NodeAddress, NodeFacts};
+use talos_cloud_emulator_world::{Inquiry, Link, Machine, NodeAddress, NodeFacts};
 
 use crate::kubelet::{PROVIDED_ADDRESSES, UNINITIALIZED};
 use crate::kubernetes::{Client, Object, References, now};
@@ -12,10 +12,16 @@ pub(super) async fn reconcile(host: &Node, client: &Client, nodes: &[Value], pod
     let is_waiting = |node: &&Value| node.items("/spec/taints").iter().any(|taint| taint["key"] == UNINITIALIZED);
     let waiting: Vec<_> = nodes.iter().filter(is_waiting).collect();
     let Some(pod) = pods.iter().find(|pod| !waiting.is_empty() && is_running_controller(pod)) else { return Ok(()) };
-    let settings = References::of(pod, client).environment().await?.map_err(anyhow::Error::msg)?;
+    let controller = settings(host, client, pod, nodes).await?;
     let mut outcome = Ok(());
     for node in waiting {
-        let facts = host.world().describe_node(&host.machine.platform, &settings, node.name());
+        let inquiry = Inquiry {
+            node_name: node.name().to_owned(),
+            provider_id: node.text("/spec/providerID").to_owned(),
+            labels: serde_json::from_value(node["metadata"]["labels"].clone()).unwrap_or_default(),
+            ..controller.clone()
+        };
+        let facts = host.world().describe_node(&host.machine.platform, &inquiry);
         outcome = outcome.and(match facts.and_then(|facts| check_addresses(node, facts)) {
             Ok(facts) => initialise(client, node, &facts).await,
             Err(reason) => warn(client, node, &reason).await,
@@ -24,8 +30,33 @@ pub(super) async fn reconcile(host: &Node, client: &Client, nodes: &[Value], pod
     outcome
 }
 
+async fn settings(host: &Node, client: &Client, pod: &Value, nodes: &[Value]) -> Result<Inquiry> {
+    let mut references = References::of(pod, client);
+    let environment = references.environment().await?.map_err(anyhow::Error::msg)?;
+    let cloud_config = match command_line(pod).find_map(|word| word.strip_prefix("--cloud-config=")) {
+        Some(path) => references.file(path).await?,
+        None => None,
+    };
+    let node = nodes.iter().find(|node| node.name() == pod.text("/spec/nodeName"));
+    let addresses = node.map_or("", |node| node.annotation(PROVIDED_ADDRESSES));
+    let holds = |link: &Link| link.addresses.iter().any(|own| addresses.split(',').any(|it| it.parse() == Ok(*own)));
+    let mut neighbours = host.world().machines().into_iter().filter(|machine| shares_network(machine, &host.machine));
+    let host = neighbours.find(|machine| machine.links.iter().any(holds)).map(|machine| machine.id);
+    Ok(Inquiry { environment, cloud_config, host, ..Inquiry::default() })
+}
+
+/// Clusters in different networks may use the same addresses.
+fn shares_network(one: &Machine, other: &Machine) -> bool {
+    one.links.iter().any(|link| other.links.iter().any(|it| it.network() == link.network()))
+}
+
+fn command_line(pod: &Value) -> impl Iterator<Item = &str> {
+    pod.items("/spec/containers/0/command").iter().chain(pod.items("/spec/containers/0/args")).filter_map(Value::as_str)
+}
+
 fn is_running_controller(pod: &Value) -> bool {
-    pod.text("/spec/containers/0/image").contains("cloud-controller-manager")
+    let program = command_line(pod).next().unwrap_or_default();
+    [pod.text("/spec/containers/0/image"), program].iter().any(|name| name.contains("cloud-controller-manager"))
         && pod.pointer("/status/containerStatuses/0/state/running").is_some()
         && pod.text("/metadata/deletionTimestamp").is_empty()
 }

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use talos_cloud_emulator_talos::Nodes;
 use talos_cloud_emulator_world::{
-    Arch, Backend, Balancer, BalancerId, Check, CloudController, Disk, Firewall, Link, LinkKind, Machine, MachineId,
-    NetworkId, NodeAddress, NodeFacts, PrivateAddress, Running, Service, World,
+    Arch, Backend, Balancer, BalancerId, Check, CloudController, Disk, Firewall, Inquiry, Link, LinkKind, Machine,
+    MachineId, NetworkId, NodeAddress, NodeFacts, PrivateAddress, Running, Service, World,
 };
 use talos_cloud_tools::Tool;
 use tempfile::TempDir;
@@ -209,7 +209,8 @@ pub fn cloud_provider() -> Value {
 struct Cloud(World);
 
 impl CloudController for Cloud {
-    fn describe(&self, settings: &BTreeMap<String, String>, name: &str) -> Result<NodeFacts, String> {
+    fn describe(&self, inquiry: &Inquiry) -> Result<NodeFacts, String> {
+        let (settings, name) = (&inquiry.environment, inquiry.node_name.as_str());
         if settings.get("HCLOUD_TOKEN").is_none_or(|token| token != "right") {
             return Err("unable to authenticate".to_owned());
         }

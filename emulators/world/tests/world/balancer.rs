@@ -13,7 +13,8 @@ fn balancer(check: Check, backends: &[(u64, bool)]) -> Balancer {
         id: ID,
         public_addresses: vec![ip("198.51.100.9")],
         private: Some(PrivateAddress { network: NetworkId(1), address: ip("10.0.1.9") }),
-        services: vec![Service { listen_port: 6443, destination_port: 6443, check, check_port: 6443 }],
+        services: vec![Service::new(6443, check)],
+        firewall: None,
         backends: backends
             .iter()
             .map(|&(n, use_private_ip)| Backend { machine: MachineId(n), use_private_ip })
