@@ -91,7 +91,8 @@ impl Search<'_> {
             self.lists -= 1;
             return gone;
         }
-        match entries.iter().find(|entry| !is_directive(entry)) {
+        let selector = entries.iter().find(|entry| !is_directive(entry));
+        match selector.filter(|entry| matches!(entry.value.value, yaml::Value::Scalar(_))) {
             Some(Entry { key, value, .. }) => {
                 self.record(&item.place, Some((key.text.clone(), value.text().unwrap_or_default().to_owned())));
             }

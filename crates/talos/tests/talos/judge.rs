@@ -50,8 +50,9 @@ impl Trial {
         match (ours.and_then(|ours| ours.validate()), verdict) {
             (Ok(()), Ok(_)) => Ok(Outcome::Accepted),
             (Err(_), Err(_)) => Ok(Outcome::Refused),
-            (Err(ours), Ok(_)) if ours.problems().all(is_checked_only_by_nodes) => Ok(Outcome::Refused),
+            (Err(ours), Ok(_)) if ours.problems().all(is_refused_on_purpose) => Ok(Outcome::Refused),
             (Err(ours), Ok(_)) => Err(format!("only we refuse: {ours}")),
+            (Ok(()), Err(theirs)) if is_skipped_on_purpose(&theirs) => Ok(Outcome::Accepted),
             (Ok(()), Err(theirs)) => Err(format!("only talosctl refuses: {theirs:.600}")),
         }
     }
@@ -64,8 +65,14 @@ impl Trial {
     }
 }
 
-fn is_checked_only_by_nodes(error: &Error) -> bool {
-    error.message().contains("with a Kubernetes version that Talos")
+/// A node checks image tags, though talosctl does not. In a JSON patch, talosctl turns a date into a time.
+fn is_refused_on_purpose(error: &Error) -> bool {
+    ["with a Kubernetes version that Talos", "cannot hold a date"].iter().any(|text| error.message().contains(text))
+}
+
+/// Patches that change nothing: an empty one, and the deletion of a field of a later patch version.
+fn is_skipped_on_purpose(refusal: &str) -> bool {
+    refusal.starts_with("config not found") || refusal.contains("path 'strictCgroupClassOrdering'")
 }
 
 /// Compares every value with its spelling, and whether it is in quotes, as that decides its type.

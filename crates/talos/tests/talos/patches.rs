@@ -75,6 +75,7 @@ fn corners_that_drawing_seldom_reaches() {
     let refused = [
         vec!["machine: {kubelet: {extraConfig: {a: 2026-01-02}}}"],
         vec!["machine: {kubelet: {extraConfig: {a: {1: a}}}}"],
+        vec!["machine: {files: [{op: create}]}", "machine: {files: [{path: {$patch: delete}, $patch: delete}]}"],
         vec!["machine: {acceptedCAs: {crt: YQ==}}"],
         vec!["{apiVersion: v1alpha1, kind: KubeSpanEndpoints}"],
         vec!["{apiVersion: v1alpha1, kind: RegistryTLSConfig, name: a, clientIdentity: {crt: a}}"],
