@@ -82,7 +82,7 @@ impl Closing<'_> {
         ] {
             if !kept.is_empty() {
                 let (kept, command) = (kept.join(", "), self.options.command_line(command));
-                lines.push(format!("{what} stay, and a cloud bills for them: {kept}. `{command}` deletes them."));
+                lines.push(format!("{what} stay, with any cost that they have: {kept}. `{command}` deletes them."));
             }
         }
         lines.extend(deleted.retired_state.as_ref().map(|path| format!("Its keys are kept in {}.", path.display())));

@@ -168,7 +168,7 @@ impl Terminal {
 
     fn say_how_to_resume(&self) {
         if let Some((_, command)) = self.changing.get() {
-            let bill = if self.sandbox { "in the sandbox" } else { "and a cloud bills for it" };
+            let bill = if self.sandbox { "in the sandbox" } else { "with any cost that it has" };
             self.say(format_args!("What exists so far stays, {bill}. `{command}` carries on from here."));
         }
     }

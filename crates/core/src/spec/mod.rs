@@ -143,7 +143,7 @@ impl ClusterSpec {
         self.root.get(&self.provider).map_or_else(|| Some(T::default()), |block| block.salvage(problems))
     }
 
-    /// The keys that name things which exist already, untyped: the provider's block, `talos` and `endpoint`.
+    /// The keys that name things which exist already, untyped: the provider's block, `talos`, `endpoint` and `network`.
     pub fn as_json(&self) -> serde_json::Value {
         let block = |key| self.root.get(key).and_then(|block| block.read::<serde_json::Value>().ok());
         serde_json::json!({
@@ -151,6 +151,7 @@ impl ClusterSpec {
             "provider": self.provider,
             "talos": {"version": self.talos_version, "extensions": self.extensions},
             "endpoint": block("endpoint"),
+            "network": block("network"),
             &self.provider: block(&self.provider),
         })
     }
