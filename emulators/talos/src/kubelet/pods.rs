@@ -10,6 +10,7 @@ use talos_cloud_emulator_world::Protocol;
 use super::Kubelet;
 use super::static_pods::MIRROR;
 use super::status::Fate;
+use crate::config::Scalars;
 use crate::kubernetes::{Object, References};
 use crate::network;
 
@@ -42,7 +43,7 @@ impl Kubelet<'_> {
     pub(super) fn pod_network(&self, pods: &[Value]) -> PodNetwork {
         let mut running = pods.iter().filter(|pod| pod["status"]["phase"] == "Running");
         let flannel = running.clone().find(|pod| is_flannel(pod)).map(|pod| {
-            let arguments: Vec<_> = pod.arguments().collect();
+            let arguments = with_annotated_link(pod.arguments().collect(), &self.config.machine.node_annotations);
             network::flannel_address(&arguments, &self.node.links(), &self.config.network().pod_subnets)
         });
         self.node.update(|state| state.overlay_address = flannel.clone().and_then(Result::ok));
@@ -136,10 +137,32 @@ impl Kubelet<'_> {
     }
 }
 
+/// Unless an argument names a link, Flannel takes the one whose address its Node is annotated with.
+fn with_annotated_link<'a>(mut arguments: Vec<&'a str>, annotations: &'a Scalars) -> Vec<&'a str> {
+    let annotated = |key: &&str| annotations.get(&format!("flannel.alpha.coreos.com/{key}"))?.as_str();
+    let address = ["node-public-ip", "node-public-ipv6"].iter().find_map(annotated);
+    if let Some(address) = address.filter(|_| !arguments.iter().any(|argument| argument.starts_with("--iface"))) {
+        arguments.extend(["--iface", address]);
+    }
+    arguments
+}
+
 fn is_flannel(pod: &Value) -> bool {
     pod.owner("DaemonSet").is_some_and(|name| name.starts_with("kube-flannel"))
 }
 
 fn uses_host_network(pod: &Value) -> bool {
     pod["spec"]["hostNetwork"] == true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_annotation_picks_flannels_link_unless_an_argument_does() {
+        let annotations = [("flannel.alpha.coreos.com/node-public-ipv6".to_owned(), "fd00::2".into())].into();
+        assert_eq!(with_annotated_link(vec!["--ip-masq"], &annotations), ["--ip-masq", "--iface", "fd00::2"]);
+        assert_eq!(with_annotated_link(vec!["--iface-can-reach=::1"], &annotations), ["--iface-can-reach=::1"]);
+    }
 }

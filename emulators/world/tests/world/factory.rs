@@ -69,6 +69,16 @@ async fn an_image_needs_a_posted_schematic_a_release_a_known_file_and_known_exte
 }
 
 #[tokio::test]
+async fn a_download_has_its_formats_header_and_says_which_image_it_stands_for() {
+    let world = World::start().await.unwrap();
+    let url = format!("{}/image/{}/v1.13.9/nocloud-amd64.qcow2", world.factory_url(), id_of(&world, "{}").await);
+    let bytes = http().get(&url).send().await.unwrap().bytes().await.unwrap();
+    assert!(bytes.starts_with(b"QFI\xfb"));
+    assert_eq!(Image::in_download(&bytes), Some(world.image_at(&url).unwrap()));
+    assert_eq!(Image::in_download(&[0; 1024]), None);
+}
+
+#[tokio::test]
 async fn releases_and_their_extensions_are_listed() {
     let world = World::start().await.unwrap();
     let get = async |path: &str| http().get(format!("{}{path}", world.factory_url())).send().await.unwrap();
