@@ -72,9 +72,20 @@ impl Site {
         look.await.unwrap_or_else(Standing::Silent)
     }
 
+    /// A machine that is starting refuses connections at once. It gets as long as one that ignores them.
+    async fn look_patiently_at(&self, member: &Member) -> Standing {
+        let (started, pace) = (Instant::now(), self.prober.pace);
+        loop {
+            match self.look_at(member).await {
+                Standing::Silent(_) if started.elapsed() < pace.answer => tokio::time::sleep(pace.poll).await,
+                standing => return standing,
+            }
+        }
+    }
+
     /// A silent machine may hold the cluster's keys and data, so it counts until it shows otherwise.
     async fn claim(&self, member: &Member) -> Option<Found<Claimed>> {
-        let standing = self.look_at(member).await;
+        let standing = self.look_patiently_at(member).await;
         let is_silent = matches!(standing, Standing::Silent(_));
         let is_ours = matches!(standing, Standing::Ours(_)) || (is_silent && self.prober.has_keys());
         self.seen().insert(member.name().clone(), standing);

@@ -1,0 +1,100 @@
+//! The metal provider through the SDK, against emulated machines.
+#![cfg(test)]
+
+mod admission;
+mod cluster;
+mod down;
+
+use std::net::IpAddr;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use talos_cloud_conformance::{Lab, Machines, Subject};
+use talos_cloud_sandbox::world::{Disk, MachineId};
+use talos_cloud_sandbox::{Sandbox, Server};
+use talos_cloud_sdk::Registry;
+use talos_cloud_tools::Tool;
+use tokio::process::Command;
+use tokio::time::sleep;
+
+const GB: u64 = 1_000_000_000;
+const LONGHORN_SCHEMATIC: &str = "613e1592b2da41ae5e265e8789429f22e121aab91cb4deb6bc3c0b6262961245";
+const LONGHORN_EXTENSIONS: &str = "talos: {extensions: [siderolabs/util-linux-tools, siderolabs/iscsi-tools]}";
+
+/// Kubernetes runs for real, and one cluster at a time is enough for a small machine.
+static KUBERNETES: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(1);
+
+fn metal() -> Subject {
+    Subject {
+        registry: Registry::default().with(talos_cloud_metal::Metal),
+        provider: "metal",
+        machines: Machines::Listed(block),
+        hasten: |_| {},
+        add_strangers: |sandbox| Box::pin(add_stranger(sandbox, "10.0.3.99")),
+    }
+}
+
+/// One control plane stands behind a DNS name, and several share a VIP.
+fn block(name: &str, control_planes: usize) -> String {
+    let subnet = format!("10.0.{}", name.len());
+    let node =
+        |pool, number, last, role| format!("{{name: {name}-{pool}-{number}, ip: {subnet}.{last}, role: {role}}}");
+    let mut nodes: Vec<_> =
+        (1..=control_planes).map(|number| node("cp", number, 10 + number, "controlplane")).collect();
+    nodes.push(node("general", 1, 21, "worker"));
+    let endpoint = match control_planes {
+        1 => format!("endpoint: 'https://{name}.example.com:6443'"),
+        _ => format!("vip: {subnet}.10"),
+    };
+    format!("metal: {{{endpoint}, nodes: [{}]}}\n", nodes.join(", "))
+}
+
+fn ip(text: &str) -> IpAddr {
+    text.parse().unwrap()
+}
+
+fn add_server(lab: &Lab, address: &str, disks: impl Into<Vec<Disk>>) -> MachineId {
+    lab.sandbox.rack().add(Server { disks: disks.into(), ..Server::at(ip(address)) })
+}
+
+/// A control plane that somebody made with talosctl, for another cluster of the name `lab`.
+async fn add_stranger(sandbox: &Sandbox, address: &str) -> Result<()> {
+    sandbox.rack().add(Server { disks: vec![Disk::system("/dev/vda", 64 * GB)], ..Server::at(ip(address)) });
+    let folder = tempfile::tempdir()?;
+    let node = sandbox.loopback_of_host(address).context("the stranger has no address")?;
+    let run = |line| talosctl(folder.path(), line);
+    run(format!("gen config lab https://{address}:6443")).await?;
+    let apply = format!("apply-config --insecure --nodes {node} --file controlplane.yaml");
+    retry(|| run(apply.clone())).await?;
+    retry(|| run(format!("version --talosconfig talosconfig --endpoints {node} --nodes {node}"))).await
+}
+
+async fn talosctl(folder: &Path, line: String) -> Result<()> {
+    let mut command = Command::new(talos_cloud_tools::pinned(Tool::Talosctl).await?);
+    let output = command.env_clear().env("HOME", folder).current_dir(folder).args(line.split(' ')).output().await?;
+    ensure!(output.status.success(), "talosctl {line}: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(())
+}
+
+async fn retry<F: Future<Output = Result<()>>>(attempt: impl Fn() -> F) -> Result<()> {
+    let started = Instant::now();
+    loop {
+        match attempt().await {
+            Err(_) if started.elapsed() < Duration::from_mins(2) => sleep(Duration::from_millis(100)).await,
+            outcome => return outcome,
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn life_cycle() -> Result<()> {
+    let _turn = KUBERNETES.acquire().await?;
+    talos_cloud_conformance::life_cycle(&metal()).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn later_stages_survive_interruption() -> Result<()> {
+    let _turn = KUBERNETES.acquire().await?;
+    talos_cloud_conformance::later_stages_survive_interruption(&metal()).await
+}
