@@ -8,4 +8,4 @@ mod transport;
 pub use budget::Budget;
 pub use dialer::{Dialer, install_crypto};
 pub use paging::{Page, all_pages};
-pub use transport::{Dialect, Failure, Transport};
+pub use transport::{Dialect, Failure, Reply, Transport};

@@ -1,8 +1,9 @@
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use bytes::Bytes;
 use reqwest::header::HeaderMap;
-use reqwest::{Method, RequestBuilder, StatusCode, Url};
+use reqwest::{Method, Request, RequestBuilder, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use talos_cloud_core::{Error, ErrorClass, Pace, Result};
 
@@ -18,11 +19,28 @@ pub trait Dialect: Send + Sync {
     const CORRELATION_HEADER: &'static str;
 
     /// Reads the body of an unsuccessful reply. `None` means that it is not the cloud's own, but a gateway's perhaps.
-    fn failure(&self, body: &[u8]) -> Option<Failure>;
+    fn failure(&self, headers: &HeaderMap, body: &[u8]) -> Option<Failure>;
 
     /// The rate limit, if the reply reports it.
     fn budget(&self, headers: &HeaderMap) -> Option<Budget>;
+
+    /// Signs each attempt afresh, as a signature covers the time.
+    fn sign(&self, _request: &mut Request) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether sending it twice has the effect of sending it once.
+    fn is_repeatable(&self, request: &Request) -> bool {
+        request.method().is_safe()
+    }
 }
+
+pub struct Reply {
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
+
+type Read<T> = fn(Reply) -> serde_json::Result<T>;
 
 /// An error, with the cloud's code for it if the cloud gave one.
 #[derive(Clone, Debug)]
@@ -51,8 +69,8 @@ impl From<Failure> for Error {
 
 /// Sends requests to a cloud's JSON API within its rate limit.
 ///
-/// Reads are retried. A write is sent again only if it was throttled; one that may have taken effect ends in
-/// [`ErrorClass::Ambiguous`]. The trace holds no header, query or body.
+/// What is repeatable is retried. Any other write is sent again only if it was throttled; one that may have taken
+/// effect ends in [`ErrorClass::Ambiguous`]. The trace holds no header, query or body.
 pub struct Transport<D> {
     client: reqwest::Client,
     dialect: D,
@@ -72,20 +90,32 @@ impl<D: Dialect> Transport<D> {
         self.client.request(method, url).timeout(self.pace.answer.saturating_mul(12))
     }
 
-    /// Sends the request and reads the reply. An empty body reads as `{}`.
+    /// Sends the request and reads the reply as JSON. An empty body reads as `{}`.
     pub async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Failure> {
+        self.repeat(request, |Reply { body, .. }| serde_json::from_slice(if body.is_empty() { b"{}" } else { &body }))
+            .await
+    }
+
+    /// Sends the request and returns the successful reply as it came.
+    pub async fn exchange(&self, request: RequestBuilder) -> Result<Reply, Failure> {
+        self.repeat(request, Ok).await
+    }
+
+    async fn repeat<T>(&self, request: RequestBuilder, read: Read<T>) -> Result<T, Failure> {
         let request = request.build().map_err(|cause| Error::from_cause(ErrorClass::Input, &cause.without_url()))?;
         let (mut read_pauses, mut throttled_pauses) = (self.pauses(READ_RETRIES), self.pauses(THROTTLED_RETRIES));
         loop {
-            let copy = request.try_clone().ok_or_else(|| Error::permanent("a streamed request cannot be repeated"))?;
+            let mut copy =
+                request.try_clone().ok_or_else(|| Error::permanent("a streamed request cannot be repeated"))?;
             self.pacer.wait_for_turn().await;
-            let failure = match self.send_once(copy).await {
+            self.dialect.sign(&mut copy)?;
+            let failure = match self.send_once(copy, read).await {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
             };
             let pause = match failure.error.class() {
                 ErrorClass::Throttled => throttled_pauses.next(),
-                class if class.may_pass() && request.method().is_safe() => read_pauses.next(),
+                class if class.may_pass() && self.dialect.is_repeatable(&request) => read_pauses.next(),
                 _ => None,
             };
             tokio::time::sleep(pause.ok_or(failure)?).await;
@@ -97,7 +127,7 @@ impl<D: Dialect> Transport<D> {
         self.pacer.is_low()
     }
 
-    async fn send_once<T: DeserializeOwned>(&self, request: reqwest::Request) -> Result<T, Failure> {
+    async fn send_once<T>(&self, request: Request, read: Read<T>) -> Result<T, Failure> {
         let (method, url) = (request.method().clone(), request.url().clone());
         let (host, path) = (url.host_str().unwrap_or_default(), url.path());
         let in_doubt = if method.is_safe() { ErrorClass::Transient } else { ErrorClass::Ambiguous };
@@ -115,17 +145,19 @@ impl<D: Dialect> Transport<D> {
         if let Some(budget) = self.dialect.budget(reply.headers()) {
             self.pacer.record(budget);
         }
+        let headers = reply.headers().clone();
         let body = reply.bytes().await.map_err(no_reply)?;
         let summary = || format!("{host} answered {method} {path} with {status}");
 
         if status.is_success() {
             // The parser's own message can quote a value from the body.
-            return serde_json::from_slice(if body.is_empty() { b"{}" } else { &body }).map_err(|cause| {
+            return read(Reply { headers, body }).map_err(|cause| {
                 let place = format!("line {} column {}", cause.line(), cause.column());
                 Error::new(in_doubt, format!("{}, but the body cannot be read at {place}", summary())).into()
             });
         }
-        let mut failure = self.dialect.failure(&body).unwrap_or_else(|| Error::new(class_of(status), summary()).into());
+        let unworded = || Error::new(class_of(status), summary()).into();
+        let mut failure = self.dialect.failure(&headers, &body).unwrap_or_else(unworded);
         if status.is_server_error() && failure.error.class() == ErrorClass::Transient {
             failure.error = failure.error.with_class(in_doubt);
         }

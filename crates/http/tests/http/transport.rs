@@ -24,13 +24,17 @@ struct Terse;
 impl Dialect for Terse {
     const CORRELATION_HEADER: &'static str = "x-request-id";
 
-    fn failure(&self, body: &[u8]) -> Option<Failure> {
+    fn failure(&self, _: &HeaderMap, body: &[u8]) -> Option<Failure> {
         let error = Error::new(ErrorClass::OutOfCapacity, "none left");
         (body == b"sold_out").then(|| Failure { code: Some("sold_out".into()), error })
     }
 
     fn budget(&self, _: &HeaderMap) -> Option<Budget> {
         None
+    }
+
+    fn is_repeatable(&self, request: &reqwest::Request) -> bool {
+        request.method().is_safe() || request.method() == Method::PUT
     }
 }
 
@@ -76,6 +80,11 @@ async fn a_write_that_never_connected_is_transient() {
 async fn reads_are_retried_but_not_for_ever() {
     assert_eq!(exchange(Method::GET, &[CUT, BAD_GATEWAY, CUT_IN_BODY, OK]).await, (None, 4));
     assert_eq!(exchange(Method::GET, &[BAD_GATEWAY]).await, (Some(ErrorClass::Transient), 5));
+}
+
+#[tokio::test]
+async fn a_write_that_the_dialect_calls_repeatable_is_retried() {
+    assert_eq!(exchange(Method::PUT, &[CUT, BAD_GATEWAY, OK]).await, (None, 3));
 }
 
 #[tokio::test]

@@ -13,7 +13,7 @@ pub struct HetznerDialect;
 impl Dialect for HetznerDialect {
     const CORRELATION_HEADER: &'static str = "x-correlation-id";
 
-    fn failure(&self, body: &[u8]) -> Option<Failure> {
+    fn failure(&self, _: &HeaderMap, body: &[u8]) -> Option<Failure> {
         #[derive(Deserialize)]
         struct Envelope {
             error: ApiError,
