@@ -10,5 +10,7 @@ fn main() -> ExitCode {
     let registry = registry.with(talos_cloud_libvirt::Libvirt);
     #[cfg(feature = "metal")]
     let registry = registry.with(talos_cloud_metal::Metal);
+    #[cfg(feature = "oci")]
+    let registry = registry.with(talos_cloud_oci::Oci);
     talos_cloud::run(&registry)
 }

@@ -1,0 +1,217 @@
+//! One operation, built up and then sent: once, page by page, or with a retry token.
+
+use std::time::Duration;
+
+use aws_lc_rs::digest::{SHA256, digest};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use md5::{Digest, Md5};
+use reqwest::Method;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use talos_cloud_core::{Error, ErrorClass, Result};
+use talos_cloud_http::{Failure, Page, Reply, all_pages};
+use tokio::time::Instant;
+
+use super::dialect::{self, RETRY_TOKEN, is_missing, may_be_unseen};
+use super::{Client, Entity, Life, Ocid, Record, Service, signing};
+
+const PAGE_SIZE: usize = 100;
+/// How often the very same thing can be made and deleted again within a retry token's 24 hours.
+const GENERATIONS: usize = 100;
+/// A reply that describes something older than this is a repeat of an earlier one.
+const REPLAY_AGE: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+#[must_use]
+pub struct Call<'a> {
+    client: &'a Client,
+    method: Method,
+    service: Service,
+    path: Vec<String>,
+    query: Vec<(&'static str, String)>,
+    headers: Vec<(&'static str, String)>,
+    body: Bytes,
+    is_upload: bool,
+    needs_settling: bool,
+}
+
+/// A successful reply.
+pub struct Answer(Reply);
+
+impl<'a> Call<'a> {
+    pub(super) fn new(client: &'a Client, method: Method, service: Service, path: &[&str]) -> Self {
+        Self {
+            client,
+            needs_settling: matches!(method, Method::POST | Method::PUT),
+            method,
+            service,
+            path: path.iter().map(ToString::to_string).collect(),
+            query: Vec::new(),
+            headers: Vec::new(),
+            body: Bytes::new(),
+            is_upload: false,
+        }
+    }
+
+    pub fn query(mut self, name: &'static str, value: impl ToString) -> Self {
+        self.query.push((name, value.to_string()));
+        self
+    }
+
+    pub fn compartment(self, id: &Ocid) -> Self {
+        self.query("compartmentId", id)
+    }
+
+    /// Members that are null are left out.
+    pub fn json(mut self, mut body: Value) -> Self {
+        drop_nulls(&mut body);
+        self.body = body.to_string().into();
+        self
+    }
+
+    /// Object Storage checks the digest, which stands in for the signature that these bodies lack.
+    pub fn upload(mut self, body: Bytes) -> Self {
+        self.headers.push(("content-md5", BASE64_STANDARD.encode(Md5::digest(&body))));
+        self.headers.push(("content-type", "application/octet-stream".to_owned()));
+        Self { body, is_upload: true, ..self }
+    }
+
+    pub fn if_match(mut self, etag: Option<String>) -> Self {
+        self.headers.extend(etag.map(|etag| ("if-match", etag)));
+        self
+    }
+
+    /// Whether "not found" is doubted while something new may be unseen. By default it is for POST and PUT.
+    pub fn settling(self, needs_settling: bool) -> Self {
+        Self { needs_settling, ..self }
+    }
+
+    pub async fn send(&self) -> Result<Answer, Failure> {
+        // What is made from now on is not named by this request.
+        let (settled, mut pauses) = (self.client.settled(), self.client.pauses());
+        loop {
+            match self.send_once().await {
+                Err(failure) if self.needs_settling && may_be_unseen(&failure) && Instant::now() < settled => {
+                    pauses.next().await;
+                }
+                Err(Failure { code, error }) if code.is_some() => {
+                    let error = error.context(format_args!("{} /{}", self.method, self.path.join("/")));
+                    return Err(Failure { code, error });
+                }
+                outcome => return outcome.map(Answer),
+            }
+        }
+    }
+
+    pub async fn read<T: DeserializeOwned>(&self) -> Result<T, Failure> {
+        Ok(self.send().await?.json()?)
+    }
+
+    /// `None` if there is no such thing, or none that may be seen.
+    pub async fn optional<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        match self.read().await {
+            Err(failure) if is_missing(&failure) => Ok(None),
+            outcome => Ok(Some(outcome?)),
+        }
+    }
+
+    /// Sends a request to delete something that may be gone already.
+    pub async fn ensure_gone(&self) -> Result<()> {
+        self.optional::<Value>().await.map(drop)
+    }
+
+    /// Reads a list to its end.
+    pub async fn all<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
+        all_pages(|page: Option<String>| async move {
+            let call = self.clone().query("limit", PAGE_SIZE);
+            let answer = page.into_iter().fold(call, |call, page| call.query("page", page)).send().await?;
+            let items = match answer.json()? {
+                Value::Object(mut collection) => collection.remove("items").unwrap_or_else(|| Value::Array(vec![])),
+                items => items,
+            };
+            Ok(Page { items: typed(items)?, next: answer.header("opc-next-page") })
+        })
+        .await
+    }
+
+    /// Creates something at most once.
+    ///
+    /// The retry token follows from the request, so a run that repeats a killed one gets the same resource even before
+    /// lists show it. Once that resource is deleted the token is spent, and the next generation takes over.
+    pub async fn create<T: Entity>(&self) -> Result<(Record<T>, Answer)> {
+        for generation in 0..GENERATIONS {
+            let origin = format!("{} {generation} {}\n", self.client.cluster, self.path.join("/"));
+            let mut call = self.clone();
+            call.headers.push((RETRY_TOKEN, hex::encode(digest(&SHA256, &[origin.as_bytes(), &self.body].concat()))));
+            let answer = match call.send().await {
+                Err(failure) if failure.is("InvalidatedRetryToken") => continue,
+                outcome => outcome?,
+            };
+            self.client.note_creation(self.service);
+            let record: Record<T> = answer.json()?;
+            let age = dialect::date(&answer.0.headers).and_then(|now| record.age(now));
+            let life = match age {
+                Some(age) if age > REPLAY_AGE => self.client.look::<T>(&record.id).await?.map(|now| now.life()),
+                _ => Some(record.life()),
+            };
+            if life.is_some_and(Life::is_alive) && !self.client.is_known_dead(&record.id) {
+                return Ok((record, answer));
+            }
+        }
+        Err(Error::permanent(format!("OCI takes {GENERATIONS} retry tokens in a row for spent")))
+    }
+
+    async fn send_once(&self) -> Result<Reply, Failure> {
+        let client = self.client;
+        let transport = if self.is_upload { &client.uploads } else { &client.transport };
+        let url = signing::url(&client.endpoints.of(self.service)?, &self.path, &self.query);
+        let mut request = transport.request(self.method.clone(), url).header("accept", "application/json, */*");
+        for (name, value) in &self.headers {
+            request = request.header(*name, value);
+        }
+        if !self.body.is_empty() {
+            request = request.body(self.body.clone());
+        }
+        let _place = client.places.acquire().await;
+        transport.exchange(request).await
+    }
+}
+
+impl Answer {
+    pub fn header(&self, name: &str) -> Option<String> {
+        self.0.headers.get(name)?.to_str().ok().filter(|value| !value.is_empty()).map(str::to_owned)
+    }
+
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.0.body).into_owned()
+    }
+
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        let body: &[u8] = if self.0.body.is_empty() { b"null" } else { &self.0.body };
+        let unreadable = |_| Error::new(ErrorClass::Ambiguous, "OCI's reply is not JSON");
+        typed(serde_json::from_slice(body).map_err(unreadable)?)
+    }
+}
+
+/// OCI writes null for whatever is unset, lists and maps too.
+fn typed<T: DeserializeOwned>(mut value: Value) -> Result<T> {
+    drop_nulls(&mut value);
+    serde_json::from_value(value).map_err(|cause| {
+        // Other messages quote a value, which may be user data.
+        let cause = Some(cause.to_string()).filter(|cause| cause.starts_with("missing field"));
+        let cause = cause.as_deref().unwrap_or("a field has another type");
+        Error::new(ErrorClass::Ambiguous, format!("OCI's reply cannot be read: {cause}"))
+    })
+}
+
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(members) => {
+            members.retain(|_, member| !member.is_null());
+            members.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}

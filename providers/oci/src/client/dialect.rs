@@ -1,0 +1,127 @@
+//! What Oracle's error codes mean.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use reqwest::Request;
+use reqwest::header::{DATE, HeaderMap};
+use serde::Deserialize;
+use talos_cloud_core::{Error, ErrorClass, Result};
+use talos_cloud_http::{Budget, Dialect, Failure};
+
+use super::credentials::Credentials;
+use super::signing::is_upload;
+
+pub const RETRY_TOKEN: &str = "opc-retry-token";
+const TOLERATED_SKEW: Duration = Duration::from_mins(5);
+const FORBIDDEN: &str = "OCI gives one answer for what does not exist and what is forbidden: check the ids in the \
+                         file, and the user's policies against docs/oci.md";
+
+pub struct OciDialect(pub Arc<Credentials>);
+
+impl Dialect for OciDialect {
+    const CORRELATION_HEADER: &'static str = "opc-request-id";
+
+    fn sign(&self, request: &mut Request) -> Result<()> {
+        self.0.sign(request)
+    }
+
+    fn is_repeatable(&self, request: &Request) -> bool {
+        request.method().is_safe() || request.headers().contains_key(RETRY_TOKEN) || is_upload(request)
+    }
+
+    fn failure(&self, headers: &HeaderMap, body: &[u8]) -> Option<Failure> {
+        let request_id = headers.get(Self::CORRELATION_HEADER).and_then(|id| id.to_str().ok());
+        let mut failure = serde_json::from_slice::<ApiError>(body).ok()?.into_failure(request_id);
+        if failure.is("NotAuthenticated") {
+            let skew = date(headers).map(|date| date.elapsed().unwrap_or_else(|ahead| ahead.duration()));
+            failure.error = failure.error.with_hint(match skew.filter(|skew| *skew > TOLERATED_SKEW) {
+                Some(skew) => format!("this machine's clock is {} minutes off, and OCI allows 5", skew.as_secs() / 60),
+                None => self.0.advice(),
+            });
+        }
+        Some(failure)
+    }
+
+    fn budget(&self, _: &HeaderMap) -> Option<Budget> {
+        None
+    }
+}
+
+/// The error of a request or of a work request.
+#[derive(Deserialize)]
+pub struct ApiError {
+    code: String,
+    #[serde(default)]
+    message: String,
+}
+
+impl ApiError {
+    pub fn into_failure(self, request_id: Option<&str>) -> Failure {
+        let (class, hint) = self.meaning();
+        let request = request_id.map(|id| format!(", request {id}")).unwrap_or_default();
+        let error = Error::new(class, format!("OCI says: {} ({}{request})", self.message, self.code));
+        Failure { code: Some(self.code), error: hint.into_iter().fold(error, Error::with_hint) }
+    }
+
+    fn meaning(&self) -> (ErrorClass, Option<&'static str>) {
+        use ErrorClass::{Conflict, Input, OutOfCapacity, Permanent, Throttled, Transient};
+        let message = self.message.to_lowercase();
+        match self.code.as_str() {
+            // It comes as an internal error, which sending again does not mend.
+            _ if message.contains("out of host capacity") || message.contains("out of capacity") => {
+                (OutOfCapacity, None)
+            }
+            "NotAuthenticated" => (Input, None),
+            "NotAuthorized" | "NotAuthorizedOrNotFound" | "RelatedResourceNotAuthorizedOrNotFound" => {
+                (Permanent, Some(FORBIDDEN))
+            }
+            "LimitExceeded" => (
+                Permanent,
+                Some("a service limit is used up: delete something, or ask for more under Limits, Quotas and Usage"),
+            ),
+            "QuotaExceeded" => {
+                (Permanent, Some("a compartment quota is used up: the tenancy's administrators set those, not Oracle"))
+            }
+            "TooManyRequests" => (Throttled, Some("OCI throttles each user, so another client may be the cause")),
+            "Conflict"
+            | "IncorrectState"
+            | "LockConflict"
+            | "ExternalServerIncorrectState"
+            | "NoEtagMatch"
+            | "PreconditionFailed"
+            | "BucketNotEmpty"
+            | "ConcurrentObjectUpdate" => (Conflict, None),
+            // Perhaps an earlier request made it, and perhaps it is forbidden, so the retries must be few.
+            "NotAuthorizedOrResourceAlreadyExists" | "ResourceAlreadyExists" => (Transient, Some(FORBIDDEN)),
+            "InternalError"
+            | "InternalServerError"
+            | "ServiceUnavailable"
+            | "ExternalServerTimeout"
+            | "ExternalServerUnreachable"
+            | "ExternalServerInvalidResponse" => {
+                (Transient, Some("if this lasts, see https://ocistatus.oraclecloud.com"))
+            }
+            _ => (Permanent, None),
+        }
+    }
+}
+
+/// The thing that the URL names does not exist, or may not be seen.
+pub fn is_missing(failure: &Failure) -> bool {
+    ["NotAuthorizedOrNotFound", "NotFound", "BucketNotFound", "ObjectNotFound", "NoSuchUpload"]
+        .iter()
+        .any(|code| failure.is(code))
+}
+
+/// What a write answers while something that it names has not reached the service yet.
+pub fn may_be_unseen(failure: &Failure) -> bool {
+    let message = failure.error.message().to_lowercase();
+    is_missing(failure)
+        || failure.is("RelatedResourceNotAuthorizedOrNotFound")
+        || failure.is("InvalidParameter") && message.contains("invalid tags")
+}
+
+pub fn date(headers: &HeaderMap) -> Option<SystemTime> {
+    httpdate::parse_http_date(headers.get(DATE)?.to_str().ok()?).ok()
+}

@@ -1,0 +1,66 @@
+//! What Talos needs on OCI.
+
+use std::net::Ipv6Addr;
+
+use ipnet::{IpNet, Ipv6Net};
+use serde_json::{Value, json};
+use talos_cloud_core::{ClusterSpec, Layout};
+
+use crate::plan::balancer_address;
+use crate::settings::Settings;
+
+/// Metadata holds 32,000 bytes: the config in base64, and a few keys of ours.
+const USER_DATA_LIMIT: usize = (32_000 - 400) / 4 * 3;
+/// Oracle picks a VCN's IPv6 range from the global addresses.
+const GLOBAL: Ipv6Net = Ipv6Net::new_assert(Ipv6Addr::new(0x2000, 0, 0, 0, 0, 0, 0, 0), 3);
+
+pub fn layout(spec: &ClusterSpec, settings: &Settings) -> Layout {
+    let mut patches = Vec::new();
+    if settings.csi {
+        patches.push(device_names());
+    }
+    if is_dual_stack(spec) {
+        // Without the label the controller reports no IPv6 address, and the node stays tainted.
+        let labels =
+            json!({"oci.oraclecloud.com/ip-family-ipv4": "true", "oci.oraclecloud.com/ip-family-ipv6": "true"});
+        patches.push(json!({"machine": {"nodeLabels": labels, "kubelet": {"nodeIP": {"validSubnets": [GLOBAL]}}}}));
+    }
+    let has_images = settings.pools.iter().all(|pool| settings.images.contains_key(&pool.architecture()));
+    let is_known = settings.load_balancer && settings.subnets.is_none();
+    let mut warnings = Vec::new();
+    if !settings.load_balancer && spec.control_planes().count() > 1 {
+        warnings.push("with no load balancer, new nodes and the kubeconfig depend on the first control plane".into());
+    }
+    Layout {
+        platform: "oracle",
+        install_disk: "/dev/sda".to_owned(),
+        node_subnets: vec![IpNet::V4(settings.range)],
+        external_cloud_provider: true,
+        node_endpoint: balancer_address(settings.range).filter(|_| is_known).map(Into::into),
+        user_data_limit: USER_DATA_LIMIT,
+        has_firewall: true,
+        patches: spec
+            .nodes()
+            .filter(|_| !patches.is_empty())
+            .map(|(_, node)| (node.name.clone(), patches.clone()))
+            .collect(),
+        // An upgrade needs the factory to know any other schematic than the plain one.
+        has_own_image: has_images && spec.extensions.is_empty() && spec.kernel_args.is_empty(),
+        warnings,
+        ..Layout::default()
+    }
+}
+
+pub fn is_dual_stack(spec: &ClusterSpec) -> bool {
+    spec.network.pod_subnets.iter().any(|range| range.0.addr().is_ipv6())
+}
+
+/// The CSI driver waits for a volume at /dev/oracleoci/oraclevdX, a link that only Oracle's own images make.
+/// The letters count the SCSI unit, and the boot volume is the first of 33.
+fn device_names() -> Value {
+    let letters = ('b'..='z').map(String::from).chain(('a'..='g').map(|letter| format!("a{letter}")));
+    let rule = |(letters, unit)| {
+        format!(r#"KERNEL=="sd*[a-z]", ENV{{ID_PATH}}=="pci-*-scsi-*:{unit}", SYMLINK+="oracleoci/oraclevd{letters}""#)
+    };
+    json!({"machine": {"udev": {"rules": letters.zip(2..).map(rule).collect::<Vec<_>>()}}})
+}

@@ -1,0 +1,184 @@
+//! What to launch for each missing node, checked against the catalogue and the capacity report.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, Ipv4Addr};
+
+use futures::future::join_all;
+use talos_cloud_core::spec::Role;
+use talos_cloud_core::{Error, NodeName, Problems, Result};
+
+use super::catalogue::{Shape, domain_number, is_sold_out};
+use super::placement::{self, Spot};
+use super::sites::{BALANCER_HOST, Origin, Site, balancer_address, taken_addresses};
+use super::{Planner, living};
+use crate::layout::is_dual_stack;
+use crate::pools::PoolSettings;
+use crate::resources::instance::EndpointKind;
+use crate::resources::load_balancer::LoadBalancers;
+use crate::resources::network::Subnet;
+use crate::resources::part::Parts;
+use crate::resources::{Offer, Size};
+
+pub struct Orders<'a> {
+    /// For each missing node, in order of preference.
+    pub offers: BTreeMap<&'a NodeName, Vec<(Offer, &'a Site)>>,
+    /// The node subnets that are in use or may come to be, by name.
+    pub sites: BTreeMap<&'a str, &'a Site>,
+    /// Where nodes reach the Kubernetes API.
+    pub endpoint: Ipv4Addr,
+}
+
+struct Newcomer<'a> {
+    name: &'a NodeName,
+    pool: &'a PoolSettings,
+    shapes: Vec<(&'a Shape, Option<Size>)>,
+    spots: Vec<Spot<'a>>,
+}
+
+impl<'a> Planner<'a> {
+    pub(super) async fn orders(&self) -> Result<Orders<'a>> {
+        let (newcomers, sites) = self.newcomers()?;
+        let mut taken = self.taken_addresses(&newcomers).await?;
+        let mut endpoint = self.known_endpoint();
+        taken.extend(endpoint);
+        if self.settings.load_balancer && endpoint.is_none() {
+            endpoint = self.sites.balancer.addresses_from(BALANCER_HOST).find(|address| taken.insert(*address));
+        }
+
+        // Every node gets its own spot before any gets one to move to.
+        let mut offers = BTreeMap::<_, Vec<_>>::new();
+        let own = newcomers.iter().flat_map(|node| node.spots.iter().take(1).map(move |spot| (node, spot, true)));
+        let others = newcomers.iter().flat_map(|node| node.spots.iter().skip(1).map(move |spot| (node, spot, false)));
+        for (node, spot, is_own) in own.chain(others) {
+            let kept = endpoint.filter(|address| self.is_endpoint(node.name) && spot.site.range.contains(address));
+            match kept.or_else(|| spot.take_address(node.pool.role, &mut taken)) {
+                Some(address) => {
+                    endpoint = endpoint.or(self.is_endpoint(node.name).then_some(address));
+                    offers.entry(node.name).or_default().extend(self.offers(node, spot, address));
+                }
+                None if is_own => return Err(full(spot.site).at(&node.pool.place)),
+                None => {}
+            }
+        }
+        self.check_capacity(&newcomers, &offers).await?;
+        Ok(Orders { offers, sites, endpoint: endpoint.ok_or_else(|| full(&self.sites.balancer))? })
+    }
+
+    fn newcomers(&self) -> Result<(Vec<Newcomer<'a>>, BTreeMap<&'a str, &'a Site>)> {
+        let (mut newcomers, mut sites, mut problems) = (Vec::new(), Vec::new(), Problems::default());
+        for (pool, settings) in self.spec.pools.iter().zip(&self.settings.pools) {
+            let running: Vec<_> = pool.nodes.iter().filter_map(|node| living(self.observed, &node.name)).collect();
+            for instance in running.iter().map(|node| &node.instance) {
+                let (kind, domain) = (instance.metadata.subnet_kind, domain_number(&instance.availability_domain));
+                sites.extend(self.sites.nodes.iter().find(|site| domain.is_some_and(|each| site.serves(kind, each))));
+            }
+            // A subnet to move to stays, so that the plan after a launch is empty.
+            let listed = |site: &&Site| settings.domains.iter().any(|each| site.serves(settings.subnet_kind, *each));
+            sites.extend(self.sites.nodes.iter().filter(listed));
+            if running.len() == pool.nodes.len() {
+                continue;
+            }
+
+            let shape = running.first().map(|node| node.instance.shape.as_str());
+            let Some(shapes) = problems.check(self.catalogue.shapes_for(settings, shape)) else { continue };
+            let offering = self.catalogue.domains.iter().filter(|(_, each)| shapes.iter().any(|(s, _)| each.offers(s)));
+            let available: Vec<_> = offering.map(|(number, _)| *number).collect();
+            let Some(domains) = problems.check(placement::domains(settings, &available, &self.sites.nodes)) else {
+                continue;
+            };
+            for node in pool.nodes.iter().filter(|node| living(self.observed, &node.name).is_none()) {
+                let mut spots = placement::spots(settings, &domains, node.number - 1);
+                if self.is_endpoint(&node.name) {
+                    // Other nodes' configs name its address before it is launched.
+                    let holds = |spot: &Spot| self.known_endpoint().is_some_and(|at| spot.site.range.contains(&at));
+                    spots.sort_by_key(|spot| !holds(spot));
+                    spots.truncate(1);
+                }
+                sites.extend(spots.iter().map(|spot| spot.site));
+                newcomers.push(Newcomer { name: &node.name, pool: settings, shapes: shapes.clone(), spots });
+            }
+        }
+        problems.finish()?;
+        Ok((newcomers, sites.into_iter().map(|site| (site.name.as_str(), site)).collect()))
+    }
+
+    async fn taken_addresses(&self, newcomers: &[Newcomer<'a>]) -> Result<BTreeSet<Ipv4Addr>> {
+        let nodes = self.spec.nodes().filter_map(|(_, node)| living(self.observed, &node.name));
+        let mut taken: BTreeSet<_> = nodes.filter_map(|node| node.private_address()).collect();
+        let names = newcomers.iter().map(|node| node.name.as_str()).collect();
+        let balancer = self.known_endpoint().is_none().then_some(&self.sites.balancer);
+        let sites = newcomers.iter().flat_map(|node| &node.spots).map(|spot| spot.site).chain(balancer);
+        let subnet = |site: &Site| match &site.origin {
+            Origin::Existing(id) => Some(id.clone()),
+            Origin::Ours(_) => self.observed.get::<Parts<Subnet>>(&site.name).map(|subnet| subnet.id.clone()),
+        };
+        for id in sites.filter_map(subnet).collect::<BTreeSet<_>>() {
+            taken.extend(taken_addresses(self.account, &id, &names).await?);
+        }
+        Ok(taken)
+    }
+
+    /// The nodes' endpoint, unless it is still to be chosen.
+    fn known_endpoint(&self) -> Option<Ipv4Addr> {
+        let of_balancer = || {
+            let balancer = self.observed.get::<LoadBalancers>(&self.spec.name.prefix())?;
+            balancer.addresses(false).find_map(|address| if let IpAddr::V4(ipv4) = address { Some(ipv4) } else { None })
+        };
+        let by_rule = || balancer_address(self.settings.range).filter(|_| self.sites.existing.is_none());
+        let recorded = super::birth(self.observed).and_then(|birth| birth.endpoint);
+        match self.endpoint_kind() {
+            EndpointKind::LoadBalancer => recorded.or_else(of_balancer).or_else(by_rule),
+            EndpointKind::ControlPlane => recorded,
+        }
+    }
+
+    fn is_endpoint(&self, node: &NodeName) -> bool {
+        !self.settings.load_balancer && self.spec.control_planes().next() == Some(node)
+    }
+
+    /// A worker's fault domain is OCI's to choose, which spreads them and knows where there is room.
+    fn offers(&self, node: &Newcomer<'a>, spot: &Spot<'a>, address: Ipv4Addr) -> Vec<(Offer, &'a Site)> {
+        let Some(domain) = self.catalogue.domains.get(&spot.domain) else { return Vec::new() };
+        let own = (node.pool.role == Role::ControlPlane).then_some(Some(spot.fault_domain()));
+        let mut offers = Vec::new();
+        for (shape, size) in node.shapes.iter().filter(|(shape, _)| domain.offers(shape)) {
+            for fault_domain in own.into_iter().chain([None]) {
+                let offer = Offer {
+                    shape: shape.name.clone(),
+                    size: *size,
+                    migrates_live: shape.is_live_migration_supported != Some(false),
+                    domain: domain.name.clone(),
+                    fault_domain,
+                    address,
+                    // NAT is IPv4 only, so on a private node an address that pods do not need would lead nowhere.
+                    has_ipv6: spot.site.has_ipv6 && (!node.pool.is_private() || is_dual_stack(self.spec)),
+                };
+                offers.push((offer, spot.site));
+            }
+        }
+        offers
+    }
+
+    async fn check_capacity(
+        &self,
+        newcomers: &[Newcomer<'a>],
+        offers: &BTreeMap<&NodeName, Vec<(Offer, &Site)>>,
+    ) -> Result<()> {
+        let key = |offer: &Offer| format!("{offer} {:?}", offer.size);
+        let distinct: BTreeMap<_, _> = offers.values().flatten().map(|(offer, _)| (key(offer), offer)).collect();
+        let verdicts = join_all(distinct.values().map(|offer| is_sold_out(self.account, offer))).await;
+        let sold_out: BTreeSet<_> = distinct.keys().zip(verdicts).filter_map(|(key, is)| is.then_some(key)).collect();
+        let mut problems = Problems::default();
+        for node in newcomers {
+            let offers = || offers.get(node.name).into_iter().flatten().map(|(offer, _)| offer);
+            if offers().all(|offer| sold_out.contains(&key(offer))) {
+                problems.add(Offer::none_in_stock(offers(), node.pool).at(&node.pool.type_place));
+            }
+        }
+        problems.finish()
+    }
+}
+
+fn full(site: &Site) -> Error {
+    Error::refused(format!("the subnet {} has no address left", site.range))
+}

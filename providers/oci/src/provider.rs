@@ -1,0 +1,110 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use talos_cloud_core::spec::Role;
+use talos_cloud_core::{
+    ClusterSpec, Declared, Endpoints, Environment, Graph, Kind, NodeName, Observed, Owner, Provider, Request, Result,
+    Survey,
+};
+use talos_cloud_http::Dialer;
+
+use crate::account::Account;
+use crate::client::Client;
+use crate::image::Images;
+use crate::image::bucket::Buckets;
+use crate::plan::{self, birth, living, machine};
+use crate::resources::backends::Backends;
+use crate::resources::console;
+use crate::resources::identity::{DynamicGroup, Policy};
+use crate::resources::instance::{EndpointKind, Instances};
+use crate::resources::load_balancer::{LoadBalancer, LoadBalancers};
+use crate::resources::network::{InternetGateway, NatGateway, RouteTable, SecurityList, Subnet, Vcn};
+use crate::resources::part::Parts;
+use crate::resources::security_group::SecurityGroups;
+use crate::resources::workloads::{Volume, Workloads};
+use crate::settings::Settings;
+use crate::tags;
+
+pub struct OciProvider {
+    account: Arc<Account>,
+    spec: ClusterSpec,
+    settings: Settings,
+}
+
+impl OciProvider {
+    pub async fn connect(spec: &ClusterSpec, owner: &Owner, environment: &Environment) -> Result<Self> {
+        let settings = Settings::read(spec)?;
+        let (profile, region) = (settings.profile.as_deref(), settings.region.as_ref());
+        let client = Client::connect(profile, region, &owner.id, environment).await?;
+        let account = Account {
+            compartment: settings.compartment.clone().unwrap_or_else(|| client.tenancy.clone()),
+            client,
+            dialer: Dialer::new(environment)?,
+            owner: owner.clone(),
+            tags: settings.tags.clone(),
+        };
+        Ok(Self { account: Arc::new(account), spec: spec.clone(), settings })
+    }
+}
+
+#[async_trait]
+impl Provider for OciProvider {
+    fn kinds(&self) -> Vec<Arc<dyn Kind>> {
+        let account = &self.account;
+        let buckets = Arc::new(Buckets::new(account));
+        // The network goes last, since a stranger can hold it up, and the instances first, or their controllers would
+        // make Services' load balancers again.
+        vec![
+            Parts::<Vcn>::new(account),
+            Parts::<InternetGateway>::new(account),
+            Parts::<NatGateway>::new(account),
+            Parts::<RouteTable>::new(account),
+            Parts::<SecurityList>::new(account),
+            Parts::<Subnet>::new(account),
+            Arc::new(SecurityGroups(account.clone())),
+            Parts::<DynamicGroup>::new(account),
+            Parts::<Policy>::new(account),
+            buckets.clone(),
+            Arc::new(Images { account: account.clone(), buckets }),
+            Workloads::<Volume>::new(account),
+            Workloads::<LoadBalancer>::new(account),
+            Arc::new(LoadBalancers(account.clone())),
+            Arc::new(Backends(account.clone())),
+            Arc::new(Instances::new(account)),
+        ]
+    }
+
+    fn survey(&self, observed: &Observed) -> Survey {
+        let balancer = observed.get::<LoadBalancers>(&self.spec.name.prefix()).filter(|each| each.life().is_alive());
+        let shared: Vec<_> = balancer.into_iter().flat_map(|balancer| balancer.addresses(true)).collect();
+        let machines = observed.all::<Instances>().filter_map(|(name, _)| {
+            let name = NodeName::new(name).ok()?;
+            let node = living(observed, &name)?;
+            let is_behind = node.instance.tags.get(tags::ROLE) == Some(&Role::ControlPlane.to_string());
+            Some((name.clone(), machine(&name, node, if is_behind { &shared } else { &[] })))
+        });
+        let endpoints = birth(observed).and_then(|birth| {
+            let public = match birth.endpoint_kind {
+                EndpointKind::LoadBalancer => shared.clone(),
+                EndpointKind::ControlPlane => (self.spec.control_planes())
+                    .filter_map(|name| living(observed, name))
+                    .flat_map(|node| node.public_addresses())
+                    .collect(),
+            };
+            Some(Endpoints::at(birth.endpoint.filter(|_| !public.is_empty())?.into(), public))
+        });
+        Survey { machines: machines.collect(), endpoints, ..Survey::default() }
+    }
+
+    async fn declare(&self, request: &Request<'_>, graph: &mut Graph) -> Result<Declared> {
+        plan::declare(&self.account, &self.spec, &self.settings, request, graph).await
+    }
+
+    fn scope(&self) -> Option<String> {
+        Some(self.account.scope())
+    }
+
+    async fn console(&self, node: &NodeName) -> Option<String> {
+        console::tail(&self.account, node).await.ok()?
+    }
+}

@@ -1,0 +1,272 @@
+//! The nodes' instances.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::future::try_join_all;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use talos_cloud_core::{Diff, Error, Found, Lifetime, Progress, Resource, Result};
+use tokio::sync::Semaphore;
+
+use super::launch::{Order, Size};
+use super::part::upkeep;
+use super::roster::Roster;
+use super::{gone, steps};
+use crate::account::Account;
+use crate::client::{Entity, Life, Ocid, Record, Service};
+use crate::pools::{PoolSettings, SubnetKind};
+use crate::tags::Tags;
+
+/// Launches are throttled hardest, and must not take every place in the client while they back off.
+const LAUNCHES_AT_ONCE: usize = 4;
+
+pub struct Instances {
+    pub(super) account: Arc<Account>,
+    pub(super) launches: Semaphore,
+    roster: Roster,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Instance {
+    pub availability_domain: String,
+    pub shape: String,
+    shape_config: Option<Size>,
+    #[serde(default)]
+    pub metadata: Birth,
+}
+
+/// What was decided for good when the instance was launched. Its metadata keeps it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Birth {
+    /// Where the node reaches the Kubernetes API.
+    #[serde(rename = "talos-cloud-endpoint")]
+    pub endpoint: Option<Ipv4Addr>,
+    #[serde(rename = "talos-cloud-endpoint-kind")]
+    pub endpoint_kind: EndpointKind,
+    #[serde(rename = "talos-cloud-subnet-kind")]
+    pub subnet_kind: SubnetKind,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum EndpointKind {
+    #[default]
+    LoadBalancer,
+    ControlPlane,
+}
+
+impl Entity for Instance {
+    const COLLECTION: &'static str = "instances";
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Vnic {
+    pub private_ip: Option<Ipv4Addr>,
+    pub subnet_id: Option<Ocid>,
+    public_ip: Option<Ipv4Addr>,
+    ipv6_addresses: Vec<Ipv6Addr>,
+    nsg_ids: Vec<Ocid>,
+    is_primary: Option<bool>,
+}
+
+impl Entity for Vnic {
+    const COLLECTION: &'static str = "vnics";
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Attachment {
+    instance_id: Ocid,
+    vnic_id: Option<Ocid>,
+}
+
+#[derive(Clone)]
+pub struct Node {
+    pub instance: Record<Instance>,
+    /// Its primary one, once that is attached.
+    pub vnic: Option<Record<Vnic>>,
+}
+
+impl Node {
+    pub fn private_address(&self) -> Option<Ipv4Addr> {
+        self.vnic.as_ref()?.private_ip
+    }
+
+    pub fn public_addresses(&self) -> Vec<IpAddr> {
+        let vnic = self.vnic.as_ref().filter(|_| self.instance.metadata.subnet_kind == SubnetKind::Public);
+        let ipv6 = vnic.into_iter().flat_map(|vnic| vnic.ipv6_addresses.iter().min()).map(|address| (*address).into());
+        vnic.and_then(|vnic| vnic.public_ip).map(IpAddr::from).into_iter().chain(ipv6).collect()
+    }
+
+    fn missing_groups<'a>(&self, spec: &'a InstanceSpec) -> Vec<&'a Ocid> {
+        let is_missing = |group: &&Ocid| self.vnic.as_ref().is_some_and(|vnic| !vnic.nsg_ids.contains(group));
+        spec.security_groups.iter().filter(is_missing).collect()
+    }
+}
+
+#[derive(Clone)]
+pub struct InstanceSpec {
+    pub pool: PoolSettings,
+    pub tags: Tags,
+    pub security_groups: Vec<Ocid>,
+    /// Only for an instance that is missing, so that one that exists depends on no image.
+    pub order: Option<Order>,
+}
+
+impl Instances {
+    pub fn new(account: &Arc<Account>) -> Self {
+        Self { account: account.clone(), launches: Semaphore::new(LAUNCHES_AT_ONCE), roster: Roster::default() }
+    }
+
+    /// Waits until it has stopped changing and has its addresses. `None` means that it is gone.
+    pub(super) async fn settle(&self, mut instance: Record<Instance>, progress: &Progress) -> Result<Option<Node>> {
+        let needs_public_ip = instance.life() == Life::Changing && instance.metadata.subnet_kind == SubnetKind::Public;
+        while matches!(instance.life(), Life::Changing | Life::Going) {
+            progress.note(instance.status());
+            let listed = self.roster.next(&self.account).await?.iter().find(|each| each.id == instance.id).cloned();
+            // Either it is too new for the list, or it has ended.
+            let look = self.account.client.get(Service::Core, &[Instance::COLLECTION, instance.id.as_str()]);
+            let look = look.settling(instance.life() == Life::Changing);
+            let Some(now) = (if listed.is_some() { listed } else { look.optional().await? }) else { return Ok(None) };
+            instance = now;
+        }
+        let mut pauses = self.account.client.pauses();
+        while instance.life().is_alive() {
+            let attachments = self.attachments(Some(&instance.id)).await?;
+            let node = self.with_vnic(instance, &attachments).await?;
+            if node.vnic.as_ref().is_some_and(|vnic| vnic.public_ip.is_some() || !needs_public_ip) {
+                return Ok(Some(node));
+            }
+            progress.note("waiting for its addresses");
+            pauses.next().await;
+            let Some(now) = self.account.client.look(&node.instance.id).await? else { break };
+            instance = now;
+        }
+        Ok(None)
+    }
+
+    async fn attachments(&self, of: Option<&Ocid>) -> Result<Vec<Record<Attachment>>> {
+        let list = self.account.client.get(Service::Core, &["vnicAttachments"]).compartment(&self.account.compartment);
+        of.into_iter().fold(list, |list, id| list.query("instanceId", id)).all().await
+    }
+
+    async fn with_vnic(&self, instance: Record<Instance>, attachments: &[Record<Attachment>]) -> Result<Node> {
+        let attached = attachments.iter().filter(|each| each.instance_id == instance.id && each.life() == Life::Ready);
+        let ids: Vec<_> = attached.filter_map(|each| each.vnic_id.as_ref()).collect();
+        for id in ids {
+            let vnic = self.account.client.look::<Vnic>(id).await?;
+            if vnic.as_ref().is_some_and(|vnic| vnic.is_primary != Some(false) && vnic.private_ip.is_some()) {
+                return Ok(Node { instance, vnic });
+            }
+        }
+        Ok(Node { instance, vnic: None })
+    }
+
+    async fn complete(&self, found: Found<Record<Instance>>, all: &[Record<Attachment>]) -> Result<Found<Node>> {
+        Ok(Found { name: found.name, owner: found.owner, state: self.with_vnic(found.state, all).await? })
+    }
+}
+
+#[async_trait]
+impl Resource for Instances {
+    const KIND: &'static str = "instance";
+    const LIFETIME: Lifetime = Lifetime::Machine;
+    /// Throttling can keep the last of a hundred waiting for minutes.
+    const PATIENCE: u32 = 2;
+    type Spec = InstanceSpec;
+    type State = Node;
+
+    async fn list(&self) -> Result<Vec<Found<Node>>> {
+        let marked = self.account.list().await?;
+        let attachments = if marked.is_empty() { Vec::new() } else { self.attachments(None).await? };
+        try_join_all(marked.into_iter().map(|found| self.complete(found, &attachments))).await
+    }
+
+    async fn find(&self, name: &str) -> Result<Option<Found<Node>>> {
+        let marked = self.account.marked(self.roster.next(&self.account).await?.iter().cloned());
+        let Some(found) = marked.into_iter().find(|found| found.name == name) else { return Ok(None) };
+        let attachments = self.attachments(Some(&found.state.id)).await?;
+        self.complete(found, &attachments).await.map(Some)
+    }
+
+    fn diff(&self, spec: &InstanceSpec, node: &Node) -> Diff {
+        let life = node.instance.life();
+        if let Some(refusal) = mismatch(&spec.pool, &node.instance).filter(|_| life.is_alive()) {
+            let hint = "a machine is never resized or moved: put the value back, and add a pool for other machines";
+            return Diff::Refuse(refusal.with_hint(hint));
+        }
+        steps([
+            upkeep(&node.instance, &spec.tags),
+            (life == Life::Ready && node.vnic.is_none()).then(|| "wait for its addresses".to_owned()),
+            (!node.missing_groups(spec).is_empty()).then(|| "join its security groups".to_owned()),
+            (life == Life::Stopped).then(|| "start it".to_owned()),
+        ])
+    }
+
+    async fn create(&self, name: &str, spec: &InstanceSpec, progress: &Progress) -> Result<Node> {
+        let vanished = || Error::permanent("it was terminated during this run").with_hint("run `up` again");
+        self.launch(name, spec, spec.order.as_ref().ok_or_else(vanished)?, progress).await
+    }
+
+    async fn update(&self, spec: &InstanceSpec, node: &Node, progress: &Progress) -> Result<Node> {
+        let account = &self.account;
+        let mut node = self.settle(node.instance.clone(), progress).await?.ok_or_else(gone)?;
+        if node.instance.tags.lacking(&spec.tags).is_some() {
+            node.instance = account.retag(&node.instance, &spec.tags).await?;
+        }
+        let missing = node.missing_groups(spec);
+        if let Some(vnic) = node.vnic.as_mut().filter(|_| !missing.is_empty()) {
+            let join = |now: &Record<Vnic>| json!({"nsgIds": now.nsg_ids.iter().chain(missing).collect::<Vec<_>>()});
+            *vnic = account.update(&vnic.id, join).await?;
+        }
+        if node.instance.life() == Life::Stopped {
+            let start = account.client.post(Service::Core, &[Instance::COLLECTION, node.instance.id.as_str()]);
+            node.instance = start.query("action", "START").read().await?;
+        }
+        Ok(node)
+    }
+
+    async fn delete(&self, node: &Node, progress: &Progress) -> Result<()> {
+        let id = &node.instance.id;
+        if node.instance.life().is_alive() {
+            let terminate = self.account.client.delete(Service::Core, &[Instance::COLLECTION, id.as_str()]);
+            terminate.query("preserveBootVolume", false).ensure_gone().await?;
+        }
+        // A list that lags may lack an instance that is still there.
+        loop {
+            let listed = self.roster.next(&self.account).await?.iter().find(|each| each.id == *id).cloned();
+            let now = if listed.is_some() { listed } else { self.account.client.look(id).await? };
+            match now.filter(|now| now.life() != Life::Gone) {
+                Some(now) => progress.note(now.status()),
+                None => return Ok(()),
+            }
+        }
+    }
+}
+
+/// What the file asks of a pool that one of its instances is not. What the file leaves open stays as it is.
+fn mismatch(pool: &PoolSettings, instance: &Instance) -> Option<Error> {
+    if !pool.shapes.is_empty() && !pool.shapes.contains(&instance.shape) {
+        let message = format!("its shape is {}, not {}", instance.shape, pool.shapes.join(" or "));
+        return Some(Error::refused(message).at(&pool.type_place));
+    }
+    let size = instance.shape_config.filter(|_| instance.shape.ends_with(".Flex"));
+    let differs = |wanted: Option<u32>, actual: f64| wanted.is_some_and(|wanted| f64::from(wanted) != actual);
+    let domain = crate::plan::domain_number(&instance.availability_domain);
+    let message = match size {
+        Some(size) if differs(pool.ocpus, size.ocpus) || differs(pool.memory_gb, size.memory) => {
+            format!("it has {size}")
+        }
+        _ if !pool.domains.is_empty() && domain.is_some_and(|domain| !pool.domains.contains(&domain)) => {
+            format!("it is in {}, which `domains` does not list", instance.availability_domain)
+        }
+        _ if pool.subnet_kind != instance.metadata.subnet_kind => "`private` has changed for its pool".to_owned(),
+        _ => return None,
+    };
+    Some(Error::refused(message).at(&pool.place))
+}

@@ -1,0 +1,240 @@
+//! The VCN, and what lies between it and a subnet.
+
+use ipnet::{Ipv4Net, Ipv6Net};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use talos_cloud_core::{Place, Result};
+
+use super::fixed_for_good;
+use super::part::{Mend, Part};
+use crate::client::{Entity, Ocid};
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Vcn {
+    cidr_blocks: Vec<Ipv4Net>,
+    #[serde(default)]
+    pub ipv6_cidr_blocks: Vec<Ipv6Net>,
+}
+
+impl Entity for Vcn {
+    const COLLECTION: &'static str = "vcns";
+}
+
+impl Part for Vcn {
+    const KIND: &'static str = "vcn";
+    type Spec = (Ipv4Net, Place);
+
+    fn request(name: &str, (range, _): &Self::Spec) -> Value {
+        json!({"displayName": name, "cidrBlocks": [range], "isIpv6Enabled": true})
+    }
+
+    fn drift(&self, (range, place): &Self::Spec) -> Result<Option<Mend>> {
+        match self.cidr_blocks.first() {
+            Some(actual) if !self.cidr_blocks.contains(range) => {
+                Err(fixed_for_good(place, format!("its range is {actual}, not {range}")))
+            }
+            _ => Ok(None),
+        }
+    }
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct InternetGateway {
+    is_enabled: Option<bool>,
+}
+
+impl Entity for InternetGateway {
+    const COLLECTION: &'static str = "internetGateways";
+}
+
+impl Part for InternetGateway {
+    const KIND: &'static str = "internet gateway";
+    /// Its VCN.
+    type Spec = Ocid;
+
+    fn request(name: &str, vcn: &Ocid) -> Value {
+        json!({"displayName": name, "vcnId": vcn, "isEnabled": true})
+    }
+
+    fn drift(&self, _: &Ocid) -> Result<Option<Mend>> {
+        Ok((self.is_enabled == Some(false)).then(|| Mend { what: "enable it", request: json!({"isEnabled": true}) }))
+    }
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NatGateway {
+    #[serde(default)]
+    block_traffic: bool,
+}
+
+impl Entity for NatGateway {
+    const COLLECTION: &'static str = "natGateways";
+}
+
+impl Part for NatGateway {
+    const KIND: &'static str = "nat gateway";
+    /// Its VCN.
+    type Spec = Ocid;
+
+    fn request(name: &str, vcn: &Ocid) -> Value {
+        json!({"displayName": name, "vcnId": vcn})
+    }
+
+    fn drift(&self, _: &Ocid) -> Result<Option<Mend>> {
+        Ok(self.block_traffic.then(|| Mend { what: "let traffic through", request: json!({"blockTraffic": false}) }))
+    }
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RouteTable {
+    #[serde(default)]
+    route_rules: Vec<Route>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Route {
+    destination: Option<String>,
+    destination_type: Option<String>,
+    network_entity_id: Ocid,
+    description: Option<String>,
+    #[serde(skip_serializing)]
+    cidr_block: Option<String>,
+}
+
+impl Route {
+    fn destination(&self) -> &str {
+        self.destination.as_deref().or(self.cidr_block.as_deref()).unwrap_or_default()
+    }
+}
+
+pub struct RouteTableSpec {
+    pub vcn: Ocid,
+    pub gateway: Ocid,
+    pub destinations: &'static [&'static str],
+}
+
+pub const EVERYWHERE: [&str; 2] = ["0.0.0.0/0", "::/0"];
+
+impl RouteTableSpec {
+    fn routes(&self) -> impl Iterator<Item = Route> {
+        self.destinations.iter().map(|destination| Route {
+            destination: Some((*destination).to_owned()),
+            destination_type: Some("CIDR_BLOCK".to_owned()),
+            network_entity_id: self.gateway.clone(),
+            description: None,
+            cidr_block: None,
+        })
+    }
+}
+
+impl RouteTable {
+    pub fn has_default_route(&self) -> bool {
+        self.route_rules.iter().any(|route| route.destination() == EVERYWHERE[0])
+    }
+}
+
+impl Entity for RouteTable {
+    const COLLECTION: &'static str = "routeTables";
+}
+
+impl Part for RouteTable {
+    const KIND: &'static str = "route table";
+    type Spec = RouteTableSpec;
+
+    fn request(name: &str, spec: &RouteTableSpec) -> Value {
+        json!({"displayName": name, "vcnId": spec.vcn, "routeRules": spec.routes().collect::<Vec<_>>()})
+    }
+
+    /// Routes to other places are somebody's peering or VPN, and stay.
+    fn drift(&self, spec: &RouteTableSpec) -> Result<Option<Mend>> {
+        let (ours, others): (Vec<_>, Vec<_>) =
+            self.route_rules.iter().partition(|route| spec.destinations.contains(&route.destination()));
+        if ours.len() == spec.destinations.len() && ours.iter().all(|route| route.network_entity_id == spec.gateway) {
+            return Ok(None);
+        }
+        let keep = |route: &Route| Route { destination: Some(route.destination().to_owned()), ..route.clone() };
+        let routes: Vec<_> = others.into_iter().map(keep).chain(spec.routes()).collect();
+        Ok(Some(Mend { what: "restore its default routes", request: json!({"routeRules": routes}) }))
+    }
+}
+
+/// A subnet with no list of its own gets the VCN's, which admits SSH from anywhere. Its rules are never compared:
+/// security groups do the cluster's filtering, and the cloud controller writes Services' rules here.
+#[derive(Clone, Deserialize)]
+pub struct SecurityList {}
+
+pub struct SecurityListSpec {
+    pub vcn: Ocid,
+    pub egress: Option<Ipv4Net>,
+}
+
+impl Entity for SecurityList {
+    const COLLECTION: &'static str = "securityLists";
+}
+
+impl Part for SecurityList {
+    const KIND: &'static str = "security list";
+    type Spec = SecurityListSpec;
+
+    fn request(name: &str, spec: &SecurityListSpec) -> Value {
+        let egress = spec.egress.iter().map(|range| json!({"destination": range, "protocol": "all"}));
+        let egress: Vec<_> = egress.collect();
+        json!({"displayName": name, "vcnId": spec.vcn, "ingressSecurityRules": [], "egressSecurityRules": egress})
+    }
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Subnet {
+    pub compartment_id: Ocid,
+    pub vcn_id: Ocid,
+    pub route_table_id: Ocid,
+    pub cidr_block: Option<Ipv4Net>,
+    pub ipv6_cidr_block: Option<Ipv6Net>,
+    pub availability_domain: Option<String>,
+    #[serde(default)]
+    pub prohibit_public_ip_on_vnic: bool,
+}
+
+pub struct SubnetSpec {
+    pub vcn: Ocid,
+    pub range: Ipv4Net,
+    pub ipv6_range: Ipv6Net,
+    /// None makes it regional.
+    pub domain: Option<String>,
+    pub private: bool,
+    pub route_table: Ocid,
+    pub security_list: Ocid,
+}
+
+impl Entity for Subnet {
+    const COLLECTION: &'static str = "subnets";
+}
+
+impl Part for Subnet {
+    const KIND: &'static str = "subnet";
+    type Spec = SubnetSpec;
+
+    fn request(name: &str, spec: &SubnetSpec) -> Value {
+        json!({
+            "displayName": name,
+            "vcnId": spec.vcn,
+            "cidrBlock": spec.range,
+            "ipv6CidrBlock": spec.ipv6_range,
+            "availabilityDomain": spec.domain,
+            "prohibitPublicIpOnVnic": spec.private,
+            "routeTableId": spec.route_table,
+            "securityListIds": [spec.security_list],
+        })
+    }
+
+    fn drift(&self, spec: &SubnetSpec) -> Result<Option<Mend>> {
+        let mend = || Mend { what: "restore its route table", request: json!({"routeTableId": spec.route_table}) };
+        Ok((self.route_table_id != spec.route_table).then(mend))
+    }
+}
