@@ -1,8 +1,9 @@
-//! Checks that need the vendors' specs or Python. One that cannot run fails; none is skipped.
+//! Checks that need the vendors' specs, Python or libvirt. One that cannot run fails; none is skipped.
 //!
-//! To add some, write a module with a `check` function and call it from [`run`].
+//! To add some, write a module with a `check` function and make it a [`Subject`].
 
 mod hetzner;
+mod libvirt;
 mod openapi;
 mod python;
 mod talos_fields;
@@ -11,6 +12,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 use serde_json::Value;
 
 use crate::report::Report;
@@ -20,14 +22,29 @@ pub struct Arguments {
     /// The folder that holds hetzner/openapi.json and talos/config-v1.N.schema.json. Relative to the workspace
     #[arg(long, value_name = "DIR", env = "TALOS_CLOUD_SPECS", default_value = "../shared/specs")]
     specs: PathBuf,
+    /// What to check. Default: everything
+    subjects: Vec<Subject>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Subject {
+    Python,
+    Hetzner,
+    Libvirt,
+    Talos,
 }
 
 pub async fn run(arguments: Arguments) -> ExitCode {
     let specs = Specs(crate::workspace().join(arguments.specs));
     let mut report = Report::default();
-    python::check(&mut report).await;
-    hetzner::check(&specs, &mut report).await;
-    talos_fields::check(&specs, &mut report);
+    for subject in if arguments.subjects.is_empty() { Subject::value_variants() } else { &arguments.subjects } {
+        match subject {
+            Subject::Python => python::check(&mut report).await,
+            Subject::Hetzner => hetzner::check(&specs, &mut report).await,
+            Subject::Libvirt => libvirt::check(&mut report).await,
+            Subject::Talos => talos_fields::check(&specs, &mut report),
+        }
+    }
     report.finish()
 }
 
