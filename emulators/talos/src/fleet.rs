@@ -1,7 +1,7 @@
 //! Powers nodes on and off as their machines change, and lets them find each other.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::IpAddr;
+use std::net::{IpAddr, TcpListener};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -30,6 +30,8 @@ pub(crate) struct Fleet {
     changes: watch::Sender<()>,
     /// The modelled address that stands for each etcd member's real one. Members outlive their nodes.
     pub etcd_addresses: Mutex<BTreeMap<IpAddr, IpAddr>>,
+    /// API ports that were opened before their nodes had booted.
+    pub early_ports: Mutex<BTreeMap<MachineId, TcpListener>>,
     /// Installer images that exist, though the world's factory has not heard of their schematics.
     pub installers: Mutex<BTreeSet<String>>,
     /// By etcd cluster and job.
@@ -46,6 +48,7 @@ impl Fleet {
             running: Mutex::default(),
             changes: watch::Sender::new(()),
             etcd_addresses: Mutex::default(),
+            early_ports: Mutex::default(),
             installers: Mutex::default(),
             elections: Mutex::default(),
         })

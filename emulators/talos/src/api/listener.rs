@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::service::TowerToHyperService;
-use talos_cloud_emulator_world::{Outcome, Request};
+use talos_cloud_emulator_world::{MachineId, Outcome, Request};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -20,11 +20,20 @@ use tonic::Status;
 use tonic::metadata::MetadataMap;
 
 use super::{Call, MAX_MESSAGE_BYTES, PORT, Reply, proxy, tls, trustd, wire};
+use crate::fleet::{Fleet, lock};
 use crate::node::{Node, Service};
 use crate::pki::Authority;
 
 /// How long calls may take to finish when maintenance mode ends.
 const DRAIN: Duration = Duration::from_millis(500);
+
+/// Makes callers queue until a new machine has booted, as if it had been waiting for them all along.
+pub(crate) fn open_early(fleet: &Fleet, id: MachineId) {
+    let mut ports = lock(&fleet.early_ports);
+    // This fails if the node listens already.
+    let socket = fleet.world.loopback(id).and_then(|address| std::net::TcpListener::bind((address, PORT)).ok());
+    ports.extend(socket.map(|socket| (id, socket)));
+}
 
 /// Returns once the node has a config.
 pub(crate) async fn serve_maintenance(node: &Arc<Node>) {
@@ -63,7 +72,9 @@ pub(super) struct Listener {
 impl Listener {
     pub async fn bind(node: &Arc<Node>, port: u16) -> Self {
         let socket = loop {
-            match TcpListener::bind((node.listen_address(), port)).await {
+            let early = lock(&node.fleet.early_ports).remove(&node.machine.id);
+            let socket = early.map_or_else(|| std::net::TcpListener::bind((node.listen_address(), port)), Ok);
+            match socket.and_then(|socket| socket.set_nonblocking(true).and_then(|()| TcpListener::from_std(socket))) {
                 Ok(socket) => break socket,
                 Err(error) => tracing::warn!(node = node.machine.name, "cannot listen on port {port}: {error}"),
             }

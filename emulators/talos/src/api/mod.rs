@@ -17,7 +17,7 @@ use bytes::Bytes;
 use prost::Message;
 use tonic::Status;
 
-pub(crate) use self::listener::{serve, serve_maintenance};
+pub(crate) use self::listener::{open_early, serve, serve_maintenance};
 pub(crate) use self::peer::Peer;
 pub(crate) use self::trustd::serve as serve_trustd;
 use crate::node::{Ending, Node};

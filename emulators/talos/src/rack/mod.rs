@@ -12,6 +12,7 @@ use talos_cloud_emulator_world::{
     Arch, BalancerId, Disk, Item, Lan, Link, LinkKind, Machine, MachineId, NetworkId, Running,
 };
 
+use crate::api;
 use crate::fleet::{Fleet, lock};
 use crate::release::PLAIN_SCHEMATIC;
 
@@ -59,7 +60,7 @@ impl Rack {
         Self { network: NetworkId(fleet.world.next_id()), fleet, balancers: Arc::default() }
     }
 
-    /// Plugs a machine in, and switches it on.
+    /// Adds a machine whose API takes calls at once.
     pub fn add(&self, server: Server) -> MachineId {
         self.add_named(None, server)
     }
@@ -103,6 +104,7 @@ impl Rack {
             disks,
             firewall: None,
         });
+        api::open_early(&self.fleet, id);
         id
     }
 }

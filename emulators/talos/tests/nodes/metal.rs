@@ -13,7 +13,7 @@ const KEEP_TALOS: &str = "--system-labels-to-wipe STATE,EPHEMERAL";
 async fn add_server(lab: &Lab, version: &str, disks: Vec<Disk>) -> u64 {
     let server = Server { version: version.to_owned(), disks, ..Server::at([192, 168, 1, 2].into()) };
     let n = lab.nodes.rack().add(server).0;
-    lab.in_maintenance(n).await;
+    std::net::TcpStream::connect((lab.address(n), 50000)).unwrap();
     n
 }
 
