@@ -2,12 +2,13 @@
 
 use futures::future::try_join_all;
 use serde::Deserialize;
-use talos_cloud_core::{ClusterId, Error, Found, Owner, Result};
+use talos_cloud_core::{ClusterId, Error, ErrorClass, Found, Owner, Result};
 use talos_cloud_http::Dialer;
 use tokio::io::AsyncRead;
 
+use crate::image_file::Format;
 use crate::virsh::Virsh;
-use crate::xml::{Location, Text};
+use crate::xml::{Element, Location, Text, element};
 
 pub struct Host {
     pub virsh: Virsh,
@@ -27,6 +28,13 @@ pub struct Volume {
     pub physical: Text<u64>,
     pub target: Location,
     pub backing_store: Option<Location>,
+}
+
+/// The file that an overlay is built on.
+#[derive(Clone)]
+pub struct Backing {
+    pub path: String,
+    pub format: Format,
 }
 
 impl Host {
@@ -55,15 +63,29 @@ impl Host {
         try_join_all(looks).await.map(|found| found.into_iter().flatten().collect())
     }
 
-    pub async fn create_volume(&self, name: &str, format: &str, bytes: u64, options: &[&str]) -> Result<()> {
-        let bytes = bytes.to_string();
-        let create = ["vol-create-as", "--pool", &self.pool, "--name", name, "--capacity", &bytes, "--format", format];
-        self.virsh.write(&[&create, options].concat()).await
+    /// A sparse qcow2 file, on top of an image if there is one.
+    pub async fn create_disk(&self, name: &str, bytes: u64, image: Option<&Backing>) -> Result<()> {
+        let backing = image.map(|Backing { path, format }| {
+            element("backingStore").child(element("path").text(path)).child(format_element(*format))
+        });
+        // The older qcow2 that libvirt makes by default cannot give back what a guest discards.
+        let target = target(Format::Qcow2).child(element("compat").text("1.1"));
+        self.create_volume(name, definition(name, bytes).child(target).children(backing)).await
     }
 
     /// It starts with no length, so its length tells how far an upload came.
     pub async fn create_empty_volume(&self, name: &str) -> Result<()> {
-        self.create_volume(name, "raw", 0, &[]).await
+        self.create_volume(name, definition(name, 0).child(target(Format::Raw))).await
+    }
+
+    /// Not `vol-create-as`, which pastes its arguments into XML as they are.
+    async fn create_volume(&self, name: &str, definition: Element) -> Result<()> {
+        let created = self.virsh.send(&["vol-create", "--pool", &self.pool], definition.to_xml()?.as_bytes()).await;
+        // A name that is taken but is no volume's: someone has deleted or restored the file behind libvirt's back.
+        if created.as_ref().is_err_and(|it| it.class() == ErrorClass::Conflict) && self.volume(name).await?.is_none() {
+            self.virsh.write(&["pool-refresh", "--pool", &self.pool]).await?;
+        }
+        created
     }
 
     pub async fn upload(&self, name: &str, content: impl AsyncRead + Unpin) -> Result<Volume> {
@@ -74,6 +96,19 @@ impl Host {
     pub async fn delete_volume(&self, name: &str) -> Result<()> {
         self.virsh.remove(&["vol-delete", "--pool", &self.pool, "--vol", name]).await
     }
+}
+
+fn definition(name: &str, bytes: u64) -> Element {
+    let parts = [element("name").text(name), element("capacity").text(bytes), element("allocation").text(0)];
+    element("volume").children(parts)
+}
+
+fn target(format: Format) -> Element {
+    element("target").child(format_element(format)).child(element("permissions").child(element("mode").text("0600")))
+}
+
+fn format_element(format: Format) -> Element {
+    element("format").set("type", format.as_str())
 }
 
 /// The state of something that has just been written.

@@ -62,7 +62,16 @@ impl Logs {
 
 /// What a guest prints must not steer the user's terminal.
 fn last_lines(log: &str) -> String {
-    let plain = console::strip_ansi_codes(log);
+    let mut parts = log.split("\x1b[");
+    let mut plain = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let mut letters = part.chars();
+        // The firmware moves the cursor where others end a line.
+        if letters.find(|letter| ('@'..='~').contains(letter)) == Some('H') {
+            plain.push('\n');
+        }
+        plain.push_str(letters.as_str());
+    }
     let lines = plain.split(['\r', '\n']).map(|line| line.replace('\t', " ").replace(char::is_control, ""));
     let lines: Vec<_> = lines.filter(|line| !line.trim().is_empty()).collect();
     if lines.is_empty() { NOTHING.to_owned() } else { lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n") }
@@ -94,5 +103,20 @@ impl Resource for Logs {
 
     async fn delete(&self, _: &(), _: &Progress) -> Result<()> {
         self.close().await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tail_is_plain_text() {
+        let firmware =
+            "\x1b[2J\x1b[=3hBdsDxe: Not Found\r\n\x1b[07;01HPress \x1b[1mESC\x1b[07;01HShell> \x1b]0;x\x07\x1b[";
+        assert_eq!(last_lines(firmware), "BdsDxe: Not Found\nPress ESC\nShell> ]0;x");
+        assert_eq!(last_lines("\x1b[2J\r\n"), NOTHING);
+        let numbers: String = (1..=100).map(|number| format!("{number}\n")).collect();
+        assert!(last_lines(&numbers).starts_with("76\n"));
     }
 }

@@ -12,13 +12,13 @@ use talos_cloud_core::{
 };
 
 use crate::cidata::Cidata;
-use crate::host::Host;
+use crate::host::{Backing, Host};
 use crate::image_file::ImageFile;
-use crate::marks::{ImageName, NodeRecord, Part, network_name};
+use crate::marks::{NodeRecord, Part, network_name};
 use crate::resources::cidata::{CidataSpec, CidataVolumes};
 use crate::resources::disk::{DataDisks, DiskSpec, Disks, SystemDisks, data_disk_name};
 use crate::resources::domain::{Domain, DomainSpec, Domains, Link};
-use crate::resources::image::{Images, Source};
+use crate::resources::image::{Image, Images, Source};
 use crate::resources::network::{NetworkSpec, Networks, Reservation};
 use crate::resources::pool::Pools;
 use crate::settings::{Addresses, Settings};
@@ -42,7 +42,7 @@ struct Member<'a> {
 /// What all nodes are built on.
 struct Foundation {
     pool: Handle<()>,
-    image: Option<Handle<ImageName>>,
+    image: Option<Handle<Backing>>,
     link: Handle<Link>,
 }
 
@@ -59,7 +59,7 @@ impl Planner<'_> {
             false => Handle::known(()),
         };
         let image = image.map(|(label, source)| {
-            graph.declare(&Arc::new(Images(self.host.clone())), label, after(&pool, source)).map(|image| image.name)
+            graph.declare(&Arc::new(Images(self.host.clone())), label, after(&pool, source)).map(Image::into_backing)
         });
         let foundation = Foundation { pool, image, link: self.link(&members, graph) };
         let machines: BTreeMap<_, _> =

@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use talos_cloud_core::{Diff, Found, Lifetime, NodeName, Progress, Resource, Result};
 
 use super::once_shut_off;
-use crate::host::{Host, Volume, written};
-use crate::marks::{ImageName, Part};
+use crate::host::{Backing, Host, Volume, written};
+use crate::marks::Part;
 
 pub type SystemDisks = Disks<false>;
 pub type DataDisks = Disks<true>;
@@ -21,7 +21,7 @@ pub struct DiskSpec {
     /// The least that it must hold. No disk is ever shrunk.
     pub bytes: u64,
     /// Only for a system disk that has yet to be made.
-    pub image: Option<ImageName>,
+    pub image: Option<Backing>,
     pub is_in_use: bool,
 }
 
@@ -66,10 +66,7 @@ impl<const DATA: bool> Resource for Disks<DATA> {
 
     async fn create(&self, _: &str, spec: &DiskSpec, _: &Progress) -> Result<Volume> {
         let name = spec.part.volume_name(&self.0.owner.name, spec.node.as_str());
-        let backing = spec.image.as_ref().map(|image| (image.volume_name(), image.format.as_str()));
-        let options =
-            backing.iter().flat_map(|(image, format)| ["--backing-vol", image, "--backing-vol-format", format]);
-        self.0.create_volume(&name, "qcow2", spec.bytes, &options.collect::<Vec<_>>()).await?;
+        self.0.create_disk(&name, spec.bytes, spec.image.as_ref()).await?;
         written(self.0.volume(&name).await?)
     }
 

@@ -8,7 +8,7 @@ use talos_cloud_core::{Diff, Found, Lifetime, Progress, Resource, Result};
 use tokio::io::BufReader;
 use tokio_util::io::InspectReader;
 
-use crate::host::{Host, Volume};
+use crate::host::{Backing, Host, Volume};
 use crate::image_file::ImageFile;
 use crate::marks::{ImageName, Part};
 
@@ -24,10 +24,17 @@ pub enum Source {
 
 #[derive(Clone)]
 pub struct Image {
-    pub name: ImageName,
+    name: ImageName,
+    path: String,
     is_whole: bool,
     /// A volume of another cluster, or of a stranger, that is built on it.
     overlay: Option<String>,
+}
+
+impl Image {
+    pub fn into_backing(self) -> Backing {
+        Backing { path: self.path, format: self.name.format }
+    }
 }
 
 #[async_trait]
@@ -107,7 +114,7 @@ impl Images {
             progress.transfer(done, bytes);
         });
         let volume = host.upload(&name.volume_name(), content).await?;
-        Ok(Image { name, is_whole: volume.physical.value == bytes, overlay: None })
+        Ok(Image { name, path: volume.target.path, is_whole: volume.physical.value == bytes, overlay: None })
     }
 }
 
@@ -115,5 +122,5 @@ fn image(volume: &Volume, all: &[Volume]) -> Option<Image> {
     let name = ImageName::of_volume(&volume.name)?;
     let is_overlay = |other: &&Volume| other.backing_store.as_ref().is_some_and(|it| it.path == volume.target.path);
     let overlay = all.iter().find(is_overlay).map(|other| other.name.clone());
-    Some(Image { is_whole: volume.physical.value == name.bytes, name, overlay })
+    Some(Image { is_whole: volume.physical.value == name.bytes, name, path: volume.target.path.clone(), overlay })
 }

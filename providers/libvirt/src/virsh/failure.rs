@@ -39,7 +39,7 @@ const ABSENT: Words = &[
 ];
 const BUSY: Words = &[
     "exists already",
-    "already exists with uuid",
+    "already exists",
     "already active",
     "already running",
     "existing dhcp host entry",
@@ -108,7 +108,8 @@ pub fn explain(arguments: &[&str], uri: &Uri, output: &Output) -> Failure {
 
     if let Some((_, cause)) = words.split_once(NO_CONNECTION) {
         // A daemon that restarts, or an sshd that is busy, hangs up on a caller that it would otherwise admit.
-        let class = if says(&["reset by peer", "kex_exchange"]) { ErrorClass::Transient } else { ErrorClass::Input };
+        let may_pass = says(&["Cannot recv data: Connection reset", "kex_exchange_identification"]);
+        let class = if may_pass { ErrorClass::Transient } else { ErrorClass::Input };
         let error = Error::new(class, format!("cannot connect to libvirt at {}{cause}", uri.text));
         return Failure::Other(error.with_hint(hint(CONNECTION_HINTS).unwrap_or_default()));
     }

@@ -1,0 +1,131 @@
+use std::time::Duration;
+
+use anyhow::Result;
+use talos_cloud_conformance::up;
+use talos_cloud_sandbox::libvirt::Outage;
+use talos_cloud_sandbox::world::Running;
+use talos_cloud_sandbox::{Effect, RequestFault};
+use talos_cloud_sdk::{ErrorClass, Stage};
+
+use crate::host::{assert_refused, bare_domain, build, changes, define, guest, lab, small, virsh};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_domain_boots_talos_by_uefi_with_its_config_under_either_accelerator() -> Result<()> {
+    let lab = lab().await?;
+    for (name, keys, expected) in [
+        ("fast", "", ["<domain type='kvm'", "mode='host-passthrough'"]),
+        ("slow", "accelerator: tcg", ["<domain type='qemu'", "mode='maximum'"]),
+    ] {
+        build(&small(&lab, name, keys)?).await?;
+        let domain = format!("{name}-cp-1");
+        let xml = virsh(&lab.sandbox, &format!("dumpxml --inactive {domain}")).await?;
+        assert!(expected.iter().chain(&["firmware='efi'", "urn:talos-cloud:v1"]).all(|it| xml.contains(it)), "{xml}");
+        let guest = guest(&lab, &domain)?;
+        assert!(matches!(guest.running, Running::Talos { .. }));
+        assert_eq!(guest.name, domain);
+        assert!(guest.user_data.is_some_and(|config| config.contains("type: controlplane")));
+    }
+    assert_eq!(virsh(&lab.sandbox, "list --autostart --name").await?.split_whitespace().count(), 2);
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn up_starts_what_is_stopped_and_remakes_a_lost_domain_on_its_old_disk() -> Result<()> {
+    let lab = lab().await?;
+    let cluster = small(&lab, "lab", "")?;
+    build(&cluster).await?;
+    let before = guest(&lab, "lab-cp-1")?;
+    for (harm, expected) in [
+        (&["suspend lab-cp-1"][..], &["Update domain lab-cp-1 resume it"][..]),
+        (
+            &["destroy lab-cp-1", "net-destroy talos-cloud-lab"],
+            &["Update network talos-cloud-lab start it", "Update domain lab-cp-1 start it"],
+        ),
+        (
+            &["destroy lab-cp-1", "undefine --nvram lab-cp-1"],
+            &["Update cidata lab-cp-1 it is written afresh for the new domain", "Create domain lab-cp-1"],
+        ),
+    ] {
+        for command in harm {
+            virsh(&lab.sandbox, command).await?;
+        }
+        assert_eq!(changes(&cluster).await?, expected);
+        build(&cluster).await?;
+        let after = guest(&lab, "lab-cp-1")?;
+        assert_eq!((after.id, &after.links[0].addresses), (before.id, &before.links[0].addresses));
+    }
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn hardware_changes_only_while_the_node_is_shut_off() -> Result<()> {
+    let lab = lab().await?;
+    let with_type = |types: &str, keys: &str| {
+        lab.cluster("lab", &format!("controlPlane: {{count: 1, type: {types}}}\nworkers: {{}}\nlibvirt: {{{keys}}}"))
+    };
+    build(&with_type("2cpu-4gb", "")?).await?;
+    assert!(changes(&with_type("[4cpu-8gb, 2cpu-4gb]", "diskGb: 10")?).await?.is_empty());
+
+    let (larger, inventory) = (with_type("4cpu-8gb", "diskGb: 40")?, lab.sandbox.inventory());
+    assert_refused(&lab, &larger, &["from 2cpu-4gb to 4cpu-8gb", "from 20 to 40 GiB", "virsh shutdown lab-cp-1"])
+        .await?;
+    virsh(&lab.sandbox, "destroy lab-cp-1").await?;
+    build(&larger).await?;
+    assert_eq!(lab.sandbox.inventory(), inventory);
+    assert_eq!(guest(&lab, "lab-cp-1")?.disks[0].size, 40 << 30);
+    assert!(virsh(&lab.sandbox, "dumpxml lab-cp-1").await?.contains(">8388608</memory>"));
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_node_that_never_answers_is_reported_with_its_serial_log() -> Result<()> {
+    let mut lab = lab().await?;
+    let keys = "uri: 'qemu+ssh://server.test/system', subnets: [192.168.1.0/24], \
+                bridge: {name: br0, range: 192.168.1.200-192.168.1.209}";
+    lab.sandbox.libvirt().stall("lab-cp-1");
+    build(&small(&lab, "lab", keys)?).await?;
+    let inventory = lab.sandbox.inventory();
+    (lab.environment.pace.deadline, lab.environment.pace.answer) = (Duration::from_secs(1), Duration::from_secs(2));
+    let cluster = small(&lab, "lab", keys)?;
+
+    let error = up(&cluster, Stage::Talos).await.unwrap_err();
+    assert_eq!(error.class(), ErrorClass::TimedOut);
+    assert!(error.message().contains("lab-cp-1") && error.message().contains("EFI stub: Loaded initrd"), "{error}");
+    assert_eq!(lab.sandbox.inventory(), inventory);
+
+    // A run that dies while it reads the log leaves a pool, which the next one removes.
+    let world = lab.sandbox.world();
+    world.arm(RequestFault { method: Some("pool-destroy".into()), ..RequestFault::new(Effect::HoldBefore) });
+    tokio::select! {
+        _ = world.held() => world.clear_faults(),
+        outcome = up(&cluster, Stage::Talos) => panic!("the log was not read: {outcome:?}"),
+    }
+    assert_eq!(changes(&cluster).await?, ["Delete log-reader talos-cloud-logs"]);
+    lab.environment.pace.deadline = Duration::from_mins(1);
+    build(&small(&lab, "lab", keys)?).await?;
+    assert_eq!(lab.sandbox.inventory(), inventory);
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_strangers_name_is_refused() -> Result<()> {
+    let lab = lab().await?;
+    define(&lab.sandbox, "define", &bare_domain("lab-cp-1", "")).await?;
+    define(&lab.sandbox, "net-define", "<network><name>talos-cloud-lab</name></network>").await?;
+    assert_refused(&lab, &small(&lab, "lab", "")?, &["a domain named lab-cp-1", "a network named talos-cloud-lab"])
+        .await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_missing_daemon_or_permission_or_another_host_is_explained() -> Result<()> {
+    let lab = lab().await?;
+    let cluster = small(&lab, "lab", "")?;
+    for (outage, remedy) in [(Outage::Stopped, "systemctl enable --now libvirtd"), (Outage::Forbidden, "usermod -aG")] {
+        lab.sandbox.libvirt().set_outage(Some(outage));
+        assert_refused(&lab, &cluster, &["cannot connect to libvirt", remedy]).await?;
+    }
+    lab.sandbox.libvirt().set_outage(None);
+    build(&cluster).await?;
+    let moved = small(&lab, "lab", "uri: 'qemu+ssh://server.test/system', tunnel: true")?;
+    assert_refused(&lab, &moved, &["libvirt on localhost", "libvirt on server.test"]).await
+}

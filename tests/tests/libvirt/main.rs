@@ -1,0 +1,56 @@
+//! The libvirt provider through the SDK, against the sandbox.
+#![cfg(test)]
+
+mod host;
+mod machines;
+mod networks;
+mod storage;
+
+use anyhow::Result;
+use talos_cloud_conformance::{Machines, Subject};
+use talos_cloud_sandbox::Sandbox;
+use talos_cloud_sdk::Registry;
+
+use crate::host::{define, virsh};
+
+/// Kubernetes runs for real, and one cluster at a time is enough for a small machine.
+static KUBERNETES: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(1);
+
+fn libvirt() -> Subject {
+    Subject {
+        registry: Registry::default().with(talos_cloud_libvirt::Libvirt),
+        provider: "libvirt",
+        machines: Machines::Made,
+        hasten: |_| {},
+        add_strangers: |sandbox| Box::pin(add_strangers(sandbox)),
+    }
+}
+
+async fn add_strangers(sandbox: &Sandbox) -> Result<()> {
+    sandbox.libvirt().add_pool("default");
+    virsh(sandbox, "vol-create-as --pool default --name lab-cp-1.qcow2 --capacity 1048576 --format qcow2").await?;
+    define(sandbox, "net-define", "<network><name>lab</name></network>").await?;
+    define(sandbox, "define", &host::bare_domain("lab-cp-9", "")).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn life_cycle() -> Result<()> {
+    let _turn = KUBERNETES.acquire().await?;
+    talos_cloud_conformance::life_cycle(&libvirt()).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn interrupted_up_converges() -> Result<()> {
+    talos_cloud_conformance::interrupted_up_converges(&libvirt()).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn interrupted_down_converges() -> Result<()> {
+    talos_cloud_conformance::interrupted_down_converges(&libvirt()).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn later_stages_survive_interruption() -> Result<()> {
+    let _turn = KUBERNETES.acquire().await?;
+    talos_cloud_conformance::later_stages_survive_interruption(&libvirt()).await
+}
