@@ -9,14 +9,13 @@ const NODE_PREFIX_V4: u8 = 24;
 /// Before Kubernetes 1.33 the API server refuses a service range of more than 20 bits.
 const OLD_SERVICE_BITS: u8 = 20;
 
-/// Adds the mistakes to `problems` and returns the doubts.
 pub(crate) fn check(
     spec: &ClusterSpec,
     layout: &Layout,
     kubernetes: &KubernetesVersion,
     config: &MachineConfig,
     problems: &mut Problems,
-) -> Vec<String> {
+) {
     let (pods, services) = (config.pod_subnets(), config.service_subnets());
     let mut refuse =
         |key: &str, message: String| problems.add(Error::input(message).at(spec.place_of(&["network", key])));
@@ -58,17 +57,12 @@ pub(crate) fn check(
         }
     }
 
-    let Some(range) = pods.iter().find(|range| range.addr().is_ipv4()) else { return Vec::new() };
+    let Some(range) = pods.iter().find(|range| range.addr().is_ipv4()) else { return };
     let mask = config.ipv4_node_mask().unwrap_or(NODE_PREFIX_V4);
     let room = mask.checked_sub(range.prefix_len()).map_or(0, |bits| 2_usize.saturating_pow(bits.into()));
-    let nodes = spec.nodes().count();
-    if room >= nodes {
-        return Vec::new();
+    let nodes: usize =
+        spec.pools.iter().map(|pool| pool.autoscale.as_ref().map_or(pool.nodes.len(), |it| it.max)).sum();
+    if room < nodes {
+        refuse("podSubnets", format!("at a /{mask} each, the pod range {range} has room for {room} of {nodes} nodes"));
     }
-    let shortage = format!("at a /{mask} each, the pod range {range} has room for {room} of {nodes} nodes");
-    if config.ipv4_node_mask().is_some() {
-        return vec![format!("{shortage}; check that the node mask in your patch leaves room for all")];
-    }
-    refuse("podSubnets", shortage);
-    Vec::new()
 }

@@ -69,13 +69,7 @@ impl Blueprint {
             }
             obstacles.extend(self.changed_install(&secrets, &node.name, &config).map(|error| error.at(&pool.place)));
             if pool.role == Role::ControlPlane {
-                warnings.extend(addresses::check(
-                    &self.spec,
-                    &self.layout,
-                    &self.versions.kubernetes,
-                    &config,
-                    problems,
-                ));
+                addresses::check(&self.spec, &self.layout, &self.versions.kubernetes, &config, problems);
                 if config.cni() == Cni::None {
                     warnings.push(NO_CNI.to_owned());
                 }
