@@ -58,10 +58,10 @@ async fn up_starts_what_is_stopped_and_remakes_a_lost_domain_on_its_old_disk() -
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn hardware_changes_only_while_the_node_is_shut_off() -> Result<()> {
+async fn hardware_changes_on_one_shut_off_node_after_another() -> Result<()> {
     let lab = lab().await?;
     let with_type = |types: &str, keys: &str| {
-        lab.cluster("lab", &format!("controlPlane: {{count: 1, type: {types}}}\nworkers: {{}}\nlibvirt: {{{keys}}}"))
+        lab.cluster("lab", &format!("controlPlane: {{count: 2, type: {types}}}\nworkers: {{}}\nlibvirt: {{{keys}}}"))
     };
     build(&with_type("2cpu-4gb", "")?).await?;
     assert!(changes(&with_type("[4cpu-8gb, 2cpu-4gb]", "diskGb: 10")?).await?.is_empty());
@@ -69,6 +69,10 @@ async fn hardware_changes_only_while_the_node_is_shut_off() -> Result<()> {
     let (larger, inventory) = (with_type("4cpu-8gb", "diskGb: 40")?, lab.sandbox.inventory());
     assert_refused(&lab, &larger, &["from 2cpu-4gb to 4cpu-8gb", "from 20 to 40 GiB", "virsh shutdown lab-cp-1"])
         .await?;
+    virsh(&lab.sandbox, "destroy lab-cp-2").await?;
+    up(&larger, Stage::Infrastructure).await?;
+    assert_eq!([guest(&lab, "lab-cp-1")?.disks[0].size, guest(&lab, "lab-cp-2")?.disks[0].size], [20 << 30, 40 << 30]);
+    assert_refused(&lab, &larger, &["virsh shutdown lab-cp-1"]).await?;
     virsh(&lab.sandbox, "destroy lab-cp-1").await?;
     build(&larger).await?;
     assert_eq!(lab.sandbox.inventory(), inventory);

@@ -7,7 +7,8 @@ use talos_cloud_core::{Error, NodeName, Result};
 
 use super::{Member, Planner};
 use crate::marks::network_name;
-use crate::resources::domain::Domains;
+use crate::resources::Refit;
+use crate::resources::domain::{Domain, Domains};
 use crate::resources::network::{Network, Networks};
 
 impl<'a> Planner<'a> {
@@ -24,12 +25,19 @@ impl<'a> Planner<'a> {
 
         let taken: BTreeSet<_> = held.iter().map(|(_, address)| *address).collect();
         let mut free = lan.for_nodes().filter(|address| !taken.contains(address));
+        let is_any_off = observed.all::<Domains>().any(|(_, domain)| domain.is_shut_off());
         let mut members = Vec::new();
         for (pool, node) in self.spec.nodes() {
             let name = &node.name;
             let full = || Error::refused(format!("no address is left for {name}")).at(self.place(lan.range_key()));
             let addresses = lan.addresses(held_by(name).or_else(|| free.next()).ok_or_else(full)?);
-            members.push(Member { pool, name, addresses, domain: observed.get::<Domains>(name.as_str()) });
+            let domain = observed.get::<Domains>(name.as_str());
+            let refit = match (domain.is_none_or(Domain::is_shut_off), is_any_off) {
+                (true, _) => Refit::Now,
+                (false, true) => Refit::Later,
+                (false, false) => Refit::Refused,
+            };
+            members.push(Member { pool, name, addresses, domain, refit });
         }
         Ok(members)
     }

@@ -15,6 +15,7 @@ use crate::cidata::Cidata;
 use crate::host::{Backing, Host};
 use crate::image_file::ImageFile;
 use crate::marks::{NodeRecord, Part, network_name};
+use crate::resources::Refit;
 use crate::resources::cidata::{CidataSpec, CidataVolumes};
 use crate::resources::disk::{DataDisks, DiskSpec, Disks, SystemDisks, data_disk_name};
 use crate::resources::domain::{Domain, DomainSpec, Domains, Link};
@@ -37,6 +38,7 @@ struct Member<'a> {
     name: &'a NodeName,
     addresses: Addresses,
     domain: Option<&'a Domain>,
+    refit: Refit,
 }
 
 /// What all nodes are built on.
@@ -112,13 +114,14 @@ impl Planner<'_> {
         let cidata = self.cidata(member, foundation, graph);
         let (accelerator, Addresses { ipv4, ipv6 }) = (self.settings.accelerator, member.addresses);
         let record = NodeRecord { pool: self.host.pool.clone(), vip: self.settings.lan.vip, ipv4, ipv6 };
-        let size = self.settings.size(member.pool, member.domain.map(Domain::size));
+        let (size, refit) = (self.settings.size(member.pool, member.domain.map(Domain::size)), member.refit);
         let parts = system_disk.zip(&cidata).zip(&data_disks.zip(&foundation.link));
         let spec = parts.map(move |((system_disk, cidata), (data_disks, link))| DomainSpec {
             record: record.clone(),
             accelerator,
             size,
             link,
+            refit,
             system_disk,
             cidata,
             data_disks,
@@ -133,8 +136,7 @@ impl Planner<'_> {
         Foundation { pool, image, .. }: &Foundation,
         graph: &mut Graph,
     ) -> (Handle<String>, Handle<Vec<(String, String)>>) {
-        let is_in_use = member.domain.is_some_and(|domain| !domain.is_shut_off());
-        let blank = |part, bytes| DiskSpec { node: member.name.clone(), part, bytes, image: None, is_in_use };
+        let blank = |part, bytes| DiskSpec { node: member.name.clone(), part, bytes, image: None, refit: member.refit };
 
         let system = blank(Part::System(self.host.owner.id.clone()), self.settings.disk_bytes);
         let system = match image.as_ref().filter(|_| !self.has_system_disk(member.name)) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use talos_cloud_core::{Diff, Found, Lifetime, NodeName, Progress, Resource, Result};
 
-use super::once_shut_off;
+use super::Refit;
 use crate::host::{Backing, Host, Volume, written};
 use crate::marks::Part;
 
@@ -22,7 +22,7 @@ pub struct DiskSpec {
     pub bytes: u64,
     /// Only for a system disk that has yet to be made.
     pub image: Option<Backing>,
-    pub is_in_use: bool,
+    pub refit: Refit,
 }
 
 /// A data disk's name in plans.
@@ -61,7 +61,7 @@ impl<const DATA: bool> Resource for Disks<DATA> {
             return Diff::Same;
         }
         let change = format!("it grows from {} to {} GiB", volume.capacity.value >> 30, spec.bytes >> 30);
-        once_shut_off(spec.node.as_str(), spec.is_in_use, change)
+        spec.refit.diff(spec.node.as_str(), change)
     }
 
     async fn create(&self, _: &str, spec: &DiskSpec, _: &Progress) -> Result<Volume> {

@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 use talos_cloud_core::{Diff, Error, Found, Lifetime, Machine, Progress, Resource, Result};
 
 use super::domain_xml::{Description, definition};
-use super::{once_shut_off, pool};
+use super::{Refit, pool};
 use crate::host::{Host, written};
 use crate::marks::{NodeRecord, TOOL};
 use crate::settings::{Accelerator, Size};
@@ -20,6 +20,7 @@ pub struct DomainSpec {
     pub accelerator: Accelerator,
     pub size: Size,
     pub link: Link,
+    pub refit: Refit,
     /// The paths of its volumes.
     pub system_disk: String,
     pub cidata: String,
@@ -119,8 +120,8 @@ impl Resource for Domains {
             );
         }
         let name = &domain.description.name;
-        match (domain.hardware_change(spec), domain.state.as_str()) {
-            (Some(change), _) => once_shut_off(name, !domain.is_shut_off(), change),
+        match (domain.hardware_change(spec).filter(|_| spec.refit != Refit::Later), domain.state.as_str()) {
+            (Some(change), _) => spec.refit.diff(name, change),
             (None, "running" | "idle") => Diff::Same,
             (None, "shut off") => Diff::Update("start it".to_owned()),
             (None, "paused") => Diff::Update("resume it".to_owned()),
@@ -138,7 +139,7 @@ impl Resource for Domains {
 
     async fn update(&self, spec: &DomainSpec, domain: &Domain, _: &Progress) -> Result<Domain> {
         let (virsh, Description { name, uuid, .. }) = (&self.0.virsh, &domain.description);
-        if domain.hardware_change(spec).is_some() {
+        if spec.refit == Refit::Now && domain.hardware_change(spec).is_some() {
             virsh.send_xml("define", &definition(name, Some(uuid), &self.0.owner, spec)).await?;
         }
         // The start goes last, so that it stands for the rest.
