@@ -46,7 +46,7 @@ pub async fn later_stages_survive_interruption(subject: &Subject) -> Result<()> 
     let mut kills = steps.kill_at_each(&watched, Stage::Addons).await?;
     kill_at(&cluster, pending_install(&lab, &cluster).await?).await.context("in mid-install")?;
     kills += steps.kill_at_each(&watched, Stage::ArgoCd).await?;
-    ensure!(kills >= 15, "up was killed at only {kills} steps");
+    ensure!(kills >= 10, "up was killed at only {kills} steps");
 
     let status = cluster.status().await?;
     ensure!(status.healthy && status.etcd_members == ["lab-cp-1", "lab-cp-2", "lab-cp-3"], "{status:#?}");

@@ -32,7 +32,7 @@ pub fn of_file(settings: &Settings, member: &Member) -> Vec<Value> {
 /// For a machine in maintenance mode that has the node's address on `link`.
 pub fn of_machine(settings: &Settings, member: &Member, link: &str, install_disk: &Disk) -> Vec<Value> {
     let mut patches = if member.interface.is_none() { of_link(settings, member, link) } else { Vec::new() };
-    patches.extend(member.install_disk.is_size_range().then(|| install_size(&format!("== {}", install_disk.size))));
+    patches.extend(install_size(member, &format!("== {}", install_disk.size)));
     patches
 }
 
@@ -41,7 +41,7 @@ pub fn in_config(settings: &Settings, member: &Member, config: &Secret) -> Resul
     let documents = yaml::parse("the node's config", config.expose())?;
     let machine = documents.iter().find_map(|document| document.get("machine"));
     let size = machine.and_then(|machine| text_at(machine, &["install", "diskSelector", "size"]));
-    let mut patches = Vec::from_iter(size.filter(|_| member.install_disk.is_size_range()).map(install_size));
+    let mut patches = size.map(|size| install_size(member, size)).unwrap_or_default();
     if member.interface.is_some() {
         return Ok(patches);
     }
@@ -86,8 +86,11 @@ fn pin_to_address(member: &Member, is_dual_stack: bool) -> Vec<Value> {
     patches
 }
 
-fn install_size(condition: &str) -> Value {
-    json!({"machine": {"install": {"diskSelector": {"size": condition}}}})
+/// Replaces a range's first bound. Talos cannot merge two conditions on the size, so the old one is deleted first.
+fn install_size(member: &Member, condition: &str) -> Vec<Value> {
+    let set = |size| json!({"machine": {"install": {"diskSelector": {"size": size}}}});
+    let replace = || vec![set(json!({"$patch": "delete"})), set(json!(condition))];
+    member.install_disk.is_size_range().then(replace).unwrap_or_default()
 }
 
 fn of_link(settings: &Settings, member: &Member, link: &str) -> Vec<Value> {

@@ -51,7 +51,11 @@ impl Provider for MetalProvider {
         let ours = ours.filter_map(|(name, _)| self.site.member(name));
         let machines: BTreeMap<_, _> =
             ours.map(|member| (member.name().clone(), machine(member, Vec::new()))).collect();
-        Survey { endpoints: (!machines.is_empty()).then(|| self.site.settings.endpoint.endpoints()), machines, ..Survey::default() }
+        Survey {
+            endpoints: (!machines.is_empty()).then(|| self.site.settings.endpoint.endpoints()),
+            machines,
+            ..Survey::default()
+        }
     }
 
     async fn declare(&self, request: &Request<'_>, _: &mut Graph) -> Result<Declared> {

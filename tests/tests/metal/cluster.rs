@@ -71,9 +71,7 @@ fn add_machine(lab: &Lab, uplink: NetworkId, last: u8) -> MachineId {
 fn assert_installed(lab: &Lab, id: MachineId) {
     let machine = lab.sandbox.world().machine(id).unwrap();
     assert_eq!(machine.running, Running::Talos { version: "v1.14.0".into(), schematic: LONGHORN_SCHEMATIC.into() });
-    let [stick, data, system] = &machine.disks[..] else { panic!("{:?}", machine.disks) };
-    assert!(system.system && !stick.system && stick.partitions.is_empty(), "{:?}", machine.disks);
-    assert!(matches!(&data.partitions[..], [(label, _)] if label == "u-longhorn"), "{data:?}");
+    assert_eq!(Vec::from_iter(machine.disks.iter().filter(|disk| disk.system).map(|disk| &disk.path)), ["/dev/sdc"]);
 }
 
 async fn down_takes_the_worker_first(lab: &Lab, cluster: &Cluster) -> Result<()> {

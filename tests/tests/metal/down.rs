@@ -3,40 +3,17 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use talos_cloud_conformance::{Lab, up};
 use talos_cloud_sandbox::world::Machine;
-use talos_cloud_sandbox::{Effect, RequestFault, Server};
-use talos_cloud_sdk::{Cluster, DownOptions, ErrorClass, Event, Stage};
+use talos_cloud_sandbox::{Effect, Server};
+use talos_cloud_sdk::{DownOptions, ErrorClass, Event, Stage};
 
-use crate::{add_stranger, ip, metal, retry};
+use crate::{add_stranger, arm, configure, ip, metal};
 
 fn file(addresses: &[u8]) -> String {
     let node = |last| format!("{{name: m{last}, ip: 10.0.0.{last}, role: controlplane}}");
     format!("metal: {{vip: 10.0.0.10, nodes: [{}]}}", addresses.iter().map(node).collect::<Vec<_>>().join(", "))
-}
-
-fn arm(lab: &Lab, call: &str, effect: Effect) {
-    lab.sandbox.world().arm(RequestFault { path: Some(call.to_owned()), ..RequestFault::new(effect) });
-}
-
-async fn configure(lab: &Lab, cluster: &Cluster) -> Result<()> {
-    arm(lab, "Bootstrap", Effect::HoldBefore);
-    let all_answer = || async {
-        let status = cluster.status().await?;
-        ensure!(status.nodes.iter().all(|node| node.talos_version.is_some()), "{status:#?}");
-        Ok(())
-    };
-    let ready = async {
-        lab.sandbox.world().held().await;
-        retry(all_answer).await
-    };
-    tokio::select! {
-        outcome = ready => outcome?,
-        outcome = up(cluster, Stage::Talos) => bail!("up has ended: {outcome:?}"),
-    }
-    lab.sandbox.world().clear_faults();
-    Ok(())
 }
 
 fn configured(lab: &Lab) -> Vec<String> {

@@ -9,11 +9,11 @@ use std::net::IpAddr;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use talos_cloud_conformance::{Lab, Machines, Subject};
+use anyhow::{Context, Result, bail, ensure};
+use talos_cloud_conformance::{Lab, Machines, Subject, up};
 use talos_cloud_sandbox::world::{Disk, MachineId};
-use talos_cloud_sandbox::{Sandbox, Server};
-use talos_cloud_sdk::Registry;
+use talos_cloud_sandbox::{Effect, RequestFault, Sandbox, Server};
+use talos_cloud_sdk::{Cluster, Registry, Stage};
 use talos_cloud_tools::Tool;
 use tokio::process::Command;
 use tokio::time::sleep;
@@ -58,6 +58,30 @@ fn add_server(lab: &Lab, address: &str, disks: impl Into<Vec<Disk>>) -> MachineI
     lab.sandbox.rack().add(Server { disks: disks.into(), ..Server::at(ip(address)) })
 }
 
+fn arm(lab: &Lab, call: &str, effect: Effect) {
+    lab.sandbox.world().arm(RequestFault { path: Some(call.to_owned()), ..RequestFault::new(effect) });
+}
+
+/// Runs `up` until every node is configured and the call to bootstrap is on its way, which never arrives.
+async fn configure(lab: &Lab, cluster: &Cluster) -> Result<()> {
+    arm(lab, "Bootstrap", Effect::HoldBefore);
+    let all_answer = || async {
+        let status = cluster.status().await?;
+        ensure!(status.nodes.iter().all(|node| node.talos_version.is_some()), "{status:#?}");
+        Ok(())
+    };
+    let ready = async {
+        lab.sandbox.world().held().await;
+        retry(all_answer).await
+    };
+    tokio::select! {
+        outcome = ready => outcome?,
+        outcome = up(cluster, Stage::Talos) => bail!("up has ended: {outcome:?}"),
+    }
+    lab.sandbox.world().clear_faults();
+    Ok(())
+}
+
 /// A control plane that somebody made with talosctl, for another cluster of the name `lab`.
 async fn add_stranger(sandbox: &Sandbox, address: &str) -> Result<()> {
     sandbox.rack().add(Server { disks: vec![Disk::system("/dev/vda", 64 * GB)], ..Server::at(ip(address)) });
@@ -85,6 +109,21 @@ async fn retry<F: Future<Output = Result<()>>>(attempt: impl Fn() -> F) -> Resul
             outcome => return outcome,
         }
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_marked_node_is_bootstrapped_or_else_the_first_control_plane() -> Result<()> {
+    for (mark, chosen) in [("", "b"), ("bootstrap: true", "a")] {
+        let lab = Lab::start(&metal()).await?;
+        let nodes = format!(
+            "{{name: b, ip: 10.0.0.12, role: controlplane}}, {{name: a, ip: 10.0.0.11, role: controlplane, {mark}}}"
+        );
+        let cluster = lab.cluster("lab", &format!("metal: {{vip: 10.0.0.10, nodes: [{nodes}]}}"))?;
+        configure(&lab, &cluster).await?;
+        let state: serde_json::Value = serde_json::from_slice(&std::fs::read(cluster.state_path())?)?;
+        assert_eq!(state["bootstrap"]["node"], chosen);
+    }
+    Ok(())
 }
 
 #[tokio::test(flavor = "multi_thread")]
