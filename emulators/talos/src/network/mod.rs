@@ -128,12 +128,16 @@ fn leads_to(link: &Link, target: IpAddr) -> bool {
 }
 
 /// What must get out to the Internet before the clock counts as set.
-pub(crate) fn time_sync_flows(config: &Config, release: &Release) -> Vec<(Protocol, u16)> {
+pub(crate) fn time_sync_flows(config: &Config, platform: &str, release: &Release) -> Vec<(Protocol, u16)> {
     let document = config.documents("TimeSyncConfig").next();
     if config.machine.time.disabled.0 || document.is_some_and(|document| document["enabled"] == false) {
         return Vec::new();
     }
     let default_server = config.machine.time.servers.is_empty() && document.is_none();
+    // Oracle's own time server is link-local, and needs neither a route nor a rule.
+    if default_server && platform == "oracle" {
+        return Vec::new();
+    }
     let key_exchange = (release.since(14) && default_server).then_some((Protocol::Tcp, 4460));
     [(Protocol::Udp, 53), (Protocol::Udp, 123)].into_iter().chain(key_exchange).collect()
 }

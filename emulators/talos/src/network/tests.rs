@@ -66,10 +66,18 @@ fn a_link_document_ends_default_dhcp_but_not_the_platforms() {
 
 #[test]
 fn the_default_time_server_needs_a_key_exchange_from_1_14() {
-    let needs_it =
-        |machine, version| time_sync_flows(&worker(machine, ""), &release(version)).contains(&(Protocol::Tcp, 4460));
+    let needs_it = |machine, version| {
+        time_sync_flows(&worker(machine, ""), "hcloud", &release(version)).contains(&(Protocol::Tcp, 4460))
+    };
     assert!(needs_it("", "v1.14.0"));
     assert!(!needs_it("", "v1.13.9") && !needs_it("time: {servers: [ntp.example.com]}", "v1.14.0"));
+}
+
+#[test]
+fn oracles_own_time_server_needs_no_egress() {
+    let flows = |machine| time_sync_flows(&worker(machine, ""), "oracle", &release("v1.14.0"));
+    assert!(flows("").is_empty());
+    assert!(flows("time: {servers: [ntp.example.com]}").contains(&(Protocol::Udp, 123)));
 }
 
 #[test]

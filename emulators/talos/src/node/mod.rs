@@ -170,7 +170,8 @@ impl Node {
     }
 
     fn can_sync_time(&self) -> bool {
-        let flows = self.config().map(|config| network::time_sync_flows(&config, &self.release));
+        let flows =
+            self.config().map(|config| network::time_sync_flows(&config, &self.machine.platform, &self.release));
         flows.is_some_and(|flows| flows.iter().all(|&(protocol, port)| self.has_egress(protocol, port)))
     }
 
