@@ -1,11 +1,10 @@
 //! Things that a user or test can make go wrong.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use talos_cloud_emulator_hetzner::Shortage;
 
 use crate::platforms::Platform;
-use crate::{Effect, RequestFault, Sandbox};
+use crate::{Effect, RequestFault, Sandbox, hetzner, oci};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -13,16 +12,20 @@ pub enum Fault {
     /// The machine goes silent until its next boot, while its cloud lists it as running.
     KillNode { name: String },
     /// No server of this type can be created, in one location or in all. If `hidden`, the catalogue still offers it.
+    /// For an OCI shape, a location is an availability domain's number or name.
     SoldOut { server_type: String, location: Option<String>, hidden: bool },
-    /// Limits how many there may be of a kind, named as in the inventory.
+    /// Limits how many there may be of a kind, named as in the inventory, in each cloud that has it.
     Quota { kind: String, limit: usize },
-    /// Leaves this many requests before the cloud's rate limit.
+    /// Leaves this many requests before Hetzner's rate limit.
     RateLimit { remaining: u64 },
     /// The next action of this command, such as `create_server`, ends with this error code.
+    /// On OCI the command is a work request's operation, such as `CreateImage`, and the code is not used.
     FailAction { command: String, code: String },
+    /// New OCI instances run, but never leave their firmware.
+    StallBoots,
     /// Holds requests, loses their replies, or answers with 429 or a 5xx status.
     Requests(RequestFault),
-    /// Undoes `Requests` and `SoldOut`.
+    /// Undoes `Requests`, `SoldOut` and `StallBoots`.
     Clear,
 }
 
@@ -32,19 +35,44 @@ impl Sandbox {
         match fault {
             Fault::KillNode { name } => self.kill_node(&name)?,
             Fault::SoldOut { server_type, location, hidden } => {
-                let shortage = if hidden { Shortage::Hidden } else { Shortage::Listed };
-                self.hetzner.sell_out(&server_type, location.as_deref(), shortage)?;
+                self.sell_out(&server_type, location.as_deref(), hidden)?
             }
-            Fault::Quota { kind, limit } => self.hetzner.set_quota(&kind, limit)?,
+            Fault::Quota { kind, limit } => {
+                if let (Err(hetzner), Err(oci)) =
+                    (self.hetzner.set_quota(&kind, limit), self.oci.set_quota(&kind, limit))
+                {
+                    bail!("{hetzner}, and {oci}");
+                }
+            }
             Fault::RateLimit { remaining } => self.hetzner.set_remaining_requests(remaining),
-            Fault::FailAction { command, code } => self.hetzner.fail_next_action(&command, &code),
+            Fault::FailAction { command, code } => {
+                if self.oci.fail_next_work_request(&command).is_err() {
+                    self.hetzner.fail_next_action(&command, &code);
+                }
+            }
+            Fault::StallBoots => self.oci.stall_boots(true),
             Fault::Requests(fault) => self.arm(fault)?,
             Fault::Clear => {
                 self.world().clear_faults();
                 self.hetzner.restock();
+                self.oci.restock();
+                self.oci.stall_boots(false);
             }
         }
         Ok(())
+    }
+
+    fn sell_out(&self, server_type: &str, location: Option<&str>, hidden: bool) -> Result<()> {
+        if !server_type.starts_with("VM.") {
+            let shortage = if hidden { hetzner::Shortage::Hidden } else { hetzner::Shortage::Listed };
+            return Ok(self.hetzner.sell_out(server_type, location, shortage)?);
+        }
+        let number = |name: &str| name.rsplit("AD-").next()?.parse().ok().filter(|number| (1..=3).contains(number));
+        let domain =
+            location.map(|name| number(name).with_context(|| format!("{name:?} is not availability domain 1, 2 or 3")));
+        let place = oci::Place { domain: domain.transpose()?, fault_domain: None };
+        let shortage = if hidden { oci::Shortage::Hidden } else { oci::Shortage::Listed };
+        Ok(self.oci.sell_out(server_type, place, shortage)?)
     }
 
     fn kill_node(&self, name: &str) -> Result<()> {

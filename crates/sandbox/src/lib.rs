@@ -32,6 +32,8 @@ pub use talos_cloud_emulator_hetzner as hetzner;
 use talos_cloud_emulator_hetzner::Hetzner;
 pub use talos_cloud_emulator_libvirt as libvirt;
 use talos_cloud_emulator_libvirt::Libvirt;
+pub use talos_cloud_emulator_oci as oci;
+use talos_cloud_emulator_oci::Oci;
 use talos_cloud_emulator_talos::Nodes;
 pub use talos_cloud_emulator_talos::{Rack, Server};
 pub use talos_cloud_emulator_world as world;
@@ -44,7 +46,7 @@ pub use crate::fault::Fault;
 pub use crate::gitea::Gitea;
 use crate::platforms::Platform;
 
-/// Holds the nodes' keys, data and logs, and the stand-in for `virsh`.
+/// Holds the nodes' keys, data and logs, the stand-in for `virsh`, and the OCI user's key.
 const NODES_FOLDER: &str = "sandbox-nodes";
 
 /// A sandbox in this process. Dropping it ends its listeners and programs.
@@ -52,6 +54,7 @@ pub struct Sandbox {
     world: RunningWorld,
     hetzner: Hetzner,
     libvirt: Libvirt,
+    oci: Oci,
     nodes: Nodes,
 }
 
@@ -70,12 +73,13 @@ impl Sandbox {
         let hetzner = Hetzner::start(&world.0, hetzner::Options::default()).await?;
         let libvirt = Libvirt::start(&world.0, &folder).await.context("cannot write the stand-in for virsh")?;
         libvirt.add_default_network();
+        let oci = Oci::start(&world.0, folder.join("oci"), oci::Options::default()).await?;
         let nodes = Nodes::start(world.0.clone(), folder).await?;
-        Ok(Self { world, hetzner, libvirt, nodes })
+        Ok(Self { world, hetzner, libvirt, oci, nodes })
     }
 
     fn platforms(&self) -> impl Iterator<Item = &dyn Platform> {
-        [&self.hetzner as &dyn Platform, &self.libvirt, self.rack()].into_iter()
+        [&self.hetzner as &dyn Platform, &self.oci, &self.libvirt, self.rack()].into_iter()
     }
 
     /// Makes the existing things that a cluster file names, and leaves alone those that are there already.
@@ -95,7 +99,8 @@ impl Sandbox {
             ("TALOS_CLOUD_CHART_REPOSITORY", self.nodes.chart_repository().to_owned()),
             ("TALOS_CLOUD_ADDRESS_URL", format!("http://{}/", operator.echo)),
         ];
-        let variables = self.platforms().flat_map(Platform::variables).chain(shared);
+        let own = self.platforms().map(Platform::variables).collect::<Result<Vec<_>>>()?;
+        let variables = own.into_iter().flatten().chain(shared);
         Ok(variables.map(|(name, value)| (name.to_owned(), value)).collect())
     }
 
@@ -121,6 +126,10 @@ impl Sandbox {
 
     pub fn hetzner(&self) -> &Hetzner {
         &self.hetzner
+    }
+
+    pub fn oci(&self) -> &Oci {
+        &self.oci
     }
 
     pub fn libvirt(&self) -> &Libvirt {

@@ -7,6 +7,7 @@ use ipnet::IpNet;
 use serde_json::Value;
 use talos_cloud_emulator_hetzner::Hetzner;
 use talos_cloud_emulator_libvirt::Libvirt;
+use talos_cloud_emulator_oci::Oci;
 use talos_cloud_emulator_talos::Rack;
 
 use crate::Item;
@@ -21,8 +22,8 @@ pub(crate) trait Platform {
     fn inventory(&self) -> Vec<Item>;
 
     /// What aims the provider at the emulator.
-    fn variables(&self) -> Vec<(&'static str, String)> {
-        Vec::new()
+    fn variables(&self) -> Result<Vec<(&'static str, String)>> {
+        Ok(Vec::new())
     }
 
     /// Makes the existing things that a cluster file names, unless they are there.
@@ -40,8 +41,27 @@ impl Platform for Hetzner {
         self.inventory()
     }
 
-    fn variables(&self) -> Vec<(&'static str, String)> {
-        vec![("HCLOUD_TOKEN", self.token().to_owned()), ("HCLOUD_ENDPOINT", self.endpoint().to_owned())]
+    fn variables(&self) -> Result<Vec<(&'static str, String)>> {
+        Ok(vec![("HCLOUD_TOKEN", self.token().to_owned()), ("HCLOUD_ENDPOINT", self.endpoint().to_owned())])
+    }
+}
+
+impl Platform for Oci {
+    fn name(&self) -> &'static str {
+        "oci"
+    }
+
+    fn inventory(&self) -> Vec<Item> {
+        self.inventory()
+    }
+
+    fn variables(&self) -> Result<Vec<(&'static str, String)>> {
+        self.variables().context("cannot write the emulated OCI user's key")
+    }
+
+    fn seed(&self, file: &Value) -> Result<()> {
+        self.seed(file);
+        Ok(())
     }
 }
 
@@ -68,8 +88,8 @@ impl Platform for Libvirt {
         self.inventory()
     }
 
-    fn variables(&self) -> Vec<(&'static str, String)> {
-        vec![("TALOS_CLOUD_VIRSH", self.virsh().display().to_string())]
+    fn variables(&self) -> Result<Vec<(&'static str, String)>> {
+        Ok(vec![("TALOS_CLOUD_VIRSH", self.virsh().display().to_string())])
     }
 
     fn seed(&self, file: &Value) -> Result<()> {

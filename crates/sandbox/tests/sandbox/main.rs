@@ -60,6 +60,12 @@ async fn a_fault_that_could_never_be_met_is_refused() {
     let cases = [
         (Fault::KillNode { name: "prod-cp-1".into() }, "no machine called \"prod-cp-1\""),
         (Fault::SoldOut { server_type: "cpx1".into(), location: None, hidden: false }, "cpx1"),
+        (Fault::SoldOut { server_type: "VM.Standard.A9.Flex".into(), location: None, hidden: false }, "OCI"),
+        (
+            Fault::SoldOut { server_type: "VM.Standard.A1.Flex".into(), location: Some("fsn1".into()), hidden: false },
+            "availability domain",
+        ),
+        (Fault::Quota { kind: "vm".into(), limit: 1 }, "OCI"),
         (Fault::Requests(RequestFault::new(Effect::Status(200))), "must be 429"),
         (
             Fault::Requests(RequestFault { service: Some("hcloud".into()), ..RequestFault::new(Effect::LoseReply) }),
