@@ -4,6 +4,8 @@
 
 mod hetzner;
 mod libvirt;
+mod oci;
+mod oci_signing;
 mod openapi;
 mod python;
 mod talos_fields;
@@ -19,7 +21,7 @@ use crate::report::Report;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The folder that holds hetzner/openapi.json and talos/config-v1.N.schema.json. Relative to the workspace
+    /// The folder that holds hetzner/openapi.json, oci/models.json and talos/config-v1.N.schema.json. Relative to the workspace
     #[arg(long, value_name = "DIR", env = "TALOS_CLOUD_SPECS", default_value = "../shared/specs")]
     specs: PathBuf,
     /// What to check. Default: everything
@@ -31,6 +33,7 @@ enum Subject {
     Python,
     Hetzner,
     Libvirt,
+    Oci,
     Talos,
 }
 
@@ -42,6 +45,10 @@ pub async fn run(arguments: Arguments) -> ExitCode {
             Subject::Python => python::check(&mut report).await,
             Subject::Hetzner => hetzner::check(&specs, &mut report).await,
             Subject::Libvirt => libvirt::check(&mut report).await,
+            Subject::Oci => {
+                oci_signing::check(&specs, &mut report);
+                oci::check(&specs, &mut report).await;
+            }
             Subject::Talos => talos_fields::check(&specs, &mut report),
         }
     }

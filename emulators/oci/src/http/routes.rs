@@ -45,9 +45,9 @@ pub fn all() -> Vec<Route> {
     services.into_iter().flat_map(|service| service.routes).collect()
 }
 
-/// The method and path template of every operation that is emulated, such as `("GET", "/20160918/vcns/{id}")`.
-pub fn operations() -> Vec<(String, String)> {
-    all().into_iter().map(|route| (route.method.to_string(), route.path)).collect()
+/// Every operation that is emulated, such as `["GET", "iaas", "/20160918/vcns/{id}"]`.
+pub fn operations() -> Vec<[String; 3]> {
+    all().into_iter().map(|route| [route.method.to_string(), route.api.host.to_owned(), route.path]).collect()
 }
 
 impl Route {
