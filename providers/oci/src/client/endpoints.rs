@@ -33,7 +33,8 @@ impl Region {
     /// What may have been meant, if this one is unknown.
     pub fn correction(&self) -> Option<&'static str> {
         let names = || known_regions().map(|(_, name)| name);
-        names().all(|name| name != self.0).then(|| nearest(&self.0, names()))?
+        // Of equally near names the last wins, and that should be the one that ends in 1.
+        names().all(|name| name != self.0).then(|| nearest(&self.0, names().rev()))?
     }
 }
 
@@ -47,11 +48,10 @@ impl TryFrom<String> for Region {
         let words: Vec<_> = region.0.split('-').collect();
         match words[..] {
             [_, _, .., number] if words.iter().copied().all(is_word) && number.parse::<u8>().is_ok() => Ok(region),
-            _ => Err(Error::input(format!("`{region}` is not an OCI region, such as eu-frankfurt-1")).with_hint(
-                region.correction().map_or("the OCI Console lists them under Manage regions".into(), |near| {
-                    format!("did you mean `{near}`?")
-                }),
-            )),
+            _ => Err(Error::input(match region.correction() {
+                Some(near) => format!("`{region}` is not an OCI region; did you mean `{near}`?"),
+                None => format!("`{region}` is not an OCI region, such as eu-frankfurt-1"),
+            })),
         }
     }
 }
@@ -63,7 +63,7 @@ impl fmt::Display for Region {
 }
 
 /// Each one's short key and name.
-fn known_regions() -> impl Iterator<Item = (&'static str, &'static str)> {
+fn known_regions() -> impl DoubleEndedIterator<Item = (&'static str, &'static str)> {
     include_str!("regions.txt").lines().filter_map(|line| line.split_once(' '))
 }
 

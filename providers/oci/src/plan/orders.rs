@@ -9,13 +9,13 @@ use talos_cloud_core::{Error, NodeName, Problems, Result};
 
 use super::catalogue::{Shape, domain_number, is_sold_out};
 use super::placement::{self, Spot};
-use super::sites::{BALANCER_HOST, Origin, Site, balancer_address, taken_addresses};
+use super::sites::{BALANCER_HOST, Origin, Site, balancer_address};
 use super::{Planner, living};
 use crate::layout::is_dual_stack;
 use crate::pools::PoolSettings;
 use crate::resources::instance::EndpointKind;
 use crate::resources::load_balancer::LoadBalancers;
-use crate::resources::network::Subnet;
+use crate::resources::network::{Subnet, addresses_in};
 use crate::resources::part::Parts;
 use crate::resources::{Offer, Size};
 
@@ -105,7 +105,8 @@ impl<'a> Planner<'a> {
     async fn taken_addresses(&self, newcomers: &[Newcomer<'a>]) -> Result<BTreeSet<Ipv4Addr>> {
         let nodes = self.spec.nodes().filter_map(|(_, node)| living(self.observed, &node.name));
         let mut taken: BTreeSet<_> = nodes.filter_map(|node| node.private_address()).collect();
-        let names = newcomers.iter().map(|node| node.name.as_str()).collect();
+        // A killed run's instance can hold its address before lists show it, and must be ordered the same again.
+        let names: BTreeSet<_> = newcomers.iter().map(|node| node.name.as_str()).collect();
         let balancer = self.known_endpoint().is_none().then_some(&self.sites.balancer);
         let sites = newcomers.iter().flat_map(|node| &node.spots).map(|spot| spot.site).chain(balancer);
         let subnet = |site: &Site| match &site.origin {
@@ -113,7 +114,8 @@ impl<'a> Planner<'a> {
             Origin::Ours(_) => self.observed.get::<Parts<Subnet>>(&site.name).map(|subnet| subnet.id.clone()),
         };
         for id in sites.filter_map(subnet).collect::<BTreeSet<_>>() {
-            taken.extend(taken_addresses(self.account, &id, &names).await?);
+            let others = addresses_in(self.account, &id).await?.into_iter();
+            taken.extend(others.filter(|each| !names.contains(&*each.display_name)).filter_map(|each| each.ip_address));
         }
         Ok(taken)
     }

@@ -1,17 +1,18 @@
 //! The subnets that a cluster can use: those that it would make, or those that the file names.
 
-use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
-use serde::Deserialize;
+use talos_cloud_core::spec::{AdminRange, Delivery, Pool, Role};
 use talos_cloud_core::{ClusterSpec, Error, Result};
 
 use super::catalogue::{Catalogue, domain_number};
 use crate::account::Account;
-use crate::client::{Ocid, Record, Service};
+use crate::client::{Ocid, Record};
 use crate::pools::SubnetKind;
-use crate::resources::network::{RouteTable, Subnet};
+use crate::resources::TALOS_PORT;
+use crate::resources::network::{RouteTable, SecurityList, Subnet};
+use crate::resources::security_group::is_the_world;
 use crate::settings::{Settings, Subnets, place};
 
 /// The hosts of a subnet at which each kind of member starts. OCI keeps the first two and the last.
@@ -98,10 +99,17 @@ impl Sites {
         };
         let is_dual_stack = crate::layout::is_dual_stack(spec);
         let read = async |id: &Ocid, kind, key, vcn: Option<&Ocid>| {
-            let checked = existing(account, id, kind, settings.range, vcn).await.and_then(|(site, subnet)| {
-                let lacks_ipv6 = is_dual_stack && !site.has_ipv6 && key != "loadBalancer";
-                if lacks_ipv6 { Err(Error::input("it has no IPv6 range for dual stack")) } else { Ok((site, subnet)) }
-            });
+            let checked = async {
+                let (site, subnet) = existing(account, id, kind, settings.range, vcn).await?;
+                if is_dual_stack && !site.has_ipv6 && key != "loadBalancer" {
+                    return Err(Error::input("it has no IPv6 range for dual stack"));
+                }
+                if kind == SubnetKind::Public && uses_maintenance_mode(spec) {
+                    check_closed(account, &subnet).await?;
+                }
+                Ok((site, subnet))
+            };
+            let checked = checked.await;
             checked.map_err(|error| error.context(format_args!("subnet {id}")).at(place(spec, &["subnets", key])))
         };
         let key = if public.contains(load_balancer) { "public" } else { "loadBalancer" };
@@ -152,19 +160,22 @@ async fn existing(
     Ok((site, subnet))
 }
 
-/// The addresses in a subnet, less those of the named nodes: an instance can hold one before lists show it.
-pub async fn taken_addresses(account: &Account, subnet: &Ocid, except: &BTreeSet<&str>) -> Result<Vec<Ipv4Addr>> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct PrivateIp {
-        ip_address: Option<Ipv4Addr>,
-        #[serde(default)]
-        display_name: String,
-    }
+/// Whether a control plane or a public worker waits in maintenance mode for whoever calls first.
+fn uses_maintenance_mode(spec: &ClusterSpec) -> bool {
+    let is_open = |range: &AdminRange| matches!(range, AdminRange::Fixed(range) if is_the_world(range));
+    let by_api = |pool: &Pool| pool.delivery.map_or(pool.role == Role::ControlPlane, |chosen| chosen == Delivery::Api);
+    !spec.network.admin_cidrs.iter().any(is_open) && spec.pools.iter().any(by_api)
+}
 
-    let all: Vec<PrivateIp> =
-        account.client.get(Service::Core, &["privateIps"]).query("subnetId", subnet).all().await?;
-    Ok(all.into_iter().filter(|ip| !except.contains(ip.display_name.as_str())).filter_map(|ip| ip.ip_address).collect())
+/// A subnet's security lists admit traffic whatever the security groups say.
+async fn check_closed(account: &Account, subnet: &Subnet) -> Result<()> {
+    for id in &subnet.security_list_ids {
+        if account.client.look::<SecurityList>(id).await?.is_some_and(|list| list.admits_the_world(TALOS_PORT)) {
+            let hint = "anyone could claim a new machine: close port 50000 there, or write `configDelivery: userData`";
+            return Err(Error::refused(format!("{id} admits everyone to the Talos API")).with_hint(hint));
+        }
+    }
+    Ok(())
 }
 
 /// The load balancer's private address in a VCN of ours.

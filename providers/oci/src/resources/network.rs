@@ -1,5 +1,8 @@
 //! The VCN, and what lies between it and a subnet.
 
+use std::net::Ipv4Addr;
+
+use async_trait::async_trait;
 use ipnet::{Ipv4Net, Ipv6Net};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -7,7 +10,9 @@ use talos_cloud_core::{Place, Result};
 
 use super::fixed_for_good;
 use super::part::{Mend, Part};
-use crate::client::{Entity, Ocid};
+use super::security_group::Rule;
+use crate::account::Account;
+use crate::client::{Entity, Ocid, Service};
 
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -166,7 +171,17 @@ impl Part for RouteTable {
 /// A subnet with no list of its own gets the VCN's, which admits SSH from anywhere. Its rules are never compared:
 /// security groups do the cluster's filtering, and the cloud controller writes Services' rules here.
 #[derive(Clone, Deserialize)]
-pub struct SecurityList {}
+#[serde(rename_all = "camelCase")]
+pub struct SecurityList {
+    #[serde(default)]
+    ingress_security_rules: Vec<Rule>,
+}
+
+impl SecurityList {
+    pub fn admits_the_world(&self, port: u16) -> bool {
+        self.ingress_security_rules.iter().any(|rule| rule.admits_the_world(port))
+    }
+}
 
 pub struct SecurityListSpec {
     pub vcn: Ocid,
@@ -194,6 +209,8 @@ pub struct Subnet {
     pub compartment_id: Ocid,
     pub vcn_id: Ocid,
     pub route_table_id: Ocid,
+    #[serde(default)]
+    pub security_list_ids: Vec<Ocid>,
     pub cidr_block: Option<Ipv4Net>,
     pub ipv6_cidr_block: Option<Ipv6Net>,
     pub availability_domain: Option<String>,
@@ -216,6 +233,7 @@ impl Entity for Subnet {
     const COLLECTION: &'static str = "subnets";
 }
 
+#[async_trait]
 impl Part for Subnet {
     const KIND: &'static str = "subnet";
     type Spec = SubnetSpec;
@@ -237,4 +255,22 @@ impl Part for Subnet {
         let mend = || Mend { what: "restore its route table", request: json!({"routeTableId": spec.route_table}) };
         Ok((self.route_table_id != spec.route_table).then(mend))
     }
+
+    async fn occupants(account: &Account, id: &Ocid) -> Vec<String> {
+        let all = addresses_in(account, id).await.unwrap_or_default();
+        all.iter().filter_map(|each| Some(format!("{} ({})", each.display_name, each.ip_address?))).collect()
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PrivateIp {
+    pub ip_address: Option<Ipv4Addr>,
+    /// That of its VNIC.
+    #[serde(default)]
+    pub display_name: String,
+}
+
+pub async fn addresses_in(account: &Account, subnet: &Ocid) -> Result<Vec<PrivateIp>> {
+    account.client.get(Service::Core, &["privateIps"]).query("subnetId", subnet).all().await
 }

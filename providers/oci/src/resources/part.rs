@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
-use talos_cloud_core::{Diff, Found, Progress, Resource, Result};
+use talos_cloud_core::{Diff, ErrorClass, Found, Progress, Resource, Result};
 
 use super::{gone, steps};
 use crate::account::Account;
-use crate::client::{Entity, Life, Record};
+use crate::client::{Entity, Life, Ocid, Record};
 use crate::tags::Tags;
 
 #[async_trait]
@@ -31,6 +31,11 @@ pub trait Part: Entity {
 
     async fn prepare(_account: &Account, _progress: &Progress) -> Result<()> {
         Ok(())
+    }
+
+    /// What keeps it from being deleted.
+    async fn occupants(_account: &Account, _id: &Ocid) -> Vec<String> {
+        Vec::new()
     }
 }
 
@@ -83,7 +88,13 @@ impl<T: Part> Resource for Parts<T> {
     }
 
     async fn delete(&self, record: &Record<T>, progress: &Progress) -> Result<()> {
-        self.0.delete(record, progress).await
+        match self.0.delete(record, progress).await {
+            Err(error) if error.class() == ErrorClass::Refused => match T::occupants(&self.0, &record.id).await {
+                occupants if occupants.is_empty() => Err(error),
+                occupants => Err(error.followed_by(format_args!("it holds {}", occupants.join(", ")))),
+            },
+            outcome => outcome,
+        }
     }
 }
 

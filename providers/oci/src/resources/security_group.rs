@@ -72,7 +72,7 @@ struct Listed {
 
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Rule {
+pub struct Rule {
     description: String,
     direction: String,
     protocol: String,
@@ -133,6 +133,14 @@ impl Permit {
 }
 
 impl Rule {
+    pub fn admits_the_world(&self, port: u16) -> bool {
+        let source = self.source.as_ref().and_then(|text| text.parse().ok());
+        let ports = self.tcp_options.as_ref().and_then(|options| options.destination_port_range.as_ref());
+        source.as_ref().is_some_and(is_the_world)
+            && matches!(self.protocol.as_str(), "all" | "6")
+            && ports.is_none_or(|ports| (ports.min..=ports.max).contains(&port))
+    }
+
     /// Without what OCI may add or spell in its own way.
     fn normalised(&self) -> Self {
         let respell = |peer: &Option<String>| {
@@ -143,6 +151,11 @@ impl Rule {
         let destination_type = destination.as_ref().and(self.destination_type.clone());
         Self { source, source_type, destination, destination_type, ..self.clone() }
     }
+}
+
+/// Wide enough to catch the world written in halves, or as 2000::/3.
+pub fn is_the_world(range: &IpNet) -> bool {
+    range.prefix_len() < 7
 }
 
 impl SecurityGroup {

@@ -1,0 +1,51 @@
+//! What `validate` knows without credentials.
+
+use talos_cloud_core::Plugin;
+use talos_cloud_oci::Oci;
+
+use crate::lab::{assert_says, spec};
+
+#[test]
+fn each_mistake_is_named_at_its_place() {
+    for (keys, words) in [
+        ("oci: {compartment: abc}", "not an OCID"),
+        ("oci: {compartment: ocid1.user.oc1..a}", "of the kind `user`"),
+        ("oci: {images: {arm64: 'ocid1.image.oc1.a/../b'}}", "not an OCID"),
+        ("oci: {subnets: {private: [ocid1.subnet.oc1.r.a]}}", "needs a `public` one"),
+        ("oci: {region: eu-frankfurt}", "did you mean `eu-frankfurt-1`"),
+        ("oci: {networkRange: 10.0.0.0/24}", "a /16 to a /20"),
+        ("oci: {networkRange: 'fd00::/48'}", "is IPv6"),
+        ("oci: {loadbalancer: false}", "did you mean `loadBalancer`"),
+        ("oci: {pools: {genral: {}}}", "did you mean `general`"),
+        ("oci: {pools: {cp: {private: true}}}", "cannot be private"),
+        ("oci: {pools: {cp: {bootVolumeGb: 20}}}", "50 to 32768"),
+        ("oci: {pools: {cp: {domains: [0]}}}", "numbered from 1"),
+        ("oci: {pools: {cp: {domains: [1, 1]}}}", "listed twice"),
+        ("oci: {freeformTags: {a.b: c}}", "no period"),
+        ("oci: {freeformTags: {Talos-Cloud-Role: c}}", "reserved"),
+        ("oci: {freeformTags: {a: x, b: x, c: x, d: x, e: x, f: x}}", "too many"),
+        ("oci: {definedTags: {\"a' or 1\": {b: c}}}", "cannot name a tag"),
+        ("oci: {imageRoute: vmdk}\ncontrolPlane: {type: VM.Standard.A2.Flex}", "boots by BIOS"),
+        ("controlPlane: {type: cpx22}", "not an OCI shape"),
+        ("controlPlane: {type: BM.Standard.E5.192}", "bare metal"),
+        ("controlPlane: {type: [VM.Standard.A1.Flex, VM.Standard.E5.Flex]}", "first shape is arm64"),
+    ] {
+        let error = Oci.layout(&spec(keys)).err().unwrap_or_else(|| panic!("accepted: {keys}"));
+        assert_says(&error, &["test.yaml:4:", words]);
+    }
+}
+
+#[test]
+fn the_template_is_valid_with_every_line_in_use() {
+    Oci.layout(&spec(&Oci.template().replace("\n  # ", "\n  "))).unwrap();
+}
+
+#[test]
+fn nodes_get_device_names_for_volumes_and_their_ipv6_address_for_dual_stack() {
+    let patches = |keys| serde_json::to_string(&Oci.layout(&spec(keys)).unwrap().patches).unwrap();
+    assert!(patches("").contains(r#"scsi-*:2\", SYMLINK+=\"oracleoci/oraclevdb\""#));
+    assert!(patches("").contains(r#"scsi-*:27\", SYMLINK+=\"oracleoci/oraclevdaa\""#));
+    assert_eq!(patches("oci: {csi: false}"), "{}");
+    let dual = patches("network: {podSubnets: [10.244.0.0/16, 'fd00::/56']}");
+    assert!(dual.contains("2000::/3") && dual.contains("ip-family-ipv6"), "{dual}");
+}

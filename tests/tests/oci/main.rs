@@ -1,0 +1,75 @@
+//! The OCI provider through the SDK, against the sandbox.
+#![cfg(test)]
+
+mod pitfalls;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Result, anyhow};
+use aws_lc_rs::signature::RsaKeyPair;
+use serde_json::json;
+use talos_cloud_conformance::{Machines, Subject};
+use talos_cloud_sandbox::Sandbox;
+use talos_cloud_sandbox::oci::Options;
+use talos_cloud_sdk::Registry;
+
+/// Kubernetes runs for real, and one cluster at a time is enough for a small machine.
+static KUBERNETES: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(1);
+
+fn oci() -> Subject {
+    Subject {
+        registry: Registry::default().with(talos_cloud_oci::Oci),
+        provider: "oci",
+        machines: Machines::Made,
+        hasten: |sandbox| {
+            let moment = Duration::from_millis(20);
+            sandbox.oci().set_options(Options { operation_time: moment, identity_lag: moment, ..Options::INSTANT });
+        },
+        add_strangers: |sandbox| Box::pin(add_strangers(sandbox)),
+    }
+}
+
+/// Display names may repeat, so these have the very name of the cluster's VCN.
+async fn add_strangers(sandbox: &Sandbox) -> Result<()> {
+    let given: BTreeMap<_, _> = sandbox.oci().variables()?.into_iter().collect();
+    let key = pem::parse(std::fs::read(&given["OCI_CLI_KEY_FILE"])?)?;
+    let key = RsaKeyPair::from_pkcs8(key.contents()).map_err(|cause| anyhow!("{cause}"))?;
+    let key_id = format!("{}/{}/{}", given["OCI_CLI_TENANCY"], given["OCI_CLI_USER"], given["OCI_CLI_FINGERPRINT"]);
+    let origin = sandbox.oci().endpoint().replace("{service}", "iaas").replace("{region}", &given["OCI_CLI_REGION"]);
+    let client = reqwest::Client::builder().no_proxy().build()?;
+    for tags in [json!({}), json!({"cluster": "lab", "talos-cloud-name": "lab"})] {
+        let vcn = json!({
+            "compartmentId": sandbox.oci().tenancy(),
+            "displayName": "lab",
+            "cidrBlocks": ["172.16.0.0/16"],
+            "freeformTags": tags,
+        });
+        let mut request = client.post(format!("{origin}/20160918/vcns")).json(&vcn).build()?;
+        talos_cloud_oci::signing::sign(&mut request, &key_id, &key, SystemTime::now())?;
+        client.execute(request).await?.error_for_status()?;
+    }
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn life_cycle() -> Result<()> {
+    let _turn = KUBERNETES.acquire().await?;
+    talos_cloud_conformance::life_cycle(&oci()).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn interrupted_up_converges() -> Result<()> {
+    talos_cloud_conformance::interrupted_up_converges(&oci()).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn interrupted_down_converges() -> Result<()> {
+    talos_cloud_conformance::interrupted_down_converges(&oci()).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn later_stages_survive_interruption() -> Result<()> {
+    let _turn = KUBERNETES.acquire().await?;
+    talos_cloud_conformance::later_stages_survive_interruption(&oci()).await
+}
