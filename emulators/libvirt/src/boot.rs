@@ -118,7 +118,8 @@ fn system_on(host: &Host, drive: &Drive) -> Option<(MachineId, Running)> {
         None => host.other_images.clone().filter(|_| top.backing.is_some() && !image.is_blank()),
     };
     // A smaller overlay cuts the partitions short.
-    running.filter(|_| top.capacity() >= image.capacity()).map(|running| (MachineId(top.id), running))
+    let is_whole = !image.is_cut_short() && top.capacity() >= image.capacity();
+    running.filter(|_| is_whole).map(|running| (MachineId(top.id), running))
 }
 
 /// Left to itself, libvirt picks the firmware that has Microsoft's keys.

@@ -1,6 +1,7 @@
 //! Files on the emulated host. Only the start of each is kept.
 
 use std::io;
+use std::ops::Range;
 
 use talos_cloud_emulator_world::Image;
 use tokio::io::{AsyncRead, AsyncReadExt, BufReader};
@@ -8,7 +9,9 @@ use tokio::io::{AsyncRead, AsyncReadExt, BufReader};
 /// Enough for the used part of any `cidata` volume.
 const KEPT_BYTES: u64 = 4 << 20;
 const QCOW2_MAGIC: &[u8] = b"QFI\xfb";
-const QCOW2_SIZE_OFFSET: usize = 24;
+const QCOW2_SIZE: Range<usize> = 24..32;
+const QCOW2_TABLE_ENTRIES: Range<usize> = 36..40;
+const QCOW2_TABLE_OFFSET: Range<usize> = 40..48;
 /// An empty qcow2 file has three clusters, then eight bytes for each 512 MiB of its size.
 const EMPTY_QCOW2_BYTES: u64 = 3 << 16;
 
@@ -52,7 +55,7 @@ impl File {
 
     pub fn qcow2(id: u64, capacity: u64, backing: Option<Backing>) -> Self {
         let mut head = QCOW2_MAGIC.to_vec();
-        head.resize(QCOW2_SIZE_OFFSET, 0);
+        head.resize(QCOW2_SIZE.start, 0);
         head.extend(capacity.to_be_bytes());
         Self { id, backing, length: EMPTY_QCOW2_BYTES + 8 * capacity.div_ceil(512 << 20), head }
     }
@@ -66,7 +69,7 @@ impl File {
 
     pub fn resize(&mut self, capacity: u64) {
         let is_qcow2 = self.format() == "qcow2";
-        match self.head.get_mut(QCOW2_SIZE_OFFSET..QCOW2_SIZE_OFFSET + 8).filter(|_| is_qcow2) {
+        match self.head.get_mut(QCOW2_SIZE).filter(|_| is_qcow2) {
             Some(size) => size.copy_from_slice(&capacity.to_be_bytes()),
             None => self.length = capacity,
         }
@@ -92,8 +95,17 @@ impl File {
     }
 
     pub fn capacity(&self) -> u64 {
-        let size = (0..8).map(|index| self.head.get(QCOW2_SIZE_OFFSET + index).copied().unwrap_or(0));
-        if self.format() == "qcow2" { size.fold(0, |sum, byte| sum << 8 | u64::from(byte)) } else { self.length }
+        if self.format() == "qcow2" { self.number(QCOW2_SIZE) } else { self.length }
+    }
+
+    /// Whether it is a qcow2 file that ends before its own top-level table does.
+    pub fn is_cut_short(&self) -> bool {
+        let table_end = self.number(QCOW2_TABLE_OFFSET).saturating_add(self.number(QCOW2_TABLE_ENTRIES) * 8);
+        self.format() == "qcow2" && self.length < table_end
+    }
+
+    fn number(&self, place: Range<usize>) -> u64 {
+        self.head.get(place).unwrap_or_default().iter().fold(0, |sum, byte| sum << 8 | u64::from(*byte))
     }
 
     pub fn allocation(&self) -> u64 {
@@ -102,10 +114,10 @@ impl File {
 
     /// Whether nothing, or only an empty qcow2 header, was ever written.
     pub fn is_blank(&self) -> bool {
-        self.head.is_empty() || self.format() == "qcow2" && self.head.len() <= QCOW2_SIZE_OFFSET + 8
+        self.head.is_empty() || self.format() == "qcow2" && self.head.len() <= QCOW2_SIZE.end
     }
 
     pub fn factory_image(&self) -> Option<Image> {
-        Image::in_download(&self.head[..self.head.len().min(4096)])
+        Image::in_download(&self.head)
     }
 }

@@ -9,6 +9,7 @@ async fn seeding_twice_makes_each_machine_once_and_its_names_lead_to_loopback() 
 
     let [machine] = &sandbox.world().machines()[..] else { panic!("{:?}", sandbox.world().machines()) };
     assert_eq!(sandbox.loopback_of_host("192.0.2.11"), sandbox.world().loopback(machine.id));
+    std::net::TcpStream::connect((sandbox.loopback_of_host("192.0.2.11").unwrap(), 50000)).expect("it listens at once");
     assert!(sandbox.loopback_of_host("kube.example.com").unwrap().is_loopback());
     assert_eq!(sandbox.loopback_of_host("other.example.com"), None);
     assert_eq!(sandbox.inventory(), []);

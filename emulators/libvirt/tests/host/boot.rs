@@ -28,7 +28,7 @@ async fn a_guest_that_could_not_boot_is_silent_and_its_console_says_why() {
         (edited("<driver type='qcow2'/>", ""), "No bootable option"),
         (Recipe { overlay: "20G", ..SOUND }, "No bootable option"),
         (Recipe { overlay: "1G --backing-vol-format qcow2", ..SOUND }, "No bootable option"),
-        (Recipe { spoil_image: |image| image.truncate(600), ..SOUND }, "No bootable option"),
+        (Recipe { spoil_image: |image| image.truncate(image.len() / 2), ..SOUND }, "No bootable option"),
         (Recipe { image: "v1.14.0/nocloud-arm64.qcow2", ..SOUND }, "No bootable option"),
         (Recipe { image: "v1.14.0/hcloud-amd64.qcow2", ..SOUND }, "No bootable option"),
         (Recipe { image: "v1.14.0/nocloud-amd64.raw.xz", overlay: "20G", ..SOUND }, "No bootable option"),
