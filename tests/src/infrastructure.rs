@@ -64,9 +64,13 @@ impl<'a> Matrix<'a> {
     }
 
     async fn run(&self, disturbed: Command) -> Result<()> {
-        let kills = [Effect::HoldBefore, Effect::HoldAfter]
-            .map(|effect| [Command::Up, Command::Down].map(|then| (effect, Some(then))));
-        let ways: Vec<_> = kills.into_iter().flatten().chain([(Effect::LoseReply, None)]).collect();
+        // The other command follows only a kill after a write, as a kill before the next one leaves the same.
+        let ways = [
+            (Effect::HoldBefore, Some(disturbed)),
+            (Effect::HoldAfter, Some(Command::Up)),
+            (Effect::HoldAfter, Some(Command::Down)),
+            (Effect::LoseReply, None),
+        ];
         let writes = if disturbed == Command::Up { self.up_writes } else { self.down_writes };
         let cases = (1..=writes)
             .flat_map(|nth_write| ways.iter().map(move |&(effect, then)| Case { disturbed, nth_write, effect, then }));

@@ -23,15 +23,12 @@ argocd:
 pub async fn later_stages_survive_interruption(subject: &Subject) -> Result<()> {
     let lab = Lab::start(subject).await?;
     let cluster = lab.cluster("lab", &(lab.size("lab", 3) + ARGOCD))?;
+    let uses_api = cluster.plan(Stage::Talos).await?.changes.iter().any(|change| change.detail == "over the Talos API");
     up(&cluster, Stage::Infrastructure).await?;
     let (census, keys) = (lab.census(), stored_keys(&cluster)?);
 
-    for (path, effect) in [
-        ("ApplyConfiguration", Effect::HoldBefore),
-        ("ApplyConfiguration", Effect::HoldAfter),
-        ("Bootstrap", Effect::HoldBefore),
-        ("Bootstrap", Effect::HoldAfter),
-    ] {
+    let calls = uses_api.then_some("ApplyConfiguration").into_iter().chain(["Bootstrap"]);
+    for (path, effect) in calls.flat_map(|path| [(path, Effect::HoldBefore), (path, Effect::HoldAfter)]) {
         let world = lab.sandbox.world();
         world.arm(RequestFault { path: Some(path.to_owned()), ..RequestFault::new(effect) });
         kill_at(&cluster, world.held()).await.with_context(|| format!("{effect:?} {path}"))?;

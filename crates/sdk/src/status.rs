@@ -14,6 +14,7 @@ use talos_cloud_kube::{Kubernetes, NodeReport};
 use time::OffsetDateTime;
 
 use crate::Cluster;
+use crate::cluster::Cloud;
 use crate::nodes::{Sight, look};
 use crate::reach::Reach;
 
@@ -79,12 +80,14 @@ impl Cluster {
     pub async fn status(&self) -> Result<Status> {
         let spec = self.definition.spec();
         let state = self.load_state()?;
-        let survey = self.observe(state.as_ref()).await?.survey;
+        let Cloud { survey, provider, .. } = self.observe(state.as_ref()).await?;
+        let left_alone = provider.left_alone();
         let endpoint =
             survey.endpoints.as_ref().and_then(|endpoints| endpoints.public_url(spec.endpoint_host.as_ref()));
 
         let (mut sights, mut workloads, mut certificates) = (BTreeMap::new(), Workloads::default(), Vec::new());
         match state {
+            None if !left_alone.is_empty() => workloads.problems.push("the cluster has no state".to_owned()),
             None => workloads.problems.push("the cluster does not exist; `up` creates it".to_owned()),
             Some(state) => {
                 certificates.extend(
@@ -102,7 +105,7 @@ impl Cluster {
         };
         let mut nodes: Vec<_> = spec.nodes().map(|(pool, node)| node_status(pool.role, &node.name)).collect();
         nodes.extend(survey.autoscaled.keys().map(|name| node_status(Role::Worker, name)));
-        let mut problems = workloads.problems;
+        let mut problems = [workloads.problems, left_alone].concat();
         let etcd_members = etcd_members(&nodes, &sights, &mut problems);
         let surplus = survey.machines.keys().filter(|name| nodes.iter().all(|node| node.name != **name));
         problems.extend(surplus.map(|name| format!("the machine {name} is not in the file")));

@@ -55,6 +55,8 @@ pub enum FaultCommand {
         #[arg(default_value = "action_failed")]
         code: String,
     },
+    /// Leave new OCI instances in their firmware
+    StallBoots,
     /// Carry a write out and cut the connection instead of replying
     LoseReply(Selection),
     /// Answer a write with 429 or a 5xx status, without carrying it out
@@ -176,6 +178,7 @@ impl From<FaultCommand> for Fault {
             FaultCommand::Status { code, selection } => selection.meeting(Effect::Status(code)),
             FaultCommand::Hold { when: When::Before, selection } => selection.meeting(Effect::HoldBefore),
             FaultCommand::Hold { when: When::After, selection } => selection.meeting(Effect::HoldAfter),
+            FaultCommand::StallBoots => Self::StallBoots,
             FaultCommand::Clear => Self::Clear,
         }
     }

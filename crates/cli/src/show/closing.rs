@@ -71,7 +71,7 @@ impl Closing<'_> {
 
     pub fn down(&self, deleted: &Deleted, took: Duration, paint: Paint) -> String {
         let mut lines = vec![match deleted.deleted.len() {
-            0 => format!("Nothing of {} exists.", paint.bold(self.title)),
+            0 => format!("Nothing of {} was found to delete.", paint.bold(self.title)),
             count => {
                 format!("\n{} is deleted: {} in {}.", paint.bold(self.title), counted(count, "resource"), short(took))
             }
