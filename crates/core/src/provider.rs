@@ -12,8 +12,8 @@ use url::Url;
 use crate::spec::{Delivery, Host, ListedNode, Region};
 use crate::yaml::Node;
 use crate::{
-    Addon, ClusterSpec, Environment, Graph, Handle, Kind, NodeName, Observed, Owner, Place, Problems, Result, Secret,
-    TalosVersion,
+    Addon, ClusterSpec, Environment, Graph, Handle, Kind, KubernetesVersion, NodeName, Observed, Owner, Place,
+    Problems, Result, Secret, TalosVersion,
 };
 
 /// A provider as the registry holds it: what it knows without credentials, and the way to connect.
@@ -127,6 +127,8 @@ pub struct Request<'a> {
     /// Who may reach the Talos and Kubernetes APIs. Empty only if the layout has no firewall.
     pub admin_cidrs: &'a [IpNet],
     pub image: &'a Image,
+    /// The version that the cluster runs, which its add-ons must suit.
+    pub kubernetes: &'a KubernetesVersion,
     pub user_data: &'a dyn UserData,
 }
 

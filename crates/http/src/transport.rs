@@ -21,6 +21,16 @@ pub trait Dialect: Send + Sync {
     /// Reads the body of an unsuccessful reply. `None` means that it is not the cloud's own, but a gateway's perhaps.
     fn failure(&self, headers: &HeaderMap, body: &[u8]) -> Option<Failure>;
 
+    /// Corrects a failure, for a cloud whose status says more than its codes.
+    fn reconsider(&self, _status: StatusCode, failure: Failure) -> Failure {
+        failure
+    }
+
+    /// The pause that a throttled reply demands.
+    fn demanded_pause(&self, _headers: &HeaderMap) -> Option<Duration> {
+        None
+    }
+
     /// The rate limit, if the reply reports it.
     fn budget(&self, headers: &HeaderMap) -> Option<Budget>;
 
@@ -36,6 +46,7 @@ pub trait Dialect: Send + Sync {
 }
 
 pub struct Reply {
+    pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Bytes,
 }
@@ -151,13 +162,17 @@ impl<D: Dialect> Transport<D> {
 
         if status.is_success() {
             // The parser's own message can quote a value from the body.
-            return read(Reply { headers, body }).map_err(|cause| {
+            return read(Reply { status, headers, body }).map_err(|cause| {
                 let place = format!("line {} column {}", cause.line(), cause.column());
                 Error::new(in_doubt, format!("{}, but the body cannot be read at {place}", summary())).into()
             });
         }
         let unworded = || Error::new(class_of(status), summary()).into();
-        let mut failure = self.dialect.failure(&headers, &body).unwrap_or_else(unworded);
+        let mut failure =
+            self.dialect.reconsider(status, self.dialect.failure(&headers, &body).unwrap_or_else(unworded));
+        if let (ErrorClass::Throttled, Some(pause)) = (failure.error.class(), self.dialect.demanded_pause(&headers)) {
+            tokio::time::sleep(pause).await;
+        }
         if status.is_server_error() && failure.error.class() == ErrorClass::Transient {
             failure.error = failure.error.with_class(in_doubt);
         }

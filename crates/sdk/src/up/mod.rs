@@ -148,6 +148,7 @@ impl Cluster {
                 schematic: blueprint.schematic.id(),
                 factory: factory.url().clone(),
             },
+            kubernetes: &state.versions.kubernetes,
             user_data: &BootConfigs { blueprint: blueprint.clone(), secrets },
         };
         let mut graph = Graph::default();

@@ -34,7 +34,8 @@ pub(super) async fn git(spec: &ClusterSpec, access: &GitAccess, dialer: &Dialer,
 /// Makes sure that the Image Factory can build what new machines will boot. A complete cluster needs no factory.
 pub(super) async fn image(blueprint: &Blueprint, survey: &Survey, factory: &Factory, dialer: &Dialer) -> Result<()> {
     let (spec, version) = (&blueprint.spec, &blueprint.versions.talos);
-    let is_complete = spec.nodes_in_scope().all(|(_, node)| survey.machines.contains_key(&node.name));
+    let is_complete = spec.nodes_in_scope().all(|(_, node)| survey.machines.contains_key(&node.name))
+        && spec.pools.iter().all(|pool| pool.autoscale.is_none());
     if blueprint.layout.has_own_image || is_complete {
         return Ok(());
     }

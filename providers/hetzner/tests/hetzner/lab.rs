@@ -137,8 +137,13 @@ impl Lab {
         let writes = self.writes();
         let (provider, engine) = self.connect(keys).await?;
         let (observed, mut graph) = (engine.observe().await?.ours, Graph::default());
-        let request =
-            Request { observed: &observed, admin_cidrs: &self.admin_cidrs, image: &self.image, user_data: &ForWorkers };
+        let request = Request {
+            observed: &observed,
+            admin_cidrs: &self.admin_cidrs,
+            image: &self.image,
+            kubernetes: &talos_cloud_core::KubernetesVersion::new(1, 36, 3),
+            user_data: &ForWorkers,
+        };
         let declared = provider.declare(&request, &mut graph).await;
         assert_eq!(self.writes(), writes);
         let (declared, changes) = (declared?, engine.plan(&graph, &observed)?);
