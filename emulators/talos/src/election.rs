@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::etcd;
@@ -30,14 +30,9 @@ where
                 never = hold => return never,
                 () = without_etcd_for_a_term(node) => {}
             }
-        } else {
-            while !claim(node, job).await.unwrap_or_default() {
-                sleep(RENEWAL).await;
-            }
-            tokio::select! {
-                never = task() => return never,
-                () = renew_until_lost(node, job) => {}
-            }
+        } else if let Err(error) = serve_one_lease(node, job, &task).await {
+            tracing::warn!(node = node.machine.name, "standing for {job}: {error:#}");
+            sleep(RENEWAL).await;
         }
     }
 }
@@ -53,19 +48,29 @@ async fn without_etcd_for_a_term(node: &Node) {
     }
 }
 
-async fn renew_until_lost(node: &Node, job: &str) {
-    let mut renewed = Instant::now();
-    while renewed.elapsed() < TERM {
+/// Waits for the lease, and runs `task` until it is lost.
+async fn serve_one_lease<F>(node: &Node, job: &str, task: impl Fn() -> F) -> Result<()>
+where
+    F: Future<Output = Infallible>,
+{
+    let client = etcd::Client::new(&node.configured().await.cluster.etcd.ca, node.loopback.into())?;
+    let (key, holder) = (format!("talos:v1:election:{job}"), node.hostname());
+    while !client.claim(&key, &holder, TERM).await.unwrap_or_default() {
         sleep(RENEWAL).await;
-        match claim(node, job).await {
-            Ok(true) => renewed = Instant::now(),
-            Ok(false) => return,
-            Err(error) => tracing::debug!(node = node.machine.name, "renewing the lease on {job}: {error:#}"),
-        }
     }
-}
-
-async fn claim(node: &Node, job: &str) -> Result<bool> {
-    let client = etcd::Client::new(&node.config().context("no config")?.cluster.etcd.ca, node.loopback.into())?;
-    client.claim(&format!("talos:v1:election:{job}"), &node.hostname(), TERM).await
+    let renew_until_lost = async {
+        let mut renewed = Instant::now();
+        while renewed.elapsed() < TERM {
+            sleep(RENEWAL).await;
+            match client.claim(&key, &holder, TERM).await {
+                Ok(true) => renewed = Instant::now(),
+                Ok(false) => return,
+                Err(error) => tracing::debug!(node = node.machine.name, "renewing the lease on {job}: {error:#}"),
+            }
+        }
+    };
+    tokio::select! {
+        never = task() => match never {},
+        () = renew_until_lost => Ok(()),
+    }
 }

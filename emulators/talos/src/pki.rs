@@ -39,7 +39,7 @@ impl Authority {
     pub fn throwaway() -> Result<Self> {
         let mut params = subject("", Some("talos"));
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        Ok(Self(Issuer::new(params, KeyPair::generate()?)))
+        Ok(Self(Issuer::new(params, new_key()?)))
     }
 
     pub fn client(&self, name: &str, group: Option<&str>) -> Result<Identity> {
@@ -64,9 +64,14 @@ impl Authority {
 
     fn issue(&self, mut params: CertificateParams, usages: &[ExtendedKeyUsagePurpose]) -> Result<Identity> {
         limit(&mut params, usages);
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok(Identity { certificate: params.signed_by(&key, &self.0)?.pem(), key: key.serialize_pem() })
     }
+}
+
+/// P-256, as Talos issues. rcgen's default is P-384, on which etcd spends several times as long.
+pub(crate) fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }
 
 fn limit(params: &mut CertificateParams, usages: &[ExtendedKeyUsagePurpose]) {
@@ -82,7 +87,7 @@ fn limit(params: &mut CertificateParams, usages: &[ExtendedKeyUsagePurpose]) {
 
 /// A request for a server's certificate, and its key.
 pub(crate) fn server_request(name: &str, hosts: &[String]) -> Result<(String, String)> {
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     Ok((serving(name, hosts)?.serialize_request(&key)?.pem()?, key.serialize_pem()))
 }
 

@@ -163,7 +163,7 @@ impl<'a> Kubelet<'a> {
 async fn request_certificate(node: &Node, config: &Config, server: SocketAddr, name: &str) -> Result<Identity> {
     let requests = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
     let client = Client::new(server, &config.cluster.ca.crt.0, Credentials::Token(&config.cluster.token))?;
-    let key = rcgen::KeyPair::generate()?;
+    let key = pki::new_key()?;
     let request = pki::subject(&format!("system:node:{name}"), Some("system:nodes")).serialize_request(&key)?.pem()?;
     let spec = json!({
         "request": BASE64_STANDARD.encode(request),
