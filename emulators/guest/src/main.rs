@@ -39,7 +39,7 @@ async fn main() -> Result<()> {
         version: std::env::var("TALOS_VERSION").context("the kernel's arguments must set TALOS_VERSION")?,
         schematic: PLAIN_SCHEMATIC.to_owned(),
         data_dir: "/var/lib/talos".into(),
-        programs_dir: "/bin".into(),
+        programs_dir: "/opt".into(),
         vip,
     };
     tokio::select! {

@@ -21,8 +21,10 @@ const TOOLS: [Tool; 4] = [Tool::Etcd, Tool::KubeApiserver, Tool::KubeControllerM
 const MODULES: &str = "virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci virtio_blk failover \
     net_failover virtio_net cdrom isofs fat vfat nls_cp437 nls_ascii";
 
-/// Software emulation makes the timer check unreliable, and the mitigations dear.
-const KERNEL_ARGUMENTS: &str = "console=ttyS0 net.ifnames=0 quiet no_timer_check mitigations=off";
+/// The second line is for software emulation. There the checks of timers fail by chance, and every other clock, a fifth
+/// level of page tables, the string instructions and the mitigations are dear.
+const KERNEL_ARGUMENTS: &str = "console=ttyS0 net.ifnames=0 quiet \
+    no_timer_check tsc=reliable no5lvl clearcpuid=erms,fsrm,smap,pku mitigations=off";
 
 const MIB: u32 = 1 << 20;
 const SECTOR: u32 = 512;
@@ -106,6 +108,7 @@ async fn root_files(guest: &Path) -> Result<Vec<Placed>> {
     ];
     for tool in TOOLS {
         files.push(placed(talos_cloud_tools::pinned(tool).await?, format!("bin/{tool}")));
+        files.push(placed(script("go.sh"), format!("opt/{tool}")));
     }
     // Kubernetes needs the loader that comes with these, although ldd calls it static.
     let libraries = output(Command::new("ldd").arg(guest)).await?;

@@ -103,7 +103,7 @@ impl Arguments {
         let mut report = Report::default();
         let is_deleted = scenario::run(&cli, usize::from(control_planes) + usize::from(workers), &mut report).await?;
         if !is_deleted && !self.stand_in {
-            println!("To delete what is left, run `talos-cloud down` in {}", cli.keep_folder().display());
+            println!("To delete what is left, run `talos-cloud down --volumes` in {}", cli.keep_folder().display());
         }
         println!("Guest:   {guest}");
         Ok(report.finish())
@@ -121,17 +121,20 @@ impl Arguments {
     }
 
     fn cluster_file(&self, image: Option<&Path>) -> Value {
+        // Talos wants two. Emulated ones that share a core spend it waiting for each other.
+        let cpus = if self.stand_in { 1 } else { 2 };
+        let data_disk = json!({"name": "data", "sizeGb": 1});
         let mut file = json!({
             "apiVersion": "talos-cloud/v1",
             "name": format!("e2e-{:06x}", rand::random::<u32>() >> 8),
             "provider": "libvirt",
             "talos": {"version": self.talos_version},
-            "controlPlane": {"count": self.control_planes(), "type": "2cpu-3gb"},
+            "controlPlane": {"count": self.control_planes(), "type": format!("{cpus}cpu-3gb")},
             "workers": {},
-            "libvirt": {"uri": virsh::URI, "accelerator": self.accelerator()},
+            "libvirt": {"uri": virsh::URI, "accelerator": self.accelerator(), "dataDisks": [data_disk]},
         });
         if self.workers > 0 {
-            file["workers"]["general"] = json!({"count": self.workers});
+            file["workers"]["general"] = json!({"count": self.workers, "type": format!("{cpus}cpu-2gb")});
         }
         if let Some(image) = image {
             file["libvirt"]["image"] = image.to_string_lossy().into();

@@ -110,7 +110,7 @@ impl Scenario<'_> {
     async fn take_down(&self, report: &mut Report) -> bool {
         // `--images` would take the images of the user's own clusters too.
         let keeps_images = self.before.iter().any(|thing| thing.kind == Kind::Pool && thing.name == SHARED_POOL);
-        let down = if keeps_images { "down --yes" } else { "down --yes --images" };
+        let down = if keeps_images { "down --yes --volumes" } else { "down --yes --volumes --images" };
         let deleted = report.time(down, watch(&mut self.cli.command(down))).await;
 
         let nothing_is_left = async {
