@@ -28,12 +28,14 @@ async fn install(cache: &Path) -> Result<()> {
     if !cache.join("venv/bin/pip").exists() {
         run(Command::new("python3").args(["-m", "venv", "--clear"]).arg(cache.join("venv"))).await?;
     }
-    run(interpreter(cache).args(["-m", "pip", "install", "--quiet", "--requirement", "requirements.txt"])).await
+    // The SDKs hold 400 MB of source, of which the scripts import little.
+    run(interpreter(cache).args("-m pip install --quiet --no-compile --requirement requirements.txt".split(' '))).await
 }
 
 fn interpreter(cache: &Path) -> Command {
     let mut command = Command::new(cache.join("venv/bin/python"));
     command.current_dir(scripts()).env("RUFF_CACHE_DIR", cache.join("ruff")).env("MYPY_CACHE_DIR", cache.join("mypy"));
+    command.env("PYTHONPYCACHEPREFIX", cache.join("bytecode")).env_remove("PYTHONDONTWRITEBYTECODE");
     command
 }
 
