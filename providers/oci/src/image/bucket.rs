@@ -51,13 +51,17 @@ impl Buckets {
     }
 
     pub async fn ensure(&self, architecture: Architecture) -> Result<Bucket> {
-        let (account, namespace) = (&self.account, self.namespace().await?);
-        let name = format!("talos-cloud-{}-{architecture}", account.owner.id);
-        if let Some(bucket) = account.client.get(Service::Objects, &["n", namespace, "b", &name]).optional().await? {
+        if let Some(bucket) = self.look(architecture).await? {
             return Ok(bucket);
         }
+        let (account, name) = (&self.account, self.name(architecture));
         let body = account.tags_for(&name).on(json!({"name": name, "compartmentId": account.compartment}));
-        Ok(account.client.post(Service::Objects, &["n", namespace, "b"]).json(body).read().await?)
+        Ok(account.client.post(Service::Objects, &["n", self.namespace().await?, "b"]).json(body).read().await?)
+    }
+
+    pub async fn discard(&self, architecture: Architecture, progress: &Progress) -> Result<()> {
+        let Some(bucket) = self.look(architecture).await? else { return Ok(()) };
+        self.delete(&bucket, progress).await
     }
 
     /// There are never more than a page holds.
@@ -73,6 +77,15 @@ impl Buckets {
 
         let listing = self.account.client.get(Service::Objects, &bucket.path(&["o"])).optional::<Listing>().await?;
         Ok(listing.into_iter().flat_map(|listing| listing.objects).map(|object| object.name).collect())
+    }
+
+    fn name(&self, architecture: Architecture) -> String {
+        format!("talos-cloud-{}-{architecture}", self.account.owner.id)
+    }
+
+    async fn look(&self, architecture: Architecture) -> Result<Option<Bucket>> {
+        let path = ["n", self.namespace().await?, "b", &self.name(architecture)];
+        self.account.client.get(Service::Objects, &path).optional().await
     }
 
     async fn namespace(&self) -> Result<&String> {

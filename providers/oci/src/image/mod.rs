@@ -182,6 +182,8 @@ impl Resource for Images {
         match image.record.life() {
             Life::Changing => self.await_import(image.record.clone(), progress).await,
             Life::Ready => {
+                // `create` may have lost track of its import, or of the bucket's deletion.
+                self.buckets.discard(spec.architecture, progress).await?;
                 image.abilities.grant(&self.account, &image.record.id, spec).await?;
                 self.with_abilities(image.record.clone()).await
             }
