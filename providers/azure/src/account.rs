@@ -1,0 +1,118 @@
+//! What every resource driver shares: the client, the place in Azure, and the cluster's marks.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use serde::Deserialize;
+use talos_cloud_core::{Environment, Error, Found, Owner, Result};
+use talos_cloud_http::Dialer;
+
+use crate::arm::{Arm, FORBIDDEN, Guid, Id, Record};
+use crate::settings::Settings;
+use crate::tags::{self, Tags, purpose};
+
+const SUBSCRIPTION: &str = "AZURE_SUBSCRIPTION_ID";
+
+pub struct Account {
+    pub arm: Arm,
+    pub dialer: Dialer,
+    pub settings: Settings,
+    pub owner: Owner,
+    pub tenant: String,
+    /// The cluster's resource group, which may not exist yet.
+    pub group: Id,
+    /// By kind: the names that were seen on what is not this cluster's.
+    strangers: Mutex<BTreeMap<&'static str, Vec<String>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Subscription {
+    subscription_id: Guid,
+    #[serde(default)]
+    display_name: String,
+    tenant_id: String,
+}
+
+impl Account {
+    pub async fn connect(settings: Settings, owner: &Owner, environment: &Environment) -> Result<Self> {
+        let from_variable = || environment.get(SUBSCRIPTION).map(|text| Guid::try_from(text.to_owned()));
+        let chosen = settings.subscription.clone().map(Ok).or_else(from_variable).transpose();
+        let chosen = chosen.map_err(|error| error.context(SUBSCRIPTION))?;
+        let dialer = Dialer::new(environment)?;
+        let arm = Arm::new(environment, &dialer, chosen.as_ref())?;
+        let subscription = subscription(&arm, chosen).await?;
+        Ok(Self {
+            group: Id::subscriptions().join(subscription.subscription_id).child("resourceGroups", &settings.group),
+            tenant: subscription.tenant_id,
+            owner: owner.clone(),
+            strangers: Mutex::default(),
+            arm,
+            dialer,
+            settings,
+        })
+    }
+
+    /// The id of a resource in the cluster's group.
+    pub fn id(&self, resource_type: &str, name: &str) -> Id {
+        self.group.all(resource_type).join(name)
+    }
+
+    /// The user's tags and the cluster's, as the controllers are told to set them too.
+    pub fn shared_tags(&self) -> Tags {
+        self.settings.tags.clone().of_cluster(&self.owner)
+    }
+
+    pub fn tags(&self) -> Tags {
+        self.shared_tags().with(tags::PURPOSE, purpose::INFRASTRUCTURE)
+    }
+
+    /// Whether it is marked with the cluster's name, whatever the id, and with that purpose or with none.
+    pub fn is_marked(&self, record: &Record, purpose: Option<&str>) -> bool {
+        record.tags.get(tags::CLUSTER) == Some(self.owner.name.as_str()) && record.tags.get(tags::PURPOSE) == purpose
+    }
+
+    pub fn owns(&self, record: &Record) -> bool {
+        record.tags.owner().as_ref() == Some(&self.owner.id)
+    }
+
+    pub fn saw_strangers(&self, kind: &'static str, names: Vec<String>) {
+        self.strangers().insert(kind, names);
+    }
+
+    pub fn strangers_of(&self, kind: &str) -> Vec<String> {
+        self.strangers().get(kind).cloned().unwrap_or_default()
+    }
+
+    fn strangers(&self) -> MutexGuard<'_, BTreeMap<&'static str, Vec<String>>> {
+        self.strangers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub fn found(record: Record) -> Found<Record> {
+    Found { name: record.name(), owner: record.tags.owner(), state: record }
+}
+
+pub fn name_taken(kind: &str, name: &str) -> Error {
+    Error::refused(format!("there is a {kind} named {name} that this cluster did not make"))
+        .with_hint("give the cluster another name or another `azure.resourceGroup`")
+}
+
+async fn subscription(arm: &Arm, chosen: Option<Guid>) -> Result<Subscription> {
+    if let Some(chosen) = &chosen {
+        match arm.get_as(&Id::subscriptions().join(chosen), &[]).await {
+            Ok(Some(found)) => return Ok(found),
+            Err(failure) if !failure.is(FORBIDDEN) => return Err(failure.into()),
+            _ => {}
+        }
+    }
+    let mut all: Vec<Subscription> = arm.list(&Id::subscriptions(), &[]).await?.unwrap_or_default();
+    let names: Vec<_> = all.iter().map(|each| format!("{} ({})", each.subscription_id, each.display_name)).collect();
+    let problem = match (chosen, all.len()) {
+        (None, 1) => return Ok(all.remove(0)),
+        (_, 0) => return Err(Error::input("the login has a role in no subscription")),
+        (None, _) => "the login can see several subscriptions".to_owned(),
+        (Some(chosen), _) => format!("the login cannot see the subscription {chosen}"),
+    };
+    Err(Error::input(problem).with_hint(format!("set `azure.subscription` or {SUBSCRIPTION} to: {}", names.join(", "))))
+}

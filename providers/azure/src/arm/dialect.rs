@@ -1,0 +1,221 @@
+//! How Azure's services word their failures, and which of those may pass.
+
+use std::time::Duration;
+
+use reqwest::header::{HeaderMap, RETRY_AFTER};
+use reqwest::{Request, StatusCode};
+use serde::Deserialize;
+use talos_cloud_core::{Error, ErrorClass};
+use talos_cloud_http::{Budget, Dialect, Failure};
+
+use super::or_default;
+
+/// These three stand for any code that comes with their status, as each service has its own.
+pub const NOT_FOUND: &str = "404";
+pub const FORBIDDEN: &str = "403";
+pub const UNAUTHORIZED: &str = "401";
+pub const UNREGISTERED: &str = "MissingSubscriptionRegistration";
+
+const LONGEST_PAUSE: Duration = Duration::from_mins(2);
+
+const BUSY: [&str; 13] = [
+    "AnotherOperationInProgress",
+    "CanceledAndSupersededDueToAnotherOperation",
+    "ConflictingConcurrentWriteNotAllowed",
+    "NicReservedForAnotherVm",
+    "OperationPreempted",
+    "PreconditionFailed",
+    "PrincipalNotFound",
+    "ReferencedResourceNotProvisioned",
+    "ResourceGroupBeingDeleted",
+    "RetryableError",
+    "RoleAssignmentScopeNotAssignableToRoleDefinition",
+    "RoleDefinitionDoesNotExist",
+    "RoleDefinitionHasAssignments",
+];
+const SOLD_OUT: [&str; 5] = [
+    "AllocationFailed",
+    "OverconstrainedAllocationRequest",
+    "OverconstrainedZonalAllocationRequest",
+    "SkuNotAvailable",
+    "ZonalAllocationFailed",
+];
+const PASSING: [&str; 6] = [
+    "CannotDeleteResource",
+    "Conflict",
+    "InternalExecutionError",
+    "InternalOperationError",
+    "InternalServerError",
+    "NetworkingInternalOperationError",
+];
+
+/// An error as a reply or a failed operation holds it. The real cause is often in the details.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Fault {
+    #[serde(deserialize_with = "or_default")]
+    code: String,
+    #[serde(deserialize_with = "or_default")]
+    message: String,
+    #[serde(deserialize_with = "or_default")]
+    details: Vec<Fault>,
+}
+
+impl Fault {
+    fn all(&self) -> Vec<&Self> {
+        std::iter::once(self).chain(self.details.iter().flat_map(Self::all)).collect()
+    }
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        let all = fault.all();
+        let has = |codes: &[&str]| all.iter().any(|each| codes.contains(&each.code.as_str()));
+        let words: Vec<_> = all.iter().map(|each| format!("{} ({})", each.message.trim(), each.code)).collect();
+        let message = format!("Azure says: {}", words.join(" "));
+        // Azure lets go of a resource a little after its user has gone. A stranger's hold ends in this same error.
+        let is_in_use = fault.code.contains("InUse") || fault.code.ends_with("CannotBeDeleted");
+        let error = if has(&SOLD_OUT) {
+            Error::new(ErrorClass::OutOfCapacity, message)
+                .with_hint("list further sizes in the pool's `type`, choose other `zones`, or try again later")
+        } else if has(&BUSY) {
+            Error::new(ErrorClass::Conflict, message)
+        } else if has(&PASSING) || is_in_use {
+            Error::transient(message)
+        } else {
+            Error::permanent(message)
+        };
+        Self { code: Some(fault.code), error }
+    }
+}
+
+pub struct ResourceManager;
+
+impl Dialect for ResourceManager {
+    const CORRELATION_HEADER: &'static str = "x-ms-correlation-request-id";
+
+    fn failure(&self, _: &HeaderMap, body: &[u8]) -> Option<Failure> {
+        #[derive(Deserialize)]
+        struct Body {
+            error: Fault,
+        }
+        Some(serde_json::from_slice::<Body>(body).ok()?.error.into())
+    }
+
+    fn reconsider(&self, status: StatusCode, failure: Failure) -> Failure {
+        let by_status = |error| Failure { code: Some(status.as_str().to_owned()), error };
+        let is_permanent = failure.error.class() == ErrorClass::Permanent;
+        match status {
+            // A gateway's 404 does not mean that the resource is gone.
+            StatusCode::NOT_FOUND if failure.code.is_some() => by_status(failure.error),
+            StatusCode::UNAUTHORIZED => by_status(failure.error.with_class(ErrorClass::Input)),
+            StatusCode::FORBIDDEN if failure.is("AuthorizationFailed") => by_status(failure.error.with_hint(
+                "the login needs Contributor, and for the controllers' roles also User Access Administrator; \
+                 with `azure.identity` no roles are made",
+            )),
+            // Network says `RetryableError` with this status for a lock.
+            StatusCode::TOO_MANY_REQUESTS if is_permanent => failure.error.with_class(ErrorClass::Throttled).into(),
+            _ if is_permanent && (status.is_server_error() || status == StatusCode::REQUEST_TIMEOUT) => {
+                failure.error.with_class(ErrorClass::Transient).into()
+            }
+            _ => failure,
+        }
+    }
+
+    fn demanded_pause(&self, headers: &HeaderMap) -> Option<Duration> {
+        retry_after(headers)
+    }
+
+    /// Reads, writes and deletes have a bucket each, and so has every machine, so one count would mislead.
+    fn budget(&self, _: &HeaderMap) -> Option<Budget> {
+        None
+    }
+}
+
+/// Microsoft Entra ID, which gives tokens.
+pub struct Entra;
+
+impl Dialect for Entra {
+    const CORRELATION_HEADER: &'static str = "x-ms-request-id";
+
+    fn failure(&self, _: &HeaderMap, body: &[u8]) -> Option<Failure> {
+        #[derive(Deserialize)]
+        struct Body {
+            error: String,
+            error_description: String,
+        }
+        let Body { error, error_description } = serde_json::from_slice(body).ok()?;
+        let may_pass = matches!(error.as_str(), "temporarily_unavailable" | "server_error");
+        let class = if may_pass { ErrorClass::Transient } else { ErrorClass::Input };
+        Some(Error::new(class, error_description.lines().next().unwrap_or(&error)).into())
+    }
+
+    fn budget(&self, _: &HeaderMap) -> Option<Budget> {
+        None
+    }
+
+    fn is_repeatable(&self, _: &Request) -> bool {
+        true
+    }
+}
+
+/// Blob storage, at a signed URL. Its bodies are left unread, as they can quote the signature.
+pub struct Storage;
+
+impl Dialect for Storage {
+    const CORRELATION_HEADER: &'static str = "x-ms-request-id";
+
+    fn failure(&self, headers: &HeaderMap, _: &[u8]) -> Option<Failure> {
+        let code = headers.get("x-ms-error-code")?.to_str().ok()?;
+        let may_pass = matches!(code, "ServerBusy" | "InternalError" | "OperationTimedOut");
+        let class = if may_pass { ErrorClass::Transient } else { ErrorClass::Permanent };
+        Some(Error::new(class, format!("Azure Storage says {code}")).into())
+    }
+
+    fn budget(&self, _: &HeaderMap) -> Option<Budget> {
+        None
+    }
+
+    fn is_repeatable(&self, _: &Request) -> bool {
+        true
+    }
+}
+
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let seconds = headers.get(RETRY_AFTER)?.to_str().ok()?.trim().parse().ok()?;
+    Some(Duration::from_secs(seconds).min(LONGEST_PAUSE))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn judge(status: u16, code: &str, detail: &str) -> Failure {
+        let body = json!({"error": {"code": code, "message": "No.", "details": [{"code": detail, "message": null}]}});
+        let failure = ResourceManager.failure(&HeaderMap::new(), body.to_string().as_bytes()).unwrap();
+        ResourceManager.reconsider(StatusCode::from_u16(status).unwrap(), failure)
+    }
+
+    #[test]
+    fn status_code_and_details_all_decide_the_class() {
+        for (status, code, detail, class) in [
+            (429, "RetryableError", "RetryableErrorDueToAnotherOperation", ErrorClass::Conflict),
+            (429, "OperationNotAllowed", "TooManyRequests", ErrorClass::Throttled),
+            (409, "OperationNotAllowed", "", ErrorClass::Permanent),
+            (409, "ResourceOperationFailure", "ZonalAllocationFailed", ErrorClass::OutOfCapacity),
+            (400, "InUseSubnetCannotBeDeleted", "", ErrorClass::Transient),
+            (400, "NicReservedForAnotherVm", "", ErrorClass::Conflict),
+            (503, "NeverHeardOf", "", ErrorClass::Transient),
+        ] {
+            assert_eq!(judge(status, code, detail).error.class(), class, "{status} {code}");
+        }
+    }
+
+    #[test]
+    fn only_azure_itself_can_say_that_something_is_gone() {
+        assert!(judge(404, "RoleDefinitionDoesNotExist", "").is(NOT_FOUND));
+        assert!(!ResourceManager.reconsider(StatusCode::NOT_FOUND, Error::permanent("a proxy").into()).is(NOT_FOUND));
+    }
+}

@@ -1,0 +1,136 @@
+//! A small client of Azure Resource Manager, which treats every resource as JSON at an id.
+
+mod cloud;
+mod dialect;
+mod id;
+mod login;
+mod operations;
+mod record;
+
+use reqwest::{Method, StatusCode};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use talos_cloud_core::{Environment, Error, Pace, Result};
+use talos_cloud_http::{Dialer, Failure, Page, Reply, Transport, all_pages};
+use url::Url;
+
+pub use self::cloud::Cloud;
+pub use self::dialect::{FORBIDDEN, NOT_FOUND, Storage};
+use self::dialect::{ResourceManager, UNAUTHORIZED};
+pub use self::id::{Guid, Id, types};
+use self::login::Login;
+pub use self::record::{Life, Record, covers, items, or_default, text};
+
+pub type Query<'a> = &'a [(&'a str, &'a str)];
+
+pub struct Arm {
+    pub cloud: Cloud,
+    pub pace: Pace,
+    login: Login,
+    transport: Transport<ResourceManager>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", bound = "T: DeserializeOwned")]
+struct Listing<T> {
+    #[serde(default, deserialize_with = "or_default")]
+    value: Vec<T>,
+    next_link: Option<String>,
+}
+
+impl Arm {
+    /// `subscription` picks the account, where the `az` CLI has several.
+    pub fn new(environment: &Environment, dialer: &Dialer, subscription: Option<&Guid>) -> Result<Self> {
+        let cloud = Cloud::of(environment)?;
+        Ok(Self {
+            login: Login::new(environment, dialer, &cloud, subscription)?,
+            transport: Transport::new(dialer, environment.pace, ResourceManager)?,
+            pace: environment.pace,
+            cloud,
+        })
+    }
+
+    /// `None` if there is no such resource.
+    pub async fn get(&self, id: &Id) -> Result<Option<Record>> {
+        Ok(self.get_as(id, &[]).await?)
+    }
+
+    pub async fn get_as<T: DeserializeOwned>(&self, id: &Id, query: Query<'_>) -> Result<Option<T>, Failure> {
+        match self.send(Method::GET, self.url(id, query), None).await {
+            Err(failure) if failure.is(NOT_FOUND) => Ok(None),
+            reply => Ok(Some(parse(&reply?)?)),
+        }
+    }
+
+    /// Every member of a collection, or `None` if its parent does not exist.
+    pub async fn list<T: DeserializeOwned>(
+        &self,
+        collection: &Id,
+        query: Query<'_>,
+    ) -> Result<Option<Vec<T>>, Failure> {
+        let Some(Listing { value: mut all, next_link }) = self.get_as(collection, query).await? else {
+            return Ok(None);
+        };
+        let Some(second) = self.next_page(next_link)? else { return Ok(Some(all)) };
+        let second = &second;
+        let read = |link: Option<Url>| async move {
+            let page: Listing<T> = parse(&self.send(Method::GET, link.unwrap_or_else(|| second.clone()), None).await?)?;
+            Ok(Page { items: page.value, next: self.next_page(page.next_link)? })
+        };
+        all.extend(all_pages(read).await?);
+        Ok(Some(all))
+    }
+
+    pub async fn records(&self, collection: &Id) -> Result<Vec<Record>> {
+        Ok(self.list(collection, &[]).await?.unwrap_or_default())
+    }
+
+    async fn send(&self, method: Method, url: Url, body: Option<&Value>) -> Result<Reply, Failure> {
+        let attempt = async || {
+            let token = self.login.token().await?;
+            let request = self.transport.request(method.clone(), url.clone()).bearer_auth(token.expose());
+            let request = match body {
+                Some(body) => request.json(body),
+                // Azure answers 411 to a POST without a length.
+                None if method == Method::POST => request.header("content-length", "0"),
+                None => request,
+            };
+            self.transport.exchange(request).await
+        };
+        match attempt().await {
+            // The token may have run out during a pause, or this machine's clock may be wrong.
+            Err(failure) if failure.is(UNAUTHORIZED) => {
+                self.login.forget().await;
+                attempt().await
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn url(&self, id: &Id, query: Query<'_>) -> Url {
+        let mut url = self.cloud.endpoint.clone();
+        url.set_path(id.as_str());
+        url.query_pairs_mut().append_pair("api-version", id.api_version()).extend_pairs(query);
+        url
+    }
+
+    fn next_page(&self, link: Option<String>) -> Result<Option<Url>> {
+        link.filter(|link| !link.is_empty()).map(|link| self.own_url(&link)).transpose()
+    }
+
+    /// The token goes to no other host, whatever a reply says.
+    fn own_url(&self, link: &str) -> Result<Url> {
+        let endpoint = &self.cloud.endpoint;
+        let url = endpoint.join(link).ok().filter(|url| url.origin() == endpoint.origin());
+        url.ok_or_else(|| Error::permanent(format!("a reply from {endpoint} links to another host")))
+    }
+}
+
+fn parse<T: DeserializeOwned>(reply: &Reply) -> Result<T> {
+    let is_empty = reply.body.is_empty() || reply.status == StatusCode::NO_CONTENT;
+    // The parser's own message can quote a value from the body.
+    serde_json::from_slice(if is_empty { b"{}" } else { &reply.body }).map_err(|cause| {
+        Error::transient(format!("Azure's reply cannot be read at line {} column {}", cause.line(), cause.column()))
+    })
+}

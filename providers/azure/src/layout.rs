@@ -1,0 +1,55 @@
+//! What Talos needs on Azure.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use talos_cloud_core::{ClusterSpec, Layout};
+
+use crate::settings::{PoolSettings, RegionSettings, Settings, is_dual_stack};
+
+const USER_DATA_LIMIT: usize = 65_535;
+
+pub fn layout(spec: &ClusterSpec, settings: &Settings) -> Layout {
+    let mut by_node = BTreeMap::new();
+    for region in &settings.regions {
+        for pool in &region.pools {
+            let patches = patches(spec, settings, region, pool);
+            let nodes = pool.spec.configured().iter().filter(|_| !patches.is_empty());
+            by_node.extend(nodes.map(|node| (node.name.clone(), patches.clone())));
+        }
+    }
+    Layout {
+        platform: "azure",
+        install_disk: "/dev/sda".to_owned(),
+        // The whole range, so that a new region changes no node's config.
+        node_subnets: vec![settings.range.into()],
+        reserved_subnets: vec![("the nodes' IPv6 range".to_owned(), settings.range_v6.into())],
+        external_cloud_provider: true,
+        user_data_limit: USER_DATA_LIMIT,
+        has_firewall: true,
+        can_autoscale: true,
+        patches: by_node,
+        // An upgrade needs the factory to know any other schematic than the plain one.
+        has_own_image: !settings.images.is_empty() && spec.extensions.is_empty() && spec.kernel_args.is_empty(),
+        ..Layout::default()
+    }
+}
+
+fn patches(spec: &ClusterSpec, settings: &Settings, region: &RegionSettings, pool: &PoolSettings) -> Vec<Value> {
+    let mut patches = Vec::new();
+    if is_dual_stack(spec) {
+        patches.push(json!({"machine": {"kubelet": {"nodeIP": {"validSubnets": [settings.range_v6]}}}}));
+    }
+    if pool.is_control_plane() && pool.spec.region.is_some() {
+        // Members must agree on these, so they are set before a second region needs them.
+        let patience = json!({"heartbeat-interval": "500", "election-timeout": "5000"});
+        patches.push(json!({"cluster": {"etcd": {"extraArgs": patience}}}));
+    }
+    // A load balancer serves one network, and an interface can be behind only one public load balancer. A single
+    // node that the cloud controller cannot add would stop every Service from getting an address.
+    if !pool.is_control_plane() && (region.name != settings.home || pool.keys.ingress) {
+        let label = json!({"node.kubernetes.io/exclude-from-external-load-balancers": ""});
+        patches.push(json!({"machine": {"nodeLabels": label}}));
+    }
+    patches
+}

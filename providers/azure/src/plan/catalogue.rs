@@ -1,0 +1,259 @@
+//! What a region sells to this subscription, and which of that each pool gets.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+use talos_cloud_core::yaml::nearest;
+use talos_cloud_core::{Architecture, Error, Observed, Problems, Result};
+
+use super::quota::Quotas;
+use crate::account::Account;
+use crate::arm::{Life, or_default};
+use crate::provider::living;
+use crate::resources::machine::Machines;
+use crate::resources::scale_set::ScaleSets;
+use crate::settings::{DiskType, PoolSettings, RegionSettings};
+
+#[derive(Default)]
+pub struct Stock {
+    /// Empty if the region has none, or if no machine is to be made there.
+    pub zones: BTreeSet<String>,
+    /// By pool name, for the pools that need machines. The chosen size is first, and the others can stand in for it.
+    pub offers: BTreeMap<String, Vec<Offer>>,
+    pub notes: Vec<String>,
+}
+
+/// A size that suits a pool.
+#[derive(Clone)]
+pub struct Offer {
+    pub size: String,
+    pub family: String,
+    pub cores: usize,
+    pub architecture: Architecture,
+    /// Those that the pool may use.
+    pub zones: Vec<String>,
+    pub disk: Disk,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Disk {
+    Managed(DiskType),
+    /// Where on the host.
+    Ephemeral(&'static str),
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Sku {
+    resource_type: String,
+    name: String,
+    #[serde(deserialize_with = "or_default")]
+    family: String,
+    #[serde(deserialize_with = "or_default")]
+    location_info: Vec<Zones>,
+    #[serde(deserialize_with = "or_default")]
+    restrictions: Vec<Restriction>,
+    #[serde(deserialize_with = "or_default")]
+    capabilities: Vec<Capability>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Zones {
+    #[serde(deserialize_with = "or_default")]
+    zones: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Restriction {
+    r#type: String,
+    #[serde(deserialize_with = "or_default")]
+    restriction_info: Zones,
+}
+
+#[derive(Deserialize)]
+struct Capability {
+    name: String,
+    value: String,
+}
+
+pub async fn check_regions(account: &Account) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Location {
+        name: String,
+    }
+    let all: Vec<Location> =
+        account.arm.list(&account.group.subscription().join("locations"), &[]).await?.unwrap_or_default();
+    let names = || all.iter().map(|location| location.name.as_str());
+    let mut problems = Problems::default();
+    for region in account.settings.regions.iter().filter(|region| !names().any(|name| name == region.name.as_str())) {
+        let error = Error::input(format!("the subscription has no region {}", region.name)).at(&region.place);
+        problems.add(error.with_hint(suggestion(region.name.as_str(), names(), "az account list-locations")));
+    }
+    problems.finish()
+}
+
+fn suggestion<'a>(word: &str, known: impl Iterator<Item = &'a str>, command: &str) -> String {
+    nearest(word, known).map_or_else(|| format!("`{command}` lists them"), |near| format!("did you mean `{near}`?"))
+}
+
+impl Stock {
+    /// Machines that exist are not judged again, so a retired size never blocks a cluster that is complete.
+    pub async fn take(account: &Account, region: &RegionSettings, observed: &Observed) -> Result<Self> {
+        let needy = |pool: &&PoolSettings| pool.spec.autoscale.is_some() || missing(pool, observed) > 0;
+        let pools: Vec<_> = region.pools.iter().filter(needy).collect();
+        if pools.is_empty() {
+            return Ok(Self::default());
+        }
+        let (list, filter) =
+            (account.group.subscription().all("Microsoft.Compute/skus"), format!("location eq '{}'", region.name));
+        let skus = async { Ok(account.arm.list::<Sku>(&list, &[("$filter", &filter)]).await?.unwrap_or_default()) };
+        let (mut skus, mut quotas) = futures::try_join!(skus, Quotas::read(account, &region.name))?;
+        skus.retain(|sku| sku.resource_type == "virtualMachines");
+
+        let mut stock = Self { zones: skus.iter().flat_map(Sku::zones).cloned().collect(), ..Self::default() };
+        let mut problems = Problems::default();
+        for pool in pools {
+            problems.check(stock.choose(pool, region, &skus, &mut quotas, observed));
+        }
+        problems.finish_with(Some(stock))
+    }
+
+    fn choose(
+        &mut self,
+        pool: &PoolSettings,
+        region: &RegionSettings,
+        skus: &[Sku],
+        quotas: &mut Quotas,
+        observed: &Observed,
+    ) -> Result<()> {
+        let name = &region.name;
+        if self.zones.is_empty() && !pool.keys.zones.is_empty() {
+            // With `regions` a pool's keys serve them all.
+            if pool.spec.region.is_none() {
+                return Err(Error::input(format!("{name} has no zones"))
+                    .at(&pool.place)
+                    .with_hint("leave `zones` out"));
+            }
+            self.notes.push(format!("{name} has no zones, so the pool {} uses none there", pool.spec.name));
+        }
+        let count = missing(pool, observed);
+        let offer = |size: &String| {
+            let sku = skus.iter().find(|sku| sku.name.eq_ignore_ascii_case(size)).ok_or_else(|| {
+                let hint =
+                    suggestion(size, skus.iter().map(|sku| sku.name.as_str()), &format!("az vm list-skus -l {name}"));
+                Error::input("the region has no such size").with_hint(hint)
+            });
+            let offer = sku.and_then(|sku| sku.offer(pool, !self.zones.is_empty()));
+            let offer = offer.and_then(|offer| quotas.check(&offer, count, pool.keys.spot).map(|()| offer));
+            offer.map_err(|error| error.context(format_args!("{size} in {name}")).at(&pool.spec.type_place))
+        };
+        let (mut offers, mut problems) = (Vec::new(), Problems::default());
+        offers.extend(pool.sizes.iter().filter_map(|size| problems.check(offer(size))));
+        // A scale set keeps its size for as long as the file allows it.
+        let present =
+            pool.spec.autoscale.as_ref().and_then(|set| observed.get::<ScaleSets>(set.template.name.as_str()));
+        offers.sort_by_key(|offer| present.is_none_or(|set| set.record.sku["name"] != *offer.size));
+        let Some(chosen) = offers.first().cloned() else { return problems.finish() };
+        if count > 0 && !pool.sizes.first().is_some_and(|first| first.eq_ignore_ascii_case(&chosen.size)) {
+            let why = problems.finish().err().map(|error| error.message().to_owned()).unwrap_or_default();
+            self.notes.push(format!("the pool {} gets {}, because of {why}", pool.spec.name, chosen.size));
+        }
+        quotas.spend(&chosen, count, pool.keys.spot);
+        offers.retain(|offer| offer.architecture == chosen.architecture && offer.disk == chosen.disk);
+        self.offers.insert(pool.spec.name.clone(), offers);
+        Ok(())
+    }
+}
+
+/// How many machines this run makes for the pool.
+fn missing(pool: &PoolSettings, observed: &Observed) -> usize {
+    let is_alive = |name: &str| observed.get::<ScaleSets>(name).is_some_and(|set| set.record.life() != Life::Deleting);
+    match &pool.spec.autoscale {
+        Some(set) if is_alive(set.template.name.as_str()) => 0,
+        Some(set) => set.min,
+        None => {
+            pool.spec.nodes.iter().filter(|node| living::<Machines>(observed, node.name.as_str()).is_none()).count()
+        }
+    }
+}
+
+impl Sku {
+    fn offer(&self, pool: &PoolSettings, region_has_zones: bool) -> Result<Offer> {
+        let refuse = |problem: &str| Err(Error::input(problem));
+        if self.restrictions.iter().any(|restriction| restriction.r#type == "Location") {
+            return refuse("it is not available to this subscription");
+        }
+        if !self.capability("HyperVGenerations").contains("V2") {
+            return refuse("it cannot boot a generation 2 image");
+        }
+        if pool.keys.spot && !self.can("LowPriorityCapable") {
+            return refuse("it is not sold as Spot");
+        }
+        let is_barred = |zone: &&String| self.restrictions.iter().any(|it| it.restriction_info.zones.contains(zone));
+        let mut zones: Vec<_> = self.zones().filter(|zone| !is_barred(zone)).cloned().collect();
+        zones.sort();
+        if region_has_zones && !pool.keys.zones.is_empty() {
+            let wanted: Vec<_> = pool.keys.zones.iter().map(u8::to_string).collect();
+            if let Some(lacking) = wanted.iter().find(|zone| !zones.contains(zone)) {
+                let hint = format!("the zones that have it are: [{}]", zones.join(", "));
+                return Err(Error::input(format!("it is not offered in zone {lacking}"))
+                    .at(&pool.place)
+                    .with_hint(hint));
+            }
+            zones = wanted;
+        }
+        let is_arm = self.capability("CpuArchitectureType").eq_ignore_ascii_case("Arm64");
+        Ok(Offer {
+            size: self.name.clone(),
+            family: self.family.clone(),
+            cores: self.number("vCPUs") as usize,
+            architecture: if is_arm { Architecture::Arm64 } else { Architecture::Amd64 },
+            zones,
+            disk: self.disk(pool)?,
+        })
+    }
+
+    fn disk(&self, pool: &PoolSettings) -> Result<Disk> {
+        if pool.keys.ephemeral_disk {
+            let places = [
+                ("NvmeDisk", self.number("NvmeDiskSizeInMiB") >> 10),
+                ("CacheDisk", self.number("CachedDiskBytes") >> 30),
+                ("ResourceDisk", self.number("MaxResourceVolumeMB") >> 10),
+            ];
+            let supported = self.capability("SupportedEphemeralOSDiskPlacements");
+            let fits = |(place, gb): &(&str, u64)| {
+                *gb >= pool.disk_gb().into() && (supported.is_empty() || supported.contains(place))
+            };
+            let place = places.into_iter().find(fits).filter(|_| self.can("EphemeralOSDiskSupported"));
+            return place.map(|(place, _)| Disk::Ephemeral(place)).ok_or_else(|| {
+                Error::input(format!("it has no room on its host for an ephemeral disk of {} GB", pool.disk_gb()))
+                    .with_hint("choose a size with a `d`, such as Standard_D2ads_v5, or a smaller `diskGb`")
+            });
+        }
+        match (pool.keys.disk_type, self.can("PremiumIO")) {
+            (Some(DiskType::Premium), false) => Err(Error::input("it cannot take a Premium_LRS disk")),
+            (Some(chosen), _) => Ok(Disk::Managed(chosen)),
+            // etcd waits for every write.
+            (None, true) if pool.is_control_plane() => Ok(Disk::Managed(DiskType::Premium)),
+            (None, _) => Ok(Disk::Managed(DiskType::StandardSsd)),
+        }
+    }
+
+    fn zones(&self) -> impl Iterator<Item = &String> {
+        self.location_info.iter().flat_map(|info| &info.zones)
+    }
+
+    fn capability(&self, name: &str) -> &str {
+        self.capabilities.iter().find(|each| each.name == name).map_or("", |each| &each.value)
+    }
+
+    fn can(&self, name: &str) -> bool {
+        self.capability(name).eq_ignore_ascii_case("true")
+    }
+
+    fn number(&self, name: &str) -> u64 {
+        self.capability(name).parse().unwrap_or(0)
+    }
+}

@@ -1,0 +1,198 @@
+//! Each pool's machines with their interfaces, or its scale set.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use aws_lc_rs::digest::{SHA256, digest};
+use serde_json::{Value, json};
+use talos_cloud_core::spec::{Autoscale, NodeSpec};
+use talos_cloud_core::{Architecture, Error, Handle, Machine, NodeName, Result, Secret};
+
+use super::bodies::{self, Boot, Plug};
+use super::catalogue::Offer;
+use super::site::Site;
+use super::{Need, Planner};
+use crate::arm::{Id, types};
+use crate::provider::{living, machine};
+use crate::resources::machine::{AvailabilitySet, Machines, Order, with_identity};
+use crate::resources::network::Interface;
+use crate::resources::part::{Parts, Wanted};
+use crate::resources::scale_set::{Model, ScaleSets, TEMPLATE_TAG};
+use crate::settings::{PoolSettings, Settings};
+use crate::tags::{self, Tags};
+
+/// What the machines of every region are made from.
+pub struct Supplies {
+    images: BTreeMap<Architecture, Handle<Id>>,
+    identity: Handle<Id>,
+    endpoint: Handle<IpAddr>,
+    public: Handle<Vec<IpAddr>>,
+    ssh_key: String,
+}
+
+impl Supplies {
+    pub fn new(
+        settings: &Settings,
+        images: BTreeMap<Architecture, Handle<Id>>,
+        identity: Handle<Id>,
+        endpoint: Handle<IpAddr>,
+        public: Handle<Vec<IpAddr>>,
+    ) -> Result<Self> {
+        let ssh_key = settings.ssh_key.clone().map_or_else(bodies::useless_key, Ok)?;
+        Ok(Self { images, identity, endpoint, public, ssh_key })
+    }
+}
+
+/// One pool in one region.
+struct Batch<'a> {
+    site: &'a Site<'a>,
+    pool: &'a PoolSettings,
+    supplies: &'a Supplies,
+    offers: &'a [Offer],
+    plug: Plug,
+    needs: Vec<Need>,
+    availability_set: Option<Handle<Id>>,
+}
+
+impl Planner<'_> {
+    pub(super) fn nodes(&mut self, site: &Site<'_>, supplies: &Supplies) -> Result<Vec<(NodeName, Handle<Machine>)>> {
+        let (account, region) = (self.account, site.region);
+        let mut machines = Vec::new();
+        for pool in &region.pools {
+            self.check_fixed_keys(pool)?;
+            let subnet =
+                site.ground.subnets.get(&pool.tier()).ok_or_else(|| Error::permanent("a pool has no subnet"))?;
+            let plug = Plug {
+                subnet: subnet.clone(),
+                guard: account.id(types::SECURITY_GROUP, &region.security_group(pool.guard())),
+                balancer: pool.front().map(|front| account.id(types::BALANCER, &region.balancer(front))),
+            };
+            let balancer = pool.front().and_then(|front| site.balancers.get(&front));
+            let needs = [Some(&site.network), site.guards.get(&pool.guard()), balancer].into_iter().flatten().cloned();
+            let offers = site.stock.offers.get(&pool.spec.name).map_or(&[][..], Vec::as_slice);
+            let availability_set = self.availability_set(site, pool, offers);
+            let batch = Batch { site, pool, supplies, offers, plug, needs: needs.collect(), availability_set };
+            if let Some(bounds) = &pool.spec.autoscale {
+                self.scale_set(&batch, bounds)?;
+            }
+            for node in &pool.spec.nodes {
+                machines.push((node.name.clone(), self.machine(&batch, node)?));
+            }
+        }
+        Ok(machines)
+    }
+
+    /// Keeps control planes on different racks where there are no zones.
+    fn availability_set(&mut self, site: &Site<'_>, pool: &PoolSettings, offers: &[Offer]) -> Option<Handle<Id>> {
+        let name = site.region.availability_set();
+        let exists = self.request.observed.get::<Parts<AvailabilitySet>>(&name).is_some();
+        let is_needed = offers.first().is_some_and(|offer| offer.zones.is_empty());
+        if !pool.is_control_plane() || !(exists || is_needed) {
+            return None;
+        }
+        // Not every region has three fault domains.
+        let properties = json!({"platformFaultDomainCount": 2, "platformUpdateDomainCount": 5});
+        let body = json!({"sku": {"name": "Aligned"}, "properties": properties});
+        Some(self.part::<AvailabilitySet>(&site.region.name, &name, body, &[]).map(|set| set.id)).filter(|_| is_needed)
+    }
+
+    fn machine(&mut self, batch: &Batch<'_>, node: &NodeSpec) -> Result<Handle<Machine>> {
+        let (name, pool) = (node.name.as_str(), batch.pool);
+        let public = self.addresses.get(name).cloned();
+        let address = public.as_ref().map(|_| self.account.id(types::PUBLIC_IP, name));
+        let needs: Vec<_> = batch.needs.iter().cloned().chain(public.iter().map(|it| it.map(drop))).collect();
+        let body = json!({"properties": batch.plug.properties(address.as_ref())});
+        let interface = self.part::<Interface>(&batch.site.region.name, name, body, &needs);
+
+        let identity = Handle::all(pool.is_control_plane().then(|| batch.supplies.identity.clone()));
+        let launches = match living::<Machines>(self.request.observed, name) {
+            Some(_) => Handle::known(Vec::new()),
+            None => self.launches(batch, node, &interface.map(|interface| interface.id))?,
+        };
+        let sizes = pool.sizes.clone();
+        let order = launches.zip(&identity).map(move |(mut launches, mut attached)| {
+            let attached = attached.pop();
+            for (launch, id) in launches.iter_mut().zip(attached.iter().cycle()) {
+                launch.body["identity"] = with_identity(id);
+            }
+            Order { sizes: sizes.clone(), identity: attached, launches, sold_out: Arc::default() }
+        });
+        let record = self.graph.declare(&Arc::new(Machines(self.account.clone())), name, order);
+        let name = node.name.clone();
+        let parts = record.zip(&interface).zip(&Handle::all(public));
+        Ok(parts.map(move |((record, interface), mut public)| machine(&name, &record, Some(&interface), public.pop())))
+    }
+
+    fn launches(&self, batch: &Batch<'_>, node: &NodeSpec, interface: &Handle<Id>) -> Result<Handle<Vec<Wanted>>> {
+        let (chosen, boot) = self.boot(batch, node)?;
+        let zone = chosen.zones.iter().cycle().nth(node.number.saturating_sub(1)).cloned();
+        let offers = batch.offers.iter().filter(|offer| zone.as_ref().is_none_or(|zone| offer.zones.contains(zone)));
+        let sizes: Vec<_> = offers.map(|offer| offer.size.clone()).collect();
+        let (name, region) = (node.name.clone(), batch.site.region.name.clone());
+        let parts = boot.zip(interface).zip(&Handle::all(batch.availability_set.clone()));
+        Ok(parts.map(move |((boot, interface), set)| {
+            let body = |size| boot.machine(&name, size, &interface, zone.as_deref(), set.first());
+            sizes.iter().map(|size| Wanted { region: region.clone(), body: body(size) }).collect()
+        }))
+    }
+
+    fn scale_set(&mut self, batch: &Batch<'_>, bounds: &Autoscale) -> Result<()> {
+        let (offer, boot) = self.boot(batch, &bounds.template)?;
+        let tags = self.autoscaler_tags(batch, bounds, &offer)?;
+        let (name, region, count) = (bounds.template.name.clone(), batch.site.region.name.clone(), bounds.min);
+        let interface: Value = batch.plug.properties(None);
+        let model = boot.zip(&Handle::all(batch.needs.clone())).map(move |(boot, _)| {
+            let config = digest(&SHA256, boot.user_data.as_ref().map_or("", Secret::expose).as_bytes());
+            let tags = tags.clone().with(tags::CONFIG, hex::encode(&config.as_ref()[..8]));
+            let body = boot.scale_set(&name, &offer, count, &interface);
+            let tags = tags.with(tags::IMAGE, boot.image.parent().name().to_lowercase());
+            Model { wanted: Wanted { region: region.clone(), body }, tags }
+        });
+        self.graph.declare(&Arc::new(ScaleSets(self.account.clone())), bounds.template.name.as_str(), model);
+        Ok(())
+    }
+
+    /// The autoscaler finds a set by its tags, and learns from them what a node of an empty one would be like.
+    fn autoscaler_tags(&self, batch: &Batch<'_>, bounds: &Autoscale, offer: &Offer) -> Result<Tags> {
+        let pool = &batch.pool.spec;
+        let key = |what: &str, key: &str| format!("{TEMPLATE_TAG}{what}_{}", key.replace('_', "~2").replace('/', "_"));
+        let mut tags = Tags::default()
+            .with("cluster-autoscaler-enabled", true)
+            .with("cluster-autoscaler-name", &self.account.owner.id)
+            .with("min", bounds.min)
+            .with("max", bounds.max)
+            .with(&key("label", "kubernetes.io/arch"), offer.architecture);
+        for (label, value) in &pool.labels {
+            tags = tags.with(&key("label", label.as_str()), value.as_str());
+        }
+        for taint in &pool.taints {
+            tags = tags.with(&key("taint", taint.key.as_str()), format!("{}:{}", taint.value.as_str(), taint.effect));
+        }
+        // The image and the config have one each.
+        if tags.0.len() + self.account.tags().0.len() + 2 > tags::LIMIT {
+            let error = Error::input("a scale set has a tag for each label and taint, and Azure allows 50 tags in all");
+            return Err(error.at(&pool.place));
+        }
+        Ok(tags)
+    }
+
+    /// No machine exists before the nodes' endpoint does, even one that gets its config later.
+    fn boot(&self, batch: &Batch<'_>, node: &NodeSpec) -> Result<(Offer, Handle<Boot>)> {
+        let Supplies { images, endpoint, public, ssh_key, .. } = batch.supplies;
+        let chosen = batch.offers.first().and_then(|offer| Some((offer.clone(), images.get(&offer.architecture)?)));
+        let (offer, image) = chosen.ok_or_else(|| Error::permanent(format!("no size was chosen for {}", node.name)))?;
+        let user_data = self.request.user_data.of(&node.name, endpoint, public);
+        let (ssh_key, disk, disk_gb, is_spot) =
+            (ssh_key.clone(), offer.disk, batch.pool.disk_gb(), batch.pool.keys.spot);
+        let boot = image.zip(&user_data).zip(endpoint).map(move |((image, user_data), _)| Boot {
+            image,
+            user_data,
+            ssh_key: ssh_key.clone(),
+            disk,
+            disk_gb,
+            is_spot,
+        });
+        Ok((offer, boot))
+    }
+}

@@ -1,0 +1,215 @@
+//! Virtual networks with their subnets and peerings, public addresses, NAT gateways and interfaces.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+use talos_cloud_core::{Diff, Error, Found, Progress, Resource, Result};
+use tokio::sync::Mutex;
+
+use super::part::{Part, Wanted, unfinished};
+use crate::account::Account;
+use crate::arm::{Id, Life, Record, covers, items, text, types};
+use crate::settings::{PoolSettings, RegionSettings, Settings};
+use crate::tags::purpose;
+
+pub struct Network;
+
+#[async_trait]
+impl Part for Network {
+    const KIND: &'static str = "network";
+    const TYPE: &'static str = types::NETWORK;
+
+    fn names(settings: &Settings) -> Vec<String> {
+        settings.regions.iter().filter_map(RegionSettings::network).collect()
+    }
+
+    fn change(wanted: &Wanted, network: &Record) -> Diff {
+        let names: Vec<_> = outdated_subnets(wanted, network).map(|subnet| text(subnet, "/name")).collect();
+        if names.is_empty() { Diff::Same } else { Diff::Update(format!("subnets: {}", names.join(", "))) }
+    }
+
+    async fn mend(account: &Account, wanted: &Wanted, network: &Record, progress: &Progress) -> Result<Record> {
+        if network.life() == Life::Failed {
+            return account.put_back(&network.id, progress).await;
+        }
+        for subnet in outdated_subnets(wanted, network) {
+            let (id, mut properties) =
+                (network.id.child("subnets", text(subnet, "/name")), subnet["properties"].clone());
+            // What a person or a policy has attached stays.
+            let present = network.children("/subnets").find(|present| present.id == id);
+            for key in ["networkSecurityGroup", "routeTable", "serviceEndpoints", "privateEndpointNetworkPolicies"] {
+                if let Some(attached) = present.as_ref().and_then(|present| present.properties.get(key)) {
+                    properties[key] = attached.clone();
+                }
+            }
+            account.arm.put(&id, &json!({"properties": properties}), progress).await?;
+        }
+        account.reread(&network.id, progress).await
+    }
+}
+
+fn outdated_subnets<'a>(wanted: &'a Wanted, network: &'a Record) -> impl Iterator<Item = &'a Value> {
+    items(wanted.properties(), "/subnets").iter().filter(|subnet| {
+        let gateway = |subnet: &Value| Id::referred_by(&subnet["properties"]["natGateway"]);
+        let is_current =
+            |present: &Value| covers(&present["name"], &subnet["name"]) && gateway(present) == gateway(subnet);
+        !network.items("/subnets").iter().any(is_current)
+    })
+}
+
+pub struct PublicIp;
+
+impl Part for PublicIp {
+    const KIND: &'static str = "public IP";
+    const TYPE: &'static str = types::PUBLIC_IP;
+
+    fn names(settings: &Settings) -> Vec<String> {
+        let of_region = |region: &RegionSettings| {
+            let mut names = region.nodes(PoolSettings::has_public_addresses);
+            names.extend(region.nat_gateway());
+            names.extend(region.fronts().into_iter().flat_map(|front| region.front_addresses(front)));
+            names
+        };
+        settings.regions.iter().flat_map(of_region).collect()
+    }
+}
+
+pub struct NatGateway;
+
+impl Part for NatGateway {
+    const KIND: &'static str = "NAT gateway";
+    const TYPE: &'static str = types::NAT_GATEWAY;
+
+    fn names(settings: &Settings) -> Vec<String> {
+        settings.regions.iter().filter_map(RegionSettings::nat_gateway).collect()
+    }
+
+    fn change(wanted: &Wanted, gateway: &Record) -> Diff {
+        if covers(&gateway.properties, wanted.properties()) {
+            Diff::Same
+        } else {
+            Diff::Update("its address".to_owned())
+        }
+    }
+}
+
+pub struct Interface;
+
+#[async_trait]
+impl Part for Interface {
+    const KIND: &'static str = "interface";
+    const TYPE: &'static str = types::INTERFACE;
+
+    fn names(settings: &Settings) -> Vec<String> {
+        settings.regions.iter().flat_map(|region| region.nodes(|_| true)).collect()
+    }
+
+    fn change(wanted: &Wanted, interface: &Record) -> Diff {
+        let first = |properties: &Value| {
+            let mut all = items(properties, "/ipConfigurations").iter().map(|each| &each["properties"]);
+            let first = all.find(|each| each["primary"] == true).unwrap_or(&Value::Null);
+            (Id::referred_by(&first["subnet"]), Id::referred_by(&first["publicIPAddress"]))
+        };
+        let guard = |properties: &Value| Id::referred_by(&properties["networkSecurityGroup"]);
+        let (have, want) = (&interface.properties, wanted.properties());
+        let ((subnet, address), (wanted_subnet, wanted_address)) = (first(have), first(want));
+        let changes_guard = guard(have).is_some() && guard(have) != guard(want);
+        if subnet != wanted_subnet || changes_guard || (address.is_some() && wanted_address.is_none()) {
+            return Diff::Refuse(cannot_move());
+        }
+        if covers(have, want) { Diff::Same } else { Diff::Update("its address, rules or load balancer".to_owned()) }
+    }
+
+    async fn mend(account: &Account, wanted: &Wanted, interface: &Record, progress: &Progress) -> Result<Record> {
+        match covers(&interface.properties, wanted.properties()) {
+            // It has only failed, and stays in the pools of Services.
+            true => account.put_back(&interface.id, progress).await,
+            false => account.arm.put(&interface.id, &wanted.tagged(&interface.tags), progress).await,
+        }
+    }
+}
+
+pub fn cannot_move() -> Error {
+    Error::refused("the file gives it another subnet, security group or public address than it has")
+        .with_hint("`subnets`, and a pool's `public` and `ingress`, are fixed once there are machines: add a new pool")
+}
+
+/// One direction of the link between two regions. It has no tags, so it is known by its name and its network.
+pub struct Peerings {
+    account: Arc<Account>,
+    /// A peering locks both of its networks.
+    turn: Mutex<()>,
+}
+
+impl Peerings {
+    pub fn new(account: &Arc<Account>) -> Arc<Self> {
+        Arc::new(Self { account: account.clone(), turn: Mutex::default() })
+    }
+
+    pub fn name(network: &str, remote: &str) -> String {
+        format!("{network}/{PEERING_PREFIX}{remote}")
+    }
+
+    fn id(&self, name: &str) -> Id {
+        self.account.id(types::NETWORK, &name.replace('/', "/virtualNetworkPeerings/"))
+    }
+}
+
+const PEERING_PREFIX: &str = "talos-cloud-";
+
+#[async_trait]
+impl Resource for Peerings {
+    const KIND: &'static str = "peering";
+    type Spec = Id;
+    type State = Record;
+
+    async fn list(&self) -> Result<Vec<Found<Record>>> {
+        let account = &self.account;
+        let mut all = Vec::new();
+        for network in account.arm.records(&account.group.all(types::NETWORK)).await? {
+            let peerings = network.children("/virtualNetworkPeerings");
+            let is_marked = account.is_marked(&network, Some(purpose::INFRASTRUCTURE));
+            all.extend(peerings.filter(|peering| is_marked && peering.name().starts_with(PEERING_PREFIX)).map(
+                |peering| Found {
+                    name: format!("{}/{}", network.name(), peering.name()),
+                    owner: network.tags.owner(),
+                    state: peering,
+                },
+            ));
+        }
+        Ok(all)
+    }
+
+    fn diff(&self, _: &Id, peering: &Record) -> Diff {
+        match peering.text("/peeringState") {
+            "Disconnected" => Diff::Update("it is disconnected".to_owned()),
+            _ => unfinished(peering).unwrap_or(Diff::Same),
+        }
+    }
+
+    async fn create(&self, name: &str, remote: &Id, progress: &Progress) -> Result<Record> {
+        let properties = json!({
+            "remoteVirtualNetwork": remote.reference(),
+            "allowVirtualNetworkAccess": true,
+            "allowForwardedTraffic": true,
+        });
+        let _turn = self.turn.lock().await;
+        self.account.arm.put(&self.id(name), &json!({"properties": properties}), progress).await
+    }
+
+    async fn update(&self, remote: &Id, peering: &Record, progress: &Progress) -> Result<Record> {
+        match self.account.arm.settled(&peering.id, progress).await? {
+            Some(settled) if matches!(self.diff(remote, &settled), Diff::Same) => return Ok(settled),
+            // Nothing reconnects one whose other half was deleted.
+            Some(broken) => self.delete(&broken, progress).await?,
+            None => {}
+        }
+        self.create(&format!("{}/{}", peering.id.parent().name(), peering.name()), remote, progress).await
+    }
+
+    async fn delete(&self, peering: &Record, progress: &Progress) -> Result<()> {
+        let _turn = self.turn.lock().await;
+        self.account.arm.delete(&peering.id, progress).await
+    }
+}
