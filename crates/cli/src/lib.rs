@@ -35,7 +35,7 @@ pub fn run(registry: &Registry) -> ExitCode {
             tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(console::colors_enabled_stderr());
         tracing_subscriber::registry().with(layer).with(ours).init();
     }
-    let terminal = Terminal::new(&args.common);
+    let terminal = Terminal::new(&args);
     let outcome =
         tokio::runtime::Runtime::new().map_err(|cause| Error::permanent(cause.to_string())).and_then(|runtime| {
             let outcome = runtime.block_on(async {

@@ -70,6 +70,12 @@ pub trait Provider: Send + Sync {
         None
     }
 
+    /// Tells its credentials from others without revealing them, where they alone choose a scope that has no name. A
+    /// cluster that is not found with other credentials than it last ran with does not count as gone.
+    fn credentials_digest(&self) -> Option<String> {
+        None
+    }
+
     /// What was seen that is not the cluster's, though a person might expect `down` to touch it.
     fn left_alone(&self) -> Vec<String> {
         Vec::new()

@@ -67,6 +67,7 @@ impl Helm {
         command.args(["--create-namespace", "--reset-values", "--history-max=10"]);
         command.arg(format!("--labels={DIGEST_LABEL}={}", release.digest));
         command.arg(format!("--timeout={}s", self.pace.deadline.as_secs()));
+        command.env("NO_PROXY", no_proxy(&cluster.authority, |name| std::env::var(name).ok()));
         run(command.env("KUBECONFIG", kubeconfig.path())).await
     }
 
@@ -104,6 +105,12 @@ impl Helm {
     }
 }
 
+/// The system's proxy may be the only way to a chart, but the cluster is dialled as we dial it.
+fn no_proxy(cluster: &str, variable: impl Fn(&str) -> Option<String>) -> String {
+    let given = ["NO_PROXY", "no_proxy"].into_iter().filter_map(variable).find(|hosts| !hosts.is_empty());
+    given.map_or_else(|| cluster.to_owned(), |hosts| format!("{hosts},{cluster}"))
+}
+
 fn write_files<'a>(folder: &Path, files: impl Iterator<Item = (&'a str, &'a str)>) -> std::io::Result<()> {
     for (path, text) in files {
         let path = folder.join(path);
@@ -128,4 +135,16 @@ async fn run(command: &mut Command) -> Result<()> {
 
 fn cannot_run(cause: std::io::Error) -> Error {
     Error::permanent(format!("cannot run helm: {cause}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cluster_joins_the_hosts_that_bypass_the_proxy() {
+        assert_eq!(no_proxy("192.0.2.1:6443", |_| None), "192.0.2.1:6443");
+        let lower_case = |name: &str| Some(if name == "no_proxy" { ".corp" } else { "" }.to_owned());
+        assert_eq!(no_proxy("192.0.2.1:6443", lower_case), ".corp,192.0.2.1:6443");
+    }
 }

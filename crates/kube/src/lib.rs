@@ -23,6 +23,8 @@ const FIELD_MANAGER: &str = "talos-cloud";
 pub struct Kubernetes {
     client: kube::Client,
     kubeconfig: Secret,
+    /// The server's host and port.
+    authority: String,
 }
 
 impl Kubernetes {
@@ -40,7 +42,8 @@ impl Kubernetes {
         config.proxy_url = config.proxy_url.filter(|_| has_proxy);
         config.connect_timeout = Some(pace.answer);
         config.read_timeout = Some(pace.answer * 4);
-        Ok(Self { client: config.try_into().map_err(classify)?, kubeconfig })
+        let authority = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
+        Ok(Self { client: config.try_into().map_err(classify)?, kubeconfig, authority })
     }
 
     /// Succeeds once the API server says that it is ready.

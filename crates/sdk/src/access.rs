@@ -1,10 +1,10 @@
 use std::net::IpAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use talos_cloud_core::spec::Host;
 use talos_cloud_core::{Endpoints, Error, Result, Secret};
-use talos_cloud_talos::{Secrets, kubeconfig, merge_kubeconfig, merge_talosconfig, talosconfig};
+use talos_cloud_talos::{Secrets, kubeconfig, merge_kubeconfig, merge_talosconfig, names_another_cluster, talosconfig};
 
 use crate::Cluster;
 use crate::files::{read_text, write_private};
@@ -71,19 +71,32 @@ impl Access {
     }
 
     /// Adds the cluster to a kubeconfig file as its current context, keeping the rest.
-    pub fn merge_kubeconfig_into(&self, path: &Path) -> Result<()> {
+    ///
+    /// If the file gives this name to another cluster, it is copied first, and the copy's path is returned.
+    pub fn merge_kubeconfig_into(&self, path: &Path) -> Result<Option<PathBuf>> {
         merge_into(path, &self.kubeconfig()?, merge_kubeconfig)
     }
 
-    /// Adds the cluster to a talosconfig file as its current context, keeping the rest.
-    pub fn merge_talosconfig_into(&self, path: &Path) -> Result<()> {
+    /// Does for a talosconfig file what [`Self::merge_kubeconfig_into`] does.
+    pub fn merge_talosconfig_into(&self, path: &Path) -> Result<Option<PathBuf>> {
         merge_into(path, &self.talosconfig()?, merge_talosconfig)
     }
 }
 
-fn merge_into(path: &Path, ours: &Secret, merge: fn(&str, &Secret) -> Result<Secret>) -> Result<()> {
-    let existing = if path.exists() { read_text(path)? } else { String::new() };
-    write_private(path, &merge(&existing, ours).map_err(|error| error.context(path.display()))?)
+fn merge_into(path: &Path, ours: &Secret, merge: fn(&str, &Secret) -> Result<Secret>) -> Result<Option<PathBuf>> {
+    let existing = match path.metadata() {
+        Ok(found) if found.is_file() => read_text(path)?,
+        // Writing would put a file in the place of a device or a pipe.
+        Ok(_) => return Err(Error::input(format!("{} is not a regular file", path.display()))),
+        Err(_) => String::new(),
+    };
+    let merged = merge(&existing, ours).map_err(|error| error.context(path.display()))?;
+    let mut copies = (1_u32..).map(|number| path.with_added_extension(format!("replaced-{number}")));
+    let copy = names_another_cluster(&existing, ours).then(|| copies.find(|copy| !copy.exists())).flatten();
+    if let Some(copy) = &copy {
+        write_private(copy, &Secret::new(existing))?;
+    }
+    write_private(path, &merged).map(|()| copy)
 }
 
 fn not_created(message: &str) -> Error {

@@ -5,7 +5,7 @@ use talos_cloud_core::spec::Pool;
 use talos_cloud_core::{
     ClusterId, Environment, Error, Event, Events, NodeName, Observed, Owner, Provider, Result, Secret, Survey,
 };
-use talos_cloud_engine::{Engine, Namesake, StateFile};
+use talos_cloud_engine::{Engine, Extras, Namesake, StateFile};
 use talos_cloud_talos::Secrets;
 use talos_cloud_talos_api::Factory;
 
@@ -22,6 +22,7 @@ pub struct Cluster {
     pub(crate) environment: Environment,
     pub(crate) events: Events,
     pub(crate) placeholder_secrets: bool,
+    cloud_is_disposable: bool,
     state_root: PathBuf,
     secrets_file: Option<PathBuf>,
 }
@@ -36,6 +37,17 @@ pub(crate) struct Cloud {
     pub namesakes: Vec<Namesake>,
 }
 
+impl Cloud {
+    /// In another project `up` would build a twin, and `down` would forget a cluster that is still billed. Before
+    /// the bootstrap record, the earlier credentials may simply have been too weak to make anything.
+    fn may_be_the_wrong_one(&self, state: &State) -> bool {
+        state.bootstrap.is_some()
+            && state.credentials_digest.is_some()
+            && state.credentials_digest != self.provider.credentials_digest()
+            && self.engine.plan_destroy(&self.observed, Extras::default()).is_empty()
+    }
+}
+
 impl Cluster {
     /// Its state is kept in `.talos-cloud` beside the file.
     pub fn new(definition: Definition, environment: Environment) -> Self {
@@ -45,6 +57,7 @@ impl Cluster {
             environment,
             events: Events::default(),
             placeholder_secrets: false,
+            cloud_is_disposable: false,
             state_root,
             secrets_file: None,
         }
@@ -74,6 +87,13 @@ impl Cluster {
     #[must_use]
     pub fn with_placeholder_secrets(mut self) -> Self {
         self.placeholder_secrets = true;
+        self
+    }
+
+    /// For a cloud that comes and goes with its credentials: a cluster that is not found in it is gone.
+    #[must_use]
+    pub fn with_disposable_cloud(mut self) -> Self {
+        self.cloud_is_disposable = true;
         self
     }
 
@@ -153,7 +173,20 @@ impl Cluster {
 
     /// Connects and observes. With no state, nothing in the cloud is ours yet.
     pub(crate) async fn observe(&self, state: Option<&State>) -> Result<Cloud> {
-        self.observe_as(state.map(|state| &state.id), state).await
+        let cloud = self.observe_as(state.map(|state| &state.id), state).await?;
+        match state {
+            Some(state) if !self.cloud_is_disposable && cloud.may_be_the_wrong_one(state) => {
+                let error = Error::refused(format!(
+                    "nothing of the cluster {} is found, and these are not the credentials that it last ran with",
+                    state.name
+                ));
+                Err(error.with_hint(format!(
+                    "check that they are for its project. If the cluster is gone, `down --cluster-id {}` forgets it",
+                    state.id
+                )))
+            }
+            _ => Ok(cloud),
+        }
     }
 
     pub(crate) async fn observe_as(&self, id: Option<&ClusterId>, state: Option<&State>) -> Result<Cloud> {

@@ -47,8 +47,10 @@ impl Cluster {
             (state, None) => state?,
             (state, Some(id)) => state.ok().flatten().filter(|state| state.id == *id),
         };
-        let id = options.cluster_id.as_ref().or(state.as_ref().map(|state| &state.id));
-        let cloud = self.observe_as(id, state.as_ref()).await?;
+        let cloud = match &options.cluster_id {
+            Some(id) => self.observe_as(Some(id), state.as_ref()).await?,
+            None => self.observe(state.as_ref()).await?,
+        };
         if let Some(other) = cloud.namesakes.first() {
             let id = other.owner.as_ref().map_or("none", ClusterId::as_str);
             self.events.warn(format!("another cluster of this name (id {id}) exists, and is left alone"));

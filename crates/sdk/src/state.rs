@@ -15,6 +15,8 @@ pub(crate) struct State {
     pub provider: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scope: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub credentials_digest: Option<String>,
     pub config_contract: ConfigContract,
     pub versions: Versions,
     // Required although it may be null, so that a file that has lost the key counts as damaged.

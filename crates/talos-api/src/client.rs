@@ -158,6 +158,13 @@ impl Client {
         }
     }
 
+    /// Reboots without draining the node. It answers first.
+    pub async fn reboot(&self) -> Result<()> {
+        let path = "/machine.MachineService/Reboot";
+        let reply = self.call::<messages::RebootReply>(path, (), self.answer * WRITE_PATIENCE).await;
+        reply.map_err(|status| classify(&status))?.into_message().map(drop).map_err(Error::transient)
+    }
+
     /// Wipes these partitions of the system disk and reboots, without draining the node or leaving etcd.
     ///
     /// The node answers first and works afterwards, so a failure is not reported.

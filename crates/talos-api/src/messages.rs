@@ -101,6 +101,8 @@ pub struct ResetPartition {
 
 reply!(ResetReply of Reset {});
 
+reply!(RebootReply of Reboot {});
+
 reply!(ServiceListReply of ServiceList {
     #[prost(message, repeated, tag = "2")]
     pub services: Vec<ServiceInfo>,

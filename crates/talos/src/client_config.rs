@@ -64,6 +64,20 @@ pub fn merge_talosconfig(existing: &str, ours: &Secret) -> Result<Secret> {
     merge("talosconfig", existing, ours, "context")
 }
 
+/// Whether a kubeconfig or talosconfig has our cluster's name for one with another authority, which merging replaces.
+pub fn names_another_cluster(existing: &str, ours: &Secret) -> bool {
+    let [theirs, ours] = [existing, ours.expose()].map(|text| authorities(&read("config", text).unwrap_or_default()));
+    theirs.iter().any(|(name, authority)| ours.iter().any(|(own_name, own)| name == own_name && authority != own))
+}
+
+/// Each cluster's name and authority, in either format.
+fn authorities(file: &Value) -> Vec<(Value, Value)> {
+    let of_kubernetes = (file.get("clusters").items().iter())
+        .map(|entry| (entry.get("name").clone(), entry.get("cluster").get("certificate-authority-data").clone()));
+    let of_talos = file.get("contexts").entries().map(|(name, context)| (name.into(), context.get("ca").clone()));
+    of_kubernetes.chain(of_talos).collect()
+}
+
 fn merge(format: &str, existing: &str, ours: &Secret, current: &str) -> Result<Secret> {
     let (mut file, ours) = (read(format, existing)?, read(format, ours.expose())?);
     let malformed =

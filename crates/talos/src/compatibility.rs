@@ -14,6 +14,10 @@ pub fn default_kubernetes(talos: &TalosVersion) -> KubernetesVersion {
 /// Refuses a Talos version that is not supported, and a Kubernetes version that its nodes would refuse.
 pub fn check(talos: &TalosVersion, kubernetes: &KubernetesVersion) -> Result<()> {
     let release = Release::of(talos)?;
+    if kubernetes.to_string().contains('+') {
+        let error = Error::input(format!("{kubernetes} is another distribution's build of Kubernetes"));
+        return Err(error.with_hint("no image has such a tag: leave out the `+` and what follows"));
+    }
     if release.runs(kubernetes) {
         return Ok(());
     }

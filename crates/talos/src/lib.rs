@@ -17,7 +17,7 @@ pub mod table;
 mod validate;
 mod value;
 
-pub use client_config::{kubeconfig, merge_kubeconfig, merge_talosconfig, talosconfig};
+pub use client_config::{kubeconfig, merge_kubeconfig, merge_talosconfig, names_another_cluster, talosconfig};
 pub use config::{ClusterConfig, Cni, MachineConfig, NodeConfig};
 pub use patch::Patch;
 pub use pki::ClientCredentials;

@@ -26,7 +26,7 @@ pub struct Addresses {
 
 impl Addresses {
     pub fn check_network(network: Ipv4Net) -> Result<Ipv4Net> {
-        if !PRIVATE_RANGES.iter().any(|private| private.contains(&network)) {
+        if !is_private(network) {
             let error = Error::input(format!("{network} is not a private range"));
             return Err(error.with_hint("choose one inside 10.0.0.0/8, 172.16.0.0/12 or 192.168.0.0/16"));
         }
@@ -76,6 +76,10 @@ impl Addresses {
         // The first address is the gateway's when the subnet starts the network.
         self.subnet.hosts().skip(1).take_while(move |address| *address < load_balancer)
     }
+}
+
+pub fn is_private(range: Ipv4Net) -> bool {
+    PRIVATE_RANGES.iter().any(|private| private.contains(&range))
 }
 
 pub fn single(address: Ipv4Addr) -> IpNet {

@@ -58,6 +58,7 @@ impl Plugin for Hetzner {
             node_endpoint: Some(addresses.load_balancer().into()),
             user_data_limit: 32 * 1024,
             has_firewall: true,
+            warnings: settings::lockout_warning(spec).into_iter().collect(),
             ..Layout::default()
         })
     }

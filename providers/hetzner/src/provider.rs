@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use aws_lc_rs::digest::{SHA256, digest};
 use talos_cloud_core::{
     ClusterSpec, Declared, Endpoints, Environment, Graph, Kind, NodeName, Observed, Owner, Provider, Request, Result,
     Survey,
@@ -63,6 +64,12 @@ impl Provider for HetznerProvider {
             Some(Endpoints::at(private.into(), balancer.public_addresses()))
         });
         Survey { machines, endpoints, ..Survey::default() }
+    }
+
+    /// The token alone chooses the project, and the API does not say which one that is.
+    fn credentials_digest(&self) -> Option<String> {
+        let digest = digest(&SHA256, self.project.api.token.expose().as_bytes());
+        Some(digest.as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect())
     }
 
     async fn declare(&self, request: &Request<'_>, graph: &mut Graph) -> Result<Declared> {

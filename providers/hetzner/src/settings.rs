@@ -3,11 +3,11 @@
 use ipnet::{IpNet, Ipv4Net};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use talos_cloud_core::spec::Cidr;
+use talos_cloud_core::spec::{AdminRange, Cidr};
 use talos_cloud_core::{ClusterSpec, Error, Place, Problems, Result};
 
 use crate::NAME;
-use crate::addresses::{Addresses, DEFAULT_NETWORK, MAX_MEMBERS};
+use crate::addresses::{Addresses, DEFAULT_NETWORK, MAX_MEMBERS, is_private};
 use crate::resources::placement_group::GROUP_SIZE;
 
 const MAX_PLACEMENT_GROUPS: usize = 50;
@@ -72,6 +72,14 @@ impl Settings {
             subnet_place,
         })
     }
+}
+
+/// People list the address that their own machine shows, which no server ever sees.
+pub fn lockout_warning(spec: &ClusterSpec) -> Option<String> {
+    let is_unseen = |range: &AdminRange| matches!(range, AdminRange::Fixed(IpNet::V4(range)) if is_private(*range));
+    let warning = "`adminCidrs` has only private ranges, but servers are dialled over the internet, so `up` will not \
+                   reach them: list your public address, or `auto`";
+    spec.network.admin_cidrs.iter().all(is_unseen).then(|| warning.to_owned())
 }
 
 fn ipv4(Cidr(range): Cidr) -> Result<Ipv4Net> {

@@ -1,6 +1,6 @@
 //! The commands that talk to a cloud, or to the sandbox.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use talos_cloud_sdk::{Access, ClusterName, Definition, DownOptions, Result, Secret, Stage};
@@ -105,7 +105,7 @@ impl Context<'_> {
         &self,
         file: Option<&Path>,
         make: fn(&Access) -> Result<Secret>,
-        merge: fn(&Access, &Path) -> Result<()>,
+        merge: fn(&Access, &Path) -> Result<Option<PathBuf>>,
     ) -> Result<Exit> {
         let definition = self.definition()?;
         let name = definition.spec().name.clone();
@@ -116,7 +116,10 @@ impl Context<'_> {
         match file {
             None => self.terminal.document(&make(&access)?)?,
             Some(file) => {
-                merge(&access, file)?;
+                if let Some(copy) = merge(&access, file)? {
+                    let copy = copy.display();
+                    self.terminal.warn(&format!("it replaces another cluster of that name; the old file is {copy}"));
+                }
                 let file = file.display().to_string();
                 self.terminal.data(&json!({"file": file}), || format!("Merged into {file}, as its current context."));
             }

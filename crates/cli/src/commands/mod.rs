@@ -72,7 +72,8 @@ impl Context<'_> {
         let cluster = Cluster::new(definition, environment).with_listener(self.terminal.listener());
         match &self.options.state {
             _ if self.options.sandbox => {
-                Ok(cluster.with_state_in(self.options.own_folder().join("rehearsal")).with_placeholder_secrets())
+                let cluster = cluster.with_state_in(self.options.own_folder().join("rehearsal"));
+                Ok(cluster.with_placeholder_secrets().with_disposable_cloud())
             }
             Some(url) if url.to_string_lossy().contains("://") => {
                 Err(Error::input("this version keeps state only on the local disk").with_hint("give --state a folder"))

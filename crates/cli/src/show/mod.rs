@@ -1,6 +1,7 @@
 //! All printing. Data goes to stdout; progress, warnings and errors go to stderr.
 
 mod closing;
+mod echo;
 mod paint;
 mod plan;
 mod progress;
@@ -19,22 +20,29 @@ use serde_json::{Value, json};
 pub use status::status;
 use talos_cloud_sdk::{Error, Event, Result, Secret};
 
+use self::echo::QuietControls;
 use self::progress::Progress;
-use crate::args::{Common, Output};
+use crate::args::{Args, Command, Output};
 
 pub struct Terminal {
     json: bool,
+    /// The JSON is one event a line. Otherwise it is one document, which no warning may get in front of.
+    is_stream: bool,
     sandbox: bool,
     progress: Arc<Progress>,
     /// When the changes began, and the command that would resume them.
     changing: OnceLock<(Instant, String)>,
+    /// Set at the first live line.
+    echo: OnceLock<Option<QuietControls>>,
 }
 
 impl Terminal {
-    pub fn new(options: &Common) -> Self {
+    pub fn new(Args { command, common: options }: &Args) -> Self {
         let json = options.output == Output::Json;
+        let is_stream = json && matches!(command, Command::Up { .. } | Command::Down { .. });
         let is_live = console::Term::stderr().features().is_attended() && !options.verbose && !json;
-        Self { json, sandbox: options.sandbox, progress: Arc::new(Progress::new(is_live)), changing: OnceLock::new() }
+        let progress = Arc::new(Progress::new(is_live));
+        Self { json, is_stream, sandbox: options.sandbox, progress, changing: OnceLock::new(), echo: OnceLock::new() }
     }
 
     pub fn stdout_paint(&self) -> Paint {
@@ -93,14 +101,15 @@ impl Terminal {
     }
 
     pub fn listener(&self) -> impl Fn(Event) + Send + Sync + 'static {
-        let (json, sandbox, progress) = (self.json, self.sandbox, self.progress.clone());
-        move |event| match json {
+        let (is_stream, sandbox, progress) = (self.is_stream, self.sandbox, self.progress.clone());
+        move |event| match is_stream {
             true => _ = writeln!(std::io::stdout(), "{}", marked(json!({}), &event, sandbox)),
             false => progress.show(event),
         }
     }
 
     pub async fn while_busy<T>(&self, doing: &'static str, work: impl Future<Output = T>) -> T {
+        self.echo.get_or_init(|| self.progress.is_live.then(QuietControls::begin).flatten());
         let _spinner = self.progress.spinner(doing);
         work.await
     }

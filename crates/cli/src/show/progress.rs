@@ -17,7 +17,7 @@ const STEP: &str = "{spinner:.cyan} {prefix} {wide_msg:.dim} {elapsed:>4.dim}";
 const TRANSFER: &str = "{spinner:.cyan} {prefix} {wide_bar:.cyan} {bytes:.dim} of {total_bytes:.dim} {elapsed:>4.dim}";
 
 pub struct Progress {
-    is_live: bool,
+    pub is_live: bool,
     lines: MultiProgress,
     steps: Mutex<HashMap<String, ProgressBar>>,
 }

@@ -29,6 +29,15 @@ fn every_problem_is_reported_at_once() {
 }
 
 #[test]
+fn a_wrong_name_hides_no_other_problem() {
+    let project = Project::empty();
+    let keys = "talos: {patches: [gone.yaml]}\nhetzner: {locaton: hel1}\nnodes: {my-lab-cp-1: {}}";
+    project.write("talos-cloud.yaml", HEAD.replace("lab", "my_lab") + keys);
+    let run = project.run("validate").exits(2).says("`my_lab`").says("gone.yaml").says("`locaton`");
+    assert_eq!(run.stderr.matches("error:").count(), 3, "{}", run.stderr);
+}
+
+#[test]
 fn the_three_required_keys_are_required() {
     let project = Project::empty();
     project.write("talos-cloud.yaml", "talos: {}\n");
@@ -119,7 +128,10 @@ fn dual_stack_needs_both_ranges_in_the_nodes_order_and_a_cni_that_carries_it() {
 fn versions_that_do_not_go_together_are_refused() {
     refuses("talos: {version: v1.12.6}\nkubernetes: {version: 1.36.3}", "talos-cloud.yaml:5:14");
     refuses("talos: {version: v1.11.0}", "talos-cloud.yaml:4:9");
+    refuses("kubernetes: {version: 1.36.3+k3s1}", "leave out the `+`");
     Project::with("talos: {version: v1.12.6}").run("validate").exits(0);
+    let run = Project::with("talos: {version: v1.15.0, patches: [{machine: {}}]}").run("validate").exits(2);
+    assert_eq!(run.stderr.matches("error:").count(), 1, "{}", run.stderr);
 }
 
 #[test]
@@ -146,6 +158,7 @@ fn names_are_checked_as_the_cloud_and_kubernetes_would() {
 fn an_error_never_repeats_a_secret() {
     for keys in [
         "argocd: {repository: {url: 'https://me:hunter2@git.example.com/a.git'}}",
+        "argocd: {repository: {url: 'https://hunter2@git.example.com/a.git'}}",
         "argocd: {repository: 'https://me:hunter2@git.example.com/a.git'}",
         "argocd: {repository: {url: 'https://git.example.com/a.git', password: !hunter2 x}}",
         "argocd: {repository: {url: 'https://git.example.com/a.git', password: *hunter2}}",

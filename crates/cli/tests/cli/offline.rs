@@ -85,6 +85,13 @@ nodes:
 }
 
 #[test]
+fn a_warning_stays_out_of_a_json_document() {
+    let project = Project::with("registries: {r.example.com: {username: me, password: {env: UNSET}}}");
+    let run = project.run("render --out out -o json").exits(0).says("a placeholder is the password");
+    assert_eq!(run.json()["files"].as_array().unwrap().len(), 6);
+}
+
+#[test]
 fn completions_know_the_commands() {
     for shell in ["bash", "zsh", "fish"] {
         assert!(Project::empty().run(&format!("completions {shell}")).exits(0).stdout.contains("talosconfig"));

@@ -164,3 +164,56 @@ fn without_the_sandbox_flag_the_variables_alone_say_where_the_cloud_is() {
     assert!(project.path("keys/hetzner/lab/state.json").exists() && !project.path(STATE).exists());
     assert_eq!(project.read("keys/hetzner/lab/.gitignore"), "*\n");
 }
+
+#[test]
+fn a_token_for_another_project_neither_builds_a_twin_nor_forgets_the_cluster() {
+    let (mut project, elsewhere) = (Project::with(SMALL), Project::empty());
+    let variables = |of: &Project| serde_json::from_value(of.run("sandbox env -o json").exits(0).json()).unwrap();
+    let file = ".talos-cloud/hetzner/lab/state.json";
+    project.variables = variables(&project);
+    project.run("up --yes --until infrastructure").exits(0);
+    let mut state: Value = serde_json::from_str(&project.read(file)).unwrap();
+    state["bootstrap"] = json!({"node": "lab-cp-1", "confirmed": true});
+    state["credentialsDigest"] = json!("of-an-earlier-token");
+    project.write(file, state.to_string());
+    project.run("up --until infrastructure").exits(0).says("no changes");
+    let state = project.read(file);
+    assert!(!state.contains("of-an-earlier-token") && !state.contains(&project.variables["HCLOUD_TOKEN"]));
+
+    project.variables = variables(&elsewhere);
+    for command in ["up --yes", "down --yes", "status"] {
+        project.run(command).exits(1).says("not the credentials that it last ran with");
+    }
+    assert_eq!((elsewhere.writes(), project.read(file)), (0, state.clone()));
+    let id = serde_json::from_str::<Value>(&state).unwrap()["id"].as_str().unwrap().to_owned();
+    project.run(&format!("down --cluster-id {id}")).exits(0);
+    assert!(!project.path(file).exists());
+}
+
+#[test]
+fn merging_keeps_a_copy_of_credentials_for_another_cluster_of_the_name() {
+    let project = Project::with(SMALL);
+    project.run(UP).exits(0);
+    for (command, theirs) in [
+        ("kubeconfig", "clusters: [{name: sandbox-lab, cluster: {certificate-authority-data: b3RoZXI=}}]"),
+        ("talosconfig", "contexts: {sandbox-lab: {ca: b3RoZXI=, key: b25seQ==}}"),
+    ] {
+        let (merge, copy) = (format!("{command} --sandbox --merge {command}"), format!("{command}.replaced-1"));
+        project.write(command, theirs);
+        project.run(&merge).exits(0).says(&copy);
+        assert_eq!((&project.read(&copy)[..], project.mode(&copy)), (theirs, 0o600));
+        project.run(&merge).exits(0).hides("replaces");
+    }
+    let _socket = std::os::unix::net::UnixListener::bind(project.path("socket")).unwrap();
+    project.run("kubeconfig --sandbox --merge socket").exits(2).says("not a regular file");
+}
+
+#[test]
+fn a_caller_whom_the_firewall_drops_is_told_where_to_look() {
+    let mut project = Project::with(SMALL);
+    project.variables = serde_json::from_value(project.run("sandbox env -o json").exits(0).json()).unwrap();
+    project.run("up --yes --until infrastructure").exits(0);
+    project.edit(&format!("{SMALL}network: {{adminCidrs: [192.0.2.99]}}"));
+    project.run("up --yes --until infrastructure").exits(0);
+    project.run("up --yes --until talos --timeout 1s").exits(1).says("from an address in `network.adminCidrs`");
+}

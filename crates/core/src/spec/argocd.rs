@@ -56,6 +56,7 @@ impl ArgoCd {
         let Some(repository) = &self.repository else { return };
         let written = |key| root.get("argocd").and_then(|block| block.get("repository")?.get(key)).is_some();
         let is_ssh = repository.url.is_ssh();
+        let has_user = !repository.url.parsed().username().is_empty();
         let escapes = |path: &String| path.starts_with('/') || path.split('/').any(|part| part == "..");
         for (wrong, key, message) in [
             (is_ssh && repository.password.is_some(), "password", "an SSH URL takes `sshKey`, not `password`"),
@@ -65,6 +66,11 @@ impl ArgoCd {
                 !is_ssh && repository.username.is_some() && !written("password"),
                 "username",
                 "`username` needs `password`",
+            ),
+            (
+                !is_ssh && has_user && !written("password"),
+                "url",
+                "what stands before the `@` would show in logs and in Argo CD: remove it, or move a token to `password`",
             ),
             (repository.path.as_ref().is_some_and(escapes), "path", "`path` is relative to the top of the repository"),
         ] {

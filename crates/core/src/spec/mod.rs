@@ -78,7 +78,11 @@ impl ClusterSpec {
         file.network.check(&root, problems);
         file.argocd.check(&root, problems);
         registries::check(&file.registries, &root, problems);
-        let (name, provider) = (file.name.clone()?, provider?);
+        if file.name.is_none() {
+            // A stand-in lets the rest be checked, but for the entries that are named after the real one.
+            file.nodes.clear();
+        }
+        let (name, provider) = (file.name.clone().or_else(|| ClusterName::new("name").ok())?, provider?);
         let listed = plugin.and_then(|plugin| plugin.listed_nodes(&root, problems));
         let has_ipv6_nodes = listed.iter().flatten().next().is_some_and(|node| node.address.is_ipv6());
         if has_ipv6_nodes {

@@ -52,17 +52,16 @@ impl Blueprint {
     pub fn new(definition: &Definition, versions: Versions, factory_registry: &str) -> Result<Self> {
         let spec = definition.spec.clone();
         let mut problems = Problems::default();
-        let compatible = compatibility::check(&versions.talos, &versions.kubernetes).map_err(|error| {
-            let talos_is_known =
-                compatibility::check(&versions.talos, &compatibility::default_kubernetes(&versions.talos));
-            error.at(spec.place_of(&[if talos_is_known.is_ok() { "kubernetes" } else { "talos" }, "version"]))
-        });
-        problems.check(compatible);
+        let knows_talos =
+            compatibility::check(&versions.talos, &compatibility::default_kubernetes(&versions.talos)).is_ok();
+        let compatible = compatibility::check(&versions.talos, &versions.kubernetes)
+            .map_err(|error| error.at(spec.place_of(&[if knows_talos { "kubernetes" } else { "talos" }, "version"])));
+        let is_compatible = problems.check(compatible).is_some();
         if let Some(chart) = spec.argocd.chart.as_ref().filter(|chart| !chart.exists()) {
             let error = Error::input(format!("there is no chart at {}", chart.display()));
             problems.add(error.at(spec.place_of(&["argocd", "chart"])));
         }
-        let nodes = recipes(definition, &versions.talos, &mut problems);
+        let nodes = if knows_talos { recipes(definition, &versions.talos, &mut problems) } else { BTreeMap::new() };
         let Some(layout) = problems.check(definition.plugin.layout(&spec)) else { return problems.finish_with(None) };
 
         let schematic = Schematic::new(&spec.extensions, &spec.kernel_args);
@@ -77,7 +76,9 @@ impl Blueprint {
         let mut blueprint =
             Self { spec, versions, schematic, warnings, obstacles, layout, registry_passwords, installer, nodes };
         blueprint.check_pools(&mut problems);
-        blueprint.check_configs(&mut problems);
+        if is_compatible {
+            blueprint.check_configs(&mut problems);
+        }
         blueprint.advise();
         problems.finish_with(Some(blueprint))
     }

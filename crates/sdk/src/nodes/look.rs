@@ -31,6 +31,12 @@ impl Facts {
         self.services.iter().find(|service| service.id == id)
     }
 
+    /// An etcd with no data looks for a cluster for half an hour, and then stays down until the next boot.
+    pub fn etcd_gave_up(&self) -> bool {
+        self.service("etcd")
+            .is_some_and(|etcd| etcd.state == "Failed" && etcd.detail.contains("failed to build initial etcd cluster"))
+    }
+
     /// Why Talos is not fully up on the node, apart from etcd's membership. Kubernetes's view is checked separately.
     pub fn ailment(&self, role: Role) -> Option<String> {
         let needed: &[_] = if role == Role::ControlPlane { &["etcd", "kubelet"] } else { &["kubelet"] };

@@ -26,6 +26,8 @@ pub(crate) enum Next {
     Configure,
     /// Its config lacks only names for its certificates.
     Recertify,
+    /// Its etcd has no data and has stopped looking for a cluster. Talos cannot start that service alone.
+    Reboot,
     Bootstrap,
     Wait(Reason),
     /// Its config differs from the file's in these fields.
@@ -57,6 +59,9 @@ pub(crate) fn next(node: &NodeName, view: &View) -> Next {
     };
     if !facts.drift.is_empty() {
         return if is_mendable(&facts.drift) { Next::Recertify } else { Next::Refuse(facts.drift.clone()) };
+    }
+    if facts.etcd_gave_up() {
+        return Next::Reboot;
     }
     if role == Role::ControlPlane && awaits_a_cluster(facts) && !view.has_etcd() {
         return towards_bootstrap(node, view);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use talos_cloud_core::spec::{Pool, Role};
-use talos_cloud_core::{Action, Endpoints, Events, Machine, NodeName, Progress, Result};
+use talos_cloud_core::{Action, Endpoints, ErrorClass, Events, Machine, NodeName, Progress, Result};
 use talos_cloud_engine::LockedState;
 use talos_cloud_talos::MachineConfig;
 use tokio::sync::SetOnce;
@@ -19,6 +19,8 @@ use crate::wait::Pauses;
 
 /// How many times `pace.answer` a node gets to show the effect of a step that it accepted, before it is sent again.
 const PATIENCE: u32 = 12;
+const LOCKED_OUT: &str = "no node answers: this machine must be able to dial TCP port 50000, from an address in \
+                          `network.adminCidrs`. The same command carries on from here";
 
 pub(crate) struct Nursery<'a> {
     blueprint: &'a Blueprint,
@@ -57,7 +59,15 @@ impl<'a> Nursery<'a> {
         }
         let config = self.blueprint.config(&self.state.secrets, name, endpoints, Some(machine))?;
         let progress = self.events.start(Action::Wait, "node", name);
-        self.reach.pace.within(&progress, self.step_until_done(pool, name, machine, &config, &progress)).await
+        let steps = self.step_until_done(pool, name, machine, &config, &progress);
+        self.reach.pace.within(&progress, steps).await.map_err(|error| match error.class() {
+            ErrorClass::TimedOut if self.may_be_locked_out() => error.with_hint(LOCKED_OUT),
+            _ => error,
+        })
+    }
+
+    fn may_be_locked_out(&self) -> bool {
+        self.blueprint.layout.has_firewall && self.view().sights.values().all(|sight| matches!(sight, Sight::Silent(_)))
     }
 
     async fn step_until_done(
@@ -89,6 +99,7 @@ impl<'a> Nursery<'a> {
                 _ if accepted.as_ref().is_some_and(is_taking_effect) => None,
                 Next::Configure => Some(self.configure(name, machine, config, progress).await),
                 Next::Recertify => Some(self.recertify(pool.role, machine, config, progress).await),
+                Next::Reboot => Some(self.reboot(machine, progress).await),
                 Next::Bootstrap => Some(self.bootstrap(machine, progress).await),
             };
             match outcome {
@@ -153,6 +164,11 @@ impl<'a> Nursery<'a> {
         };
         let applied = client.apply_config_in_place(&config.to_yaml()?).await;
         applied.map(drop).map_err(|error| error.context("changing its config"))
+    }
+
+    async fn reboot(&self, machine: &Machine, progress: &Progress) -> Result<()> {
+        progress.note("rebooting, as its etcd gave up waiting for a cluster");
+        self.reach.node(machine).await?.reboot().await.map_err(|error| error.context("rebooting"))
     }
 
     async fn bootstrap(&self, machine: &Machine, progress: &Progress) -> Result<()> {

@@ -12,7 +12,9 @@ use crate::wait::until;
 impl Run {
     pub(super) async fn apply(&self, lock: &LockedState, changes: Vec<Change>) -> Result<Summary> {
         let is_saved = self.cluster.load_state()?.is_some_and(|stored| {
-            (&stored.versions, &stored.bootstrap) == (&self.state.versions, &self.state.bootstrap)
+            stored.versions == self.state.versions
+                && stored.bootstrap == self.state.bootstrap
+                && stored.credentials_digest == self.state.credentials_digest
         });
         if !is_saved {
             lock.save(&self.state)?;

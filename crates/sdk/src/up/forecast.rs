@@ -107,6 +107,10 @@ impl Run {
                         plan.refusals.push(drift_refusal(&facts.drift).context(format_args!("node {name}")));
                     }
                 }
+                Some(Sight::Configured(facts)) if facts.etcd_gave_up() => {
+                    let detail = "reboot, as its etcd gave up waiting for a cluster";
+                    plan.changes.push(Change::new(Action::Update, "node", name, detail));
+                }
                 Some(Sight::Configured(_)) => {}
                 Some(Sight::Silent(error)) => unseen.push((name, error)),
             }

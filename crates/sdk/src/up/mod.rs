@@ -133,6 +133,7 @@ impl Cluster {
             name: spec.name.clone(),
             provider: spec.provider.clone(),
             scope: cloud.provider.scope(),
+            credentials_digest: cloud.provider.credentials_digest(),
             config_contract: stored.as_ref().map_or(ConfigContract::V1_12, |state| state.config_contract),
             versions: blueprint.versions.clone(),
             bootstrap: stored

@@ -67,6 +67,12 @@ fn mistakes_in_the_block_are_refused_at_their_key() {
 }
 
 #[test]
+fn admin_ranges_that_admit_nobody_from_the_internet_get_a_warning() {
+    let warnings = |ranges| layout(&format!("network: {{adminCidrs: [{ranges}]}}")).unwrap().warnings.len();
+    assert_eq!(["192.168.1.20, 10.0.0.0/8", "192.168.1.20, auto", "192.0.2.7"].map(warnings), [1, 0, 0]);
+}
+
+#[test]
 fn sizes_past_hetzners_limits_are_refused() {
     assert!(layout("workers: {general: {count: 96}}").is_ok());
     assert_says(&layout("workers: {general: {count: 97}}").unwrap_err(), &["test.yaml:4:11", "100 members"]);

@@ -51,6 +51,18 @@ fn a_node_that_is_still_starting_is_not_bootstrapped_and_says_why() {
 }
 
 #[test]
+fn only_an_etcd_that_failed_for_want_of_a_cluster_gets_a_reboot() {
+    let failed = |detail: &str| {
+        let services = vec![service("etcd", "Failed", &format!("Failed to run pre stage: {detail}"))];
+        Sight::Configured(Facts { services, ..facts("Failed", &[]) })
+    };
+    let gave_up = || failed("failed to build initial etcd cluster: failed to build cluster arguments: timeout");
+    let view = view([gave_up(), gave_up(), failed("failed to pull image")]);
+    assert_eq!([next(&cp(1), &view), next(&cp(2), &view)], [Next::Reboot, Next::Reboot]);
+    assert!(matches!(next(&cp(3), &view), Next::Wait(Reason::Starting(_))));
+}
+
+#[test]
 fn the_recorded_node_stays_the_bootstrap_node() {
     let mut view = view([node("Preparing", &[]), node("Preparing", &[])]);
     view.bootstrap = Some(Bootstrap { node: cp(2), confirmed: false });
