@@ -8,7 +8,7 @@ use crate::compute::{ConsoleHistory, Image, Instance, SHAPES, Shape, Stock, Volu
 use crate::identity::{DynamicGroup, Policy, Tag, TagNamespace};
 use crate::network::{InternetGateway, NatGateway, RouteTable, SecurityGroup, SecurityList, Subnet, Vcn};
 use crate::storage::Bucket;
-use crate::store::Kind;
+use crate::store::{Kind, Phase};
 use crate::{Oci, Options, work};
 
 const KINDS: [&str; 17] = [
@@ -85,6 +85,20 @@ impl Oci {
         let kind = known("kind", KINDS, kind)?;
         self.with(|tenancy| tenancy.forbidden.insert(kind));
         Ok(())
+    }
+
+    /// Shows a subnet as one that has no IPv4 range.
+    pub fn make_ipv6_only(&self, subnet: &str) -> Result<(), UnknownName> {
+        let edited = self.with(|tenancy| tenancy.store.edit::<Subnet, _>(subnet, |it| it.is_ipv6_only = true));
+        edited.ok_or_else(|| UnknownName { what: "subnet", name: subnet.to_owned() })
+    }
+
+    /// Puts every load balancer into the state `FAILED`.
+    pub fn fail_balancers(&self) {
+        self.with(|tenancy| {
+            let ids: Vec<_> = tenancy.store.live::<Balancer>().map(|it| it.head.id.clone()).collect();
+            ids.iter().for_each(|id| tenancy.store.set_phase(id, Phase::Failed));
+        });
     }
 
     /// While this is on, a new instance runs but never leaves its firmware, whatever its image.

@@ -29,11 +29,10 @@ impl Account {
         self.tags.clone().of_cluster(&self.owner).with(tags::NAME, name)
     }
 
-    /// Everything of a kind, whoever owns it, less the dead, which stay listed for hours.
+    /// Everything of a kind that carries the cluster's name, less the dead, which stay listed for hours.
     pub async fn all<T: Entity>(&self) -> Result<Vec<Record<T>>> {
         let list = self.client.get(T::SERVICE, &[T::COLLECTION]).compartment(self.home_of::<T>());
-        let mut all: Vec<Record<T>> = list.all().await?;
-        all.iter().for_each(|record| self.client.note_if_dead(record));
+        let mut all = list.tagged::<T>(|tags| self.is_namesake(tags)).await?;
         all.retain(|record| record.life() != Life::Gone);
         // Pages shift while things are made, so one may come twice.
         all.sort_by(|a, b| a.id.cmp(&b.id));
@@ -46,10 +45,10 @@ impl Account {
         Ok(self.marked(self.all().await?))
     }
 
-    /// No list can be filtered by tag. Of two with one name, this cluster's living one comes first.
+    /// Those that `up` made. Of two with one name, this cluster's living one comes first.
     pub fn marked<T>(&self, records: impl IntoIterator<Item = Record<T>>) -> Vec<Found<Record<T>>> {
         let found = |record: Record<T>| {
-            let name = record.tags.get(tags::NAME).filter(|_| self.is_namesake(&record.tags))?.to_owned();
+            let name = record.tags.get(tags::NAME)?.to_owned();
             Some(Found { name, owner: record.tags.owner(), state: record })
         };
         let mut marked: Vec<_> = records.into_iter().filter_map(found).collect();
@@ -91,7 +90,7 @@ impl Account {
         let mut current = Some(record.clone());
         while let Some(record) = current.filter(|record| record.life() != Life::Gone) {
             let request = client.delete(T::SERVICE, &[T::COLLECTION, record.id.as_str()]);
-            let sent = if record.life() == Life::Going { Ok(()) } else { request.ensure_gone().await };
+            let sent = if record.life() == Life::Going { Ok(()) } else { request.ensure_going::<T>(&record.id).await };
             let obstacle = match sent {
                 Ok(()) if client.await_gone::<T>(&record.id, progress).await? => break,
                 Ok(()) => Error::refused("OCI accepted the deletion and then gave it up"),

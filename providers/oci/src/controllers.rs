@@ -25,7 +25,7 @@ const CSI_FILES: &[(&str, &str)] = &[
 pub fn addons(account: &Account, settings: &Settings, vcn: &Handle<Ocid>, subnet: &Handle<Ocid>) -> Vec<Addon> {
     let tags = account.tags.clone().of_cluster(&account.owner).with(tags::ROLE, tags::WORKLOAD);
     let tags = json!({"freeform": tags.freeform, "defined": tags.defined});
-    // It opens Services' ports in the list of our subnet for them, and keeps out of anybody else's.
+    // Release 1.35.0 goes by a Service's annotations alone, so it is `grants` that keeps it out of others' lists.
     let lists = if settings.subnets.is_none() { "Frontend" } else { "None" };
     let compartment = account.compartment.clone();
     let config = vcn.zip(subnet).map(move |(vcn, subnet)| {

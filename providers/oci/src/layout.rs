@@ -4,9 +4,11 @@ use std::net::Ipv6Addr;
 
 use ipnet::{IpNet, Ipv6Net};
 use serde_json::{Value, json};
+use talos_cloud_core::spec::Role;
 use talos_cloud_core::{ClusterSpec, Layout};
 
 use crate::plan::balancer_address;
+use crate::pools::PoolSettings;
 use crate::settings::Settings;
 
 /// Metadata holds 32,000 bytes: the config in base64, and a few keys of ours.
@@ -30,6 +32,11 @@ pub fn layout(spec: &ClusterSpec, settings: &Settings) -> Layout {
     let mut warnings = Vec::new();
     if !settings.load_balancer && spec.control_planes().count() > 1 {
         warnings.push("with no load balancer, new nodes and the kubeconfig depend on the first control plane".into());
+    }
+    let is_tiny =
+        |pool: &PoolSettings| pool.memory_gb == Some(1) || pool.shapes.iter().any(|shape| shape.ends_with(".Micro"));
+    if settings.pools.iter().any(|pool| pool.role == Role::ControlPlane && is_tiny(pool)) {
+        warnings.push("a control plane with 1 GB of memory cannot run Kubernetes: Talos needs at least 2 GB".into());
     }
     Layout {
         platform: "oracle",

@@ -51,7 +51,6 @@ impl OciProvider {
 impl Provider for OciProvider {
     fn kinds(&self) -> Vec<Arc<dyn Kind>> {
         let account = &self.account;
-        let buckets = Arc::new(Buckets::new(account));
         // The network goes last, since a stranger can hold it up, and the instances first, or their controllers would
         // make Services' load balancers again.
         vec![
@@ -64,8 +63,8 @@ impl Provider for OciProvider {
             Arc::new(SecurityGroups(account.clone())),
             Parts::<DynamicGroup>::new(account),
             Parts::<Policy>::new(account),
-            buckets.clone(),
-            Arc::new(Images { account: account.clone(), buckets }),
+            Arc::new(Buckets::new(account)),
+            Arc::new(Images::new(account)),
             Workloads::<Volume>::new(account),
             Workloads::<LoadBalancer>::new(account),
             Arc::new(LoadBalancers(account.clone())),
@@ -105,6 +104,6 @@ impl Provider for OciProvider {
     }
 
     async fn console(&self, node: &NodeName) -> Option<String> {
-        console::tail(&self.account, node).await.ok()?
+        console::report(&self.account, node).await
     }
 }

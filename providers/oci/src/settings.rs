@@ -1,6 +1,6 @@
 //! The `oci` block, and all that can be checked offline.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
 use ipnet::{IpNet, Ipv4Net};
@@ -189,12 +189,19 @@ pub fn place<'a>(spec: &'a ClusterSpec, path: &[&str]) -> &'a Place {
 fn range(written: Option<Cidr>, is_ours: bool) -> Result<Ipv4Net> {
     match written {
         None => Ok(DEFAULT_RANGE),
+        Some(Cidr(IpNet::V4(range))) if is_reserved(range.network()) => {
+            Err(Error::input(format!("{range} is reserved, and no VCN can have it")))
+        }
         Some(Cidr(IpNet::V4(range))) if !is_ours || (16..=20).contains(&range.prefix_len()) => Ok(range),
         Some(Cidr(IpNet::V4(range))) => {
             Err(Error::input(format!("{range} does not suit the VCN and its subnets, which need a /16 to a /20")))
         }
         Some(Cidr(range)) => Err(Error::input(format!("{range} is IPv6, and Oracle chooses a VCN's IPv6 range"))),
     }
+}
+
+fn is_reserved(address: Ipv4Addr) -> bool {
+    address.is_link_local() || address.is_loopback() || address.octets()[0] >= 224
 }
 
 fn user_tags(
@@ -208,12 +215,15 @@ fn user_tags(
         let hint = "OCI allows ten and talos-cloud sets five: make the rest defined tags";
         problems.add(error.at(place(spec, &["freeformTags"])).with_hint(hint));
     }
+    let mut seen = BTreeSet::new();
     let mut check = |key: &str, value: &str, path: &[&str]| {
         let is_plain = key.bytes().all(|byte| byte.is_ascii_graphic() && !b".'".contains(&byte));
         let problem = if !is_plain || !(1..=100).contains(&key.len()) {
             format!("`{key}` cannot name a tag: use up to 100 ASCII characters, with no period, space or quote")
         } else if key.to_lowercase().starts_with(tags::PREFIX) || key.eq_ignore_ascii_case(tags::NAMESPACE) {
             format!("`{key}` is reserved for the tags by which talos-cloud finds the cluster")
+        } else if !seen.insert(path.join(" ").to_lowercase()) {
+            format!("`{key}` is given twice, as OCI ignores the case of tags' names")
         } else if value.chars().count() > 256 {
             format!("the value of the tag `{key}` is longer than 256 characters")
         } else {

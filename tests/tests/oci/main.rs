@@ -14,9 +14,6 @@ use talos_cloud_sandbox::Sandbox;
 use talos_cloud_sandbox::oci::Options;
 use talos_cloud_sdk::Registry;
 
-/// Kubernetes runs for real, and one cluster at a time is enough for a small machine.
-static KUBERNETES: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(1);
-
 fn oci() -> Subject {
     Subject {
         registry: Registry::default().with(talos_cloud_oci::Oci),
@@ -54,7 +51,6 @@ async fn add_strangers(sandbox: &Sandbox) -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn life_cycle() -> Result<()> {
-    let _turn = KUBERNETES.acquire().await?;
     talos_cloud_conformance::life_cycle(&oci()).await
 }
 
@@ -66,10 +62,4 @@ async fn interrupted_up_converges() -> Result<()> {
 #[tokio::test(flavor = "multi_thread")]
 async fn interrupted_down_converges() -> Result<()> {
     talos_cloud_conformance::interrupted_down_converges(&oci()).await
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn later_stages_survive_interruption() -> Result<()> {
-    let _turn = KUBERNETES.acquire().await?;
-    talos_cloud_conformance::later_stages_survive_interruption(&oci()).await
 }

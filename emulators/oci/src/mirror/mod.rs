@@ -114,5 +114,6 @@ fn service(tenancy: &Tenancy, balancer: &Balancer, listener: &Listener) -> Optio
         check_port: or(set.health_checker.port, destination_port),
         only: Some(in_service.filter_map(|backend| machine_behind(tenancy, balancer, backend)).collect()),
         preserves_source: set.is_preserve_source || balancer.is_preserve_source_destination,
+        hairpins: false,
     })
 }

@@ -30,6 +30,8 @@ pub struct Subnet {
     pub route_table_id: Ocid,
     #[serde(default)]
     pub security_list_ids: Vec<Ocid>,
+    #[serde(skip)]
+    pub is_ipv6_only: bool,
 }
 
 #[derive(Deserialize)]
@@ -48,6 +50,8 @@ impl Kind for Subnet {
 
     fn derived(subnet: &Entry<Self>, _: &Tenancy) -> Value {
         json!({
+            // The field is required, so the real service spells its absence out.
+            "cidrBlock": if subnet.is_ipv6_only { "<null>".to_owned() } else { subnet.cidr_block.to_string() },
             "ipv6CidrBlocks": subnet.ipv6_cidr_block.map(|block| [block]),
             "prohibitInternetIngress": subnet.is_private(),
             "prohibitPublicIpOnVnic": subnet.is_private(),

@@ -7,6 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use md5::{Digest, Md5};
 use reqwest::Method;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use talos_cloud_core::{Error, ErrorClass, Result};
@@ -14,7 +15,8 @@ use talos_cloud_http::{Failure, Page, Reply, all_pages};
 use tokio::time::Instant;
 
 use super::dialect::{self, RETRY_TOKEN, is_missing, may_be_unseen};
-use super::{Client, Entity, Life, Ocid, Record, Service, signing};
+use super::{Client, Entity, Life, Ocid, Record, STALE_READS, Service, signing};
+use crate::tags::Tags;
 
 const PAGE_SIZE: usize = 100;
 /// How often the very same thing can be made and deleted again within a retry token's 24 hours.
@@ -121,6 +123,25 @@ impl<'a> Call<'a> {
         self.optional::<Value>().await.map(drop)
     }
 
+    /// The same for the resource `id`. If that can still be read, "not found" means that deleting it is forbidden.
+    pub async fn ensure_going<T: Entity>(&self, id: &Ocid) -> Result<()> {
+        let (settled, mut pauses, mut doubts) = (self.client.settled(), self.client.pauses(), 0);
+        loop {
+            let failure = match self.send().await {
+                Err(failure) if is_missing(&failure) => failure,
+                outcome => return Ok(outcome.map(drop)?),
+            };
+            if !self.client.look::<T>(id).await?.is_some_and(|record| record.life().is_alive()) {
+                return Ok(());
+            }
+            doubts += 1;
+            if doubts > STALE_READS && Instant::now() > settled {
+                return Err(failure.error.context("it exists, but the user may not delete it"));
+            }
+            pauses.next().await;
+        }
+    }
+
     /// Reads a list to its end.
     pub async fn all<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
         all_pages(|page: Option<String>| async move {
@@ -133,6 +154,15 @@ impl<'a> Call<'a> {
             Ok(Page { items: typed(items)?, next: answer.header("opc-next-page") })
         })
         .await
+    }
+
+    /// Reads a list to its end, and of its items only those whose tags are `wanted`. Somebody else's resource may be of
+    /// a sort that our types cannot hold, and must not fail the list.
+    pub async fn tagged<T: DeserializeOwned>(&self, wanted: impl Fn(&Tags) -> bool) -> Result<Vec<Record<T>>> {
+        let is_wanted = |item: &Value| Tags::deserialize(item).is_ok_and(|tags| wanted(&tags));
+        let records: Vec<_> = self.all().await?.into_iter().filter(is_wanted).map(typed).collect::<Result<_>>()?;
+        records.iter().for_each(|record| self.client.note_if_dead(record));
+        Ok(records)
     }
 
     /// Creates something at most once.

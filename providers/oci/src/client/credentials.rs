@@ -59,8 +59,9 @@ const RENEW: &str = "run `oci session refresh`, or `oci session authenticate` if
 
 fn uses_session(profile: &Profile<'_>) -> Result<bool> {
     let Some(chosen) = profile.variable("OCI_CLI_AUTH") else {
-        // A session's profile inherits `user` from DEFAULT, so only the variable speaks for an API key.
-        return Ok(profile.get("security_token_file").is_some() && profile.variable("OCI_CLI_USER").is_none());
+        // Either kind of profile can inherit the other's mark from DEFAULT.
+        let token = profile.nearness("security_token_file");
+        return Ok(token.is_some() && token >= profile.nearness("user"));
     };
     chosen.read(|text| match text {
         "api_key" => Ok(false),

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use reqwest::Request;
 use reqwest::header::{DATE, HeaderMap};
+use reqwest::{Request, StatusCode};
 use serde::Deserialize;
 use talos_cloud_core::{Error, ErrorClass, Result};
 use talos_cloud_http::{Budget, Dialect, Failure};
@@ -41,6 +41,10 @@ impl Dialect for OciDialect {
             });
         }
         Some(failure)
+    }
+
+    fn reconsider(&self, status: StatusCode, failure: Failure) -> Failure {
+        by_status(status, failure)
     }
 
     fn budget(&self, _: &HeaderMap) -> Option<Budget> {
@@ -93,7 +97,9 @@ impl ApiError {
             | "BucketNotEmpty"
             | "ConcurrentObjectUpdate" => (Conflict, None),
             // Perhaps an earlier request made it, and perhaps it is forbidden, so the retries must be few.
-            "NotAuthorizedOrResourceAlreadyExists" | "ResourceAlreadyExists" => (Transient, Some(FORBIDDEN)),
+            "NotAuthorizedOrResourceAlreadyExists" => (Transient, Some(FORBIDDEN)),
+            // Such as the tag namespace, when two clusters make it at once. The next look finds it.
+            code if code.ends_with("AlreadyExists") => (Transient, None),
             "InternalError"
             | "InternalServerError"
             | "ServiceUnavailable"
@@ -107,11 +113,26 @@ impl ApiError {
     }
 }
 
+/// Each service has codes of its own beside the common ones, and Oracle's SDKs retry those by their status.
+fn by_status(status: StatusCode, Failure { code, error }: Failure) -> Failure {
+    let class = match (error.class(), status.as_u16()) {
+        (ErrorClass::Permanent, 429) => ErrorClass::Throttled,
+        (ErrorClass::Permanent, 408 | 500 | 502..) => ErrorClass::Transient,
+        (class, _) => class,
+    };
+    Failure { code, error: error.with_class(class) }
+}
+
 /// The thing that the URL names does not exist, or may not be seen.
 pub fn is_missing(failure: &Failure) -> bool {
     ["NotAuthorizedOrNotFound", "NotFound", "BucketNotFound", "ObjectNotFound", "NoSuchUpload"]
         .iter()
         .any(|code| failure.is(code))
+}
+
+/// The error of a list that the user may not read.
+pub fn is_forbidden(error: &Error) -> bool {
+    error.hint() == Some(FORBIDDEN)
 }
 
 /// What a write answers while something that it names has not reached the service yet.
@@ -124,4 +145,25 @@ pub fn may_be_unseen(failure: &Failure) -> bool {
 
 pub fn date(headers: &HeaderMap) -> Option<SystemTime> {
     httpdate::parse_http_date(headers.get(DATE)?.to_str().ok()?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_code_that_only_one_service_has_is_classed_too() {
+        for (status, code, message, class) in [
+            (409, "TagNamespaceAlreadyExists", "", ErrorClass::Transient),
+            (409, "BucketAlreadyExists", "", ErrorClass::Transient),
+            (429, "SlowDown", "", ErrorClass::Throttled),
+            (502, "BadGateway", "", ErrorClass::Transient),
+            (501, "MethodNotImplemented", "", ErrorClass::Permanent),
+            (400, "LimitExceeded", "", ErrorClass::Permanent),
+            (500, "InternalError", "Out of host capacity.", ErrorClass::OutOfCapacity),
+        ] {
+            let failure = ApiError { code: code.to_owned(), message: message.to_owned() }.into_failure(None);
+            assert_eq!(by_status(StatusCode::from_u16(status).unwrap(), failure).error.class(), class, "{code}");
+        }
+    }
 }

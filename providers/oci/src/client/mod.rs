@@ -24,6 +24,7 @@ use tokio::time::Instant;
 pub use self::call::Call;
 use self::credentials::Credentials;
 use self::dialect::OciDialect;
+pub use self::dialect::is_forbidden;
 use self::endpoints::Endpoints;
 pub use self::endpoints::{Region, Service};
 pub use self::ocid::Ocid;
@@ -35,6 +36,8 @@ const REQUESTS_AT_ONCE: usize = 12;
 /// How long a new resource may stay unseen, in polls: 10 s, and for Identity the 240 s that Oracle's Go SDK allows.
 const SETTLING: u32 = 20;
 const IDENTITY_SETTLING: u32 = 480;
+/// How many reads in a row may still show something that is being deleted as it was.
+const STALE_READS: u32 = 3;
 /// A part of an image has this many times longer to be answered, for slow uplinks.
 const UPLOAD_PATIENCE: u32 = 10;
 

@@ -14,7 +14,8 @@ pub struct Profile<'a> {
     environment: &'a Environment,
     /// Says where a missing value was looked for.
     description: String,
-    entries: Section,
+    own: Section,
+    inherited: Section,
 }
 
 /// A value, and where it came from. It has no `Debug`, as it may be a secret.
@@ -42,7 +43,7 @@ impl<'a> Profile<'a> {
         let named = |variable| environment.get(variable).map(|path| expand(path, environment));
         let Some(path) = named("OCI_CLI_CONFIG_FILE").or(usual).or(named("OCI_CONFIG_FILE")) else {
             let description = "~/.oci/config, which does not exist".to_owned();
-            return Ok(Self { environment, description, entries: Section::new() });
+            return Ok(Self { environment, description, own: Section::new(), inherited: Section::new() });
         };
 
         let mut sections = parse(&path.display().to_string(), &read_text(&path)?)?;
@@ -54,8 +55,8 @@ impl<'a> Profile<'a> {
             };
             return Err(Error::input(format!("{} has no profile `{name}`", path.display())).with_hint(hint));
         };
-        let entries = sections.remove(DEFAULT).into_iter().flatten().chain(own).collect();
-        Ok(Self { environment, description: format!("the profile {name} of {}", path.display()), entries })
+        let inherited = sections.remove(DEFAULT).unwrap_or_default();
+        Ok(Self { environment, description: format!("the profile {name} of {}", path.display()), own, inherited })
     }
 
     pub fn variable(&self, name: &str) -> Option<Setting> {
@@ -63,7 +64,13 @@ impl<'a> Profile<'a> {
     }
 
     pub fn entry(&self, key: &str) -> Option<Setting> {
-        self.entries.get(key).filter(|setting| !setting.text.is_empty()).cloned()
+        self.own.get(key).or(self.inherited.get(key)).filter(|setting| !setting.text.is_empty()).cloned()
+    }
+
+    /// How directly a key is given: by `DEFAULT`, the profile or a variable. `None`, the least, if it is not.
+    pub fn nearness(&self, key: &str) -> Option<u8> {
+        let in_file = || self.entry(key).map(|_| u8::from(self.own.contains_key(key)));
+        self.variable(&variable_for(key)).map(|_| 2).or_else(in_file)
     }
 
     pub fn get(&self, key: &str) -> Option<Setting> {

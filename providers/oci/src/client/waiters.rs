@@ -7,7 +7,7 @@ use talos_cloud_core::{Error, Progress, Result};
 
 use super::call::Answer;
 use super::dialect::ApiError;
-use super::{Client, Entity, Life, Ocid, Record, Service};
+use super::{Client, Entity, Life, Ocid, Record, STALE_READS, Service};
 
 /// The longest pause, in polls.
 const SLOWEST: u32 = 20;
@@ -59,7 +59,7 @@ impl Client {
         loop {
             match self.look::<T>(id).await? {
                 Some(record) if record.life() == Life::Going => progress.note(record.status()),
-                Some(record) if record.life().is_alive() && looks_alive >= 3 => return Ok(false),
+                Some(record) if record.life().is_alive() && looks_alive >= STALE_READS => return Ok(false),
                 Some(record) if record.life().is_alive() => looks_alive += 1,
                 _ => return Ok(true),
             }

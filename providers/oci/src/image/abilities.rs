@@ -8,9 +8,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use talos_cloud_core::{Error, Result};
 
-use super::{Image, ImageSpec};
+use super::{Firmware, Image, ImageSpec};
 use crate::account::Account;
-use crate::client::{Entity, Ocid, Record, Service};
+use crate::client::{Entity, Ocid, Record, Service, is_forbidden};
 
 const FIRMWARE: &str = "Compute.Firmware";
 
@@ -32,15 +32,9 @@ impl Entity for Schema {
 }
 
 impl Abilities {
-    pub async fn of(account: &Account, image: &Ocid) -> Result<Self> {
-        let client = &account.client;
-        let schemas = client.get(Service::Core, &[Schema::COLLECTION]).compartment(&account.compartment);
-        let mut schema = schemas.query("imageId", image).all::<Record<Schema>>().await?.pop();
-        // A summary may leave the data out.
-        if let Some(summary) = schema.as_ref().filter(|summary| summary.schema_data.is_empty()) {
-            schema = client.look(&summary.id).await?;
-        }
-        Ok(Self { schema, shapes: shapes(account, image).await? })
+    pub async fn of(account: &Account, image: &Record<Image>) -> Result<Self> {
+        let (schema, shapes) = futures::try_join!(schema(account, image), shapes(account, &image.id))?;
+        Ok(Self { schema, shapes })
     }
 
     pub fn lacks(&self, spec: &ImageSpec) -> Vec<Option<String>> {
@@ -49,15 +43,15 @@ impl Abilities {
         [firmware].into_iter().chain(shapes).collect()
     }
 
-    pub async fn grant(&self, account: &Account, image: &Ocid, spec: &ImageSpec) -> Result<()> {
-        if !self.is_pinned(spec) {
-            self.pin(account, image, spec).await?;
-        }
+    /// Returns them as the replies give them, since lists may lag.
+    pub async fn grant(&self, account: &Account, image: &Ocid, spec: &ImageSpec) -> Result<Self> {
+        let schema =
+            if self.is_pinned(spec) { self.schema.clone() } else { Some(self.pin(account, image, spec).await?) };
         for shape in spec.shapes.difference(&self.shapes) {
             let path = [Image::COLLECTION, image.as_str(), "shapes", shape];
             account.client.put(Service::Core, &path).json(json!({})).send().await?;
         }
-        Ok(())
+        Ok(Self { schema, shapes: &self.shapes | &spec.shapes })
     }
 
     pub async fn forget(&self, account: &Account) -> Result<()> {
@@ -70,7 +64,7 @@ impl Abilities {
         allowed == Some(&json!([spec.firmware()]))
     }
 
-    async fn pin(&self, account: &Account, image: &Ocid, spec: &ImageSpec) -> Result<()> {
+    async fn pin(&self, account: &Account, image: &Ocid, spec: &ImageSpec) -> Result<Record<Schema>> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Global {
@@ -89,7 +83,7 @@ impl Abilities {
             json!({"descriptorType": "boolean", "source": "IMAGE", "defaultValue": true}),
         );
         if let Some(schema) = &self.schema {
-            return account.update::<Schema>(&schema.id, |_| json!({"schemaData": data})).await.map(drop);
+            return account.update::<Schema>(&schema.id, |_| json!({"schemaData": data})).await;
         }
         let globals =
             account.client.get(Service::Core, &["computeGlobalImageCapabilitySchemas"]).all::<Global>().await?;
@@ -101,7 +95,28 @@ impl Abilities {
             "computeGlobalImageCapabilitySchemaVersionName": version,
             "schemaData": data,
         });
-        account.client.post(Service::Core, &[Schema::COLLECTION]).json(body).create::<Schema>().await.map(drop)
+        Ok(account.client.post(Service::Core, &[Schema::COLLECTION]).json(body).create().await?.0)
+    }
+}
+
+/// The firmware that somebody else's image is meant to boot with. Its schema outranks the launch options that it was
+/// imported with, and is how people switch an imported disk to UEFI. They need no right to read that.
+pub async fn firmware(account: &Account, image: &Record<Image>) -> Result<Firmware> {
+    let schema = match schema(account, image).await {
+        Err(error) if is_forbidden(&error) => None,
+        schema => schema?,
+    };
+    let chosen = schema.and_then(|it| Firmware::deserialize(it.schema_data.get(FIRMWARE)?.get("defaultValue")?).ok());
+    Ok(chosen.or(image.launch_options.firmware).unwrap_or(Firmware::Uefi))
+}
+
+async fn schema(account: &Account, image: &Record<Image>) -> Result<Option<Record<Schema>>> {
+    let (client, compartment) = (&account.client, image.compartment_id.as_ref().unwrap_or(&account.compartment));
+    let schemas = client.get(Service::Core, &[Schema::COLLECTION]).compartment(compartment);
+    match schemas.query("imageId", &image.id).all::<Record<Schema>>().await?.pop() {
+        // A summary may leave the data out.
+        Some(summary) if summary.schema_data.is_empty() => client.look(&summary.id).await,
+        schema => Ok(schema),
     }
 }
 

@@ -14,9 +14,10 @@ use serde_json::json;
 use talos_cloud_core::{Architecture, Diff, Found, Lifetime, Progress, Resource, Result};
 
 use self::abilities::Abilities;
-pub use self::abilities::shapes;
+pub use self::abilities::{firmware, shapes};
 use self::bucket::Buckets;
 pub use self::source::check_converter;
+use self::upload::Uploader;
 use crate::account::Account;
 use crate::client::{Entity, Life, Ocid, Record, Service};
 use crate::resources::{gone, steps};
@@ -26,20 +27,23 @@ use crate::tags::{self, Tags};
 const OPERATING_SYSTEM: &str = "Talos";
 
 pub struct Images {
-    pub account: Arc<Account>,
-    pub buckets: Arc<Buckets>,
+    account: Arc<Account>,
+    buckets: Buckets,
+    uploader: Uploader,
 }
 
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Image {
+    /// Oracle's own images have none.
+    compartment_id: Option<Ocid>,
     #[serde(default)]
-    pub launch_options: LaunchOptions,
+    launch_options: LaunchOptions,
 }
 
 #[derive(Clone, Default, Deserialize)]
-pub struct LaunchOptions {
-    pub firmware: Option<Firmware>,
+struct LaunchOptions {
+    firmware: Option<Firmware>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,9 +96,13 @@ impl ImageSpec {
 }
 
 impl Images {
+    pub fn new(account: &Arc<Account>) -> Self {
+        Self { account: account.clone(), buckets: Buckets::new(account), uploader: Uploader::new() }
+    }
+
     async fn with_abilities(&self, record: Record<Image>) -> Result<Imported> {
         let abilities = match record.life() {
-            Life::Ready => Abilities::of(&self.account, &record.id).await?,
+            Life::Ready => Abilities::of(&self.account, &record).await?,
             _ => Abilities::default(),
         };
         Ok(Imported { record, abilities })
@@ -126,8 +134,8 @@ impl Resource for Images {
 
     async fn list(&self) -> Result<Vec<Found<Imported>>> {
         let list = self.account.client.get(Service::Core, &[Image::COLLECTION]).compartment(&self.account.compartment);
-        let mut all: Vec<Record<Image>> = list.query("operatingSystem", OPERATING_SYSTEM).all().await?;
-        all.iter().for_each(|record| self.account.client.note_if_dead(record));
+        let list = list.query("operatingSystem", OPERATING_SYSTEM);
+        let mut all = list.tagged::<Image>(|tags| tags.get(tags::IMAGE).is_some()).await?;
         // Two clusters may have imported the same one at once.
         all.sort_by_key(|record| (record.life() != Life::Ready, record.id.clone()));
         let mut found = Vec::new();
@@ -153,7 +161,7 @@ impl Resource for Images {
         if !self.buckets.objects(&bucket).await?.contains(&object) {
             let source = source::open(&self.account, spec, progress).await?;
             progress.note("uploading");
-            upload::in_parts(&self.account.client, &bucket, &object, source).await?;
+            self.uploader.send(&self.account.client, &bucket, &object, source).await?;
         }
         let body = json!({
             "displayName": name,
@@ -184,8 +192,8 @@ impl Resource for Images {
             Life::Ready => {
                 // `create` may have lost track of its import, or of the bucket's deletion.
                 self.buckets.discard(spec.architecture, progress).await?;
-                image.abilities.grant(&self.account, &image.record.id, spec).await?;
-                self.with_abilities(image.record.clone()).await
+                let abilities = image.abilities.grant(&self.account, &image.record.id, spec).await?;
+                Ok(Imported { record: image.record.clone(), abilities })
             }
             _ => self.account.delete(&image.record, progress).await.and(Err(gone())),
         }

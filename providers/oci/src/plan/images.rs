@@ -8,8 +8,7 @@ use talos_cloud_core::{Architecture, Error, Graph, Handle, Result};
 use super::Planner;
 use super::orders::Orders;
 use crate::client::{Life, Ocid};
-use crate::image::bucket::Buckets;
-use crate::image::{self, Boot, Firmware, Image, ImageSpec, Images};
+use crate::image::{self, Boot, Image, ImageSpec, Images};
 use crate::pools::architecture;
 use crate::settings::{ImageRoute, place};
 
@@ -26,7 +25,7 @@ impl Planner<'_> {
         for (offer, _) in orders.offers.values().flatten() {
             shapes.entry(architecture(&offer.shape)).or_default().insert(offer.shape.clone());
         }
-        let driver = Arc::new(Images { account: self.account.clone(), buckets: Arc::new(Buckets::new(self.account)) });
+        let driver = Arc::new(Images::new(self.account));
         let mut boots = Boots::new();
         for (architecture, shapes) in shapes {
             if let Some(id) = self.settings.images.get(&architecture) {
@@ -66,6 +65,6 @@ impl Planner<'_> {
                 "if the architecture is right, add it with `oci compute image-shape-compatibility-entry add`",
             ));
         }
-        Ok(Boot { image: id.clone(), firmware: image.launch_options.firmware.unwrap_or(Firmware::Uefi) })
+        Ok(Boot { image: id.clone(), firmware: image::firmware(self.account, &image).await? })
     }
 }

@@ -52,7 +52,7 @@ pub async fn declare(
     let planner = Planner { account, spec, settings, request, observed, catalogue, sites };
     planner.check_continuity()?;
 
-    let mut notes = vec![format!("The cluster is in {}. OCI's API gives no prices.", account.scope())];
+    let mut notes = Vec::new();
     if settings.identity && observed.get::<Parts<DynamicGroup>>(&spec.name.prefix()).is_none() {
         identity::check_rights(account).await.map_err(|error| error.at(place(spec, &["identity"])))?;
         notes.push(format!("The tag namespace {NAMESPACE} is made in the tenancy if it is missing, and stays there."));
@@ -64,6 +64,9 @@ pub async fn declare(
     }
 
     let orders = planner.orders().await?;
+    if !orders.offers.is_empty() {
+        notes.push(format!("New machines go into {}. OCI's API gives no prices.", account.scope()));
+    }
     let boots = planner.images(&orders, graph, &mut notes).await?;
     let network = planner.network(&orders, graph)?;
     let (machines, endpoints) = planner.nodes(&orders, &network, &boots, graph)?;

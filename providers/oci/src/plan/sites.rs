@@ -133,7 +133,7 @@ async fn existing(
 ) -> Result<(Site, Record<Subnet>)> {
     let unseen = || Error::input(format!("it is not in {}, or the user may not see it", account.client.region()));
     let subnet = account.client.look::<Subnet>(id).await?.filter(|each| each.life().is_alive()).ok_or_else(unseen)?;
-    let range = subnet.cidr_block.ok_or_else(|| Error::input("it has no IPv4 range"))?;
+    let range = subnet.ipv4_range().ok_or_else(|| Error::input("it has no IPv4 range"))?;
     if !within.contains(&range) {
         return Err(Error::input(format!("its range {range} is outside {within}, to which the nodes are pinned"))
             .with_hint("set `oci.networkRange` to the range of the VCN"));

@@ -11,8 +11,10 @@ use crate::client::{Entity, Record, Service};
 const LINES: usize = 30;
 /// All that OCI keeps. It is read from the start, and only its end matters.
 const MOST_BYTES: usize = 1024 * 1024;
-const NOT_BOOTED: &str = "If that shows a UEFI shell or nothing, the image has not booted. Try the other \
-                          `oci.imageRoute`, or an image of your own in `oci.images`, after `down`.";
+const CAPTURE_PATIENCE: u32 = 3;
+const ELSEWHERE: &str = "the OCI Console has it on the instance's page";
+const NOT_BOOTED: &str = "If that shows a UEFI shell or nothing, the image has not booted. Terminate that instance, and \
+                          try an image of your own in `oci.images`, or on x86 the other `oci.imageRoute`.";
 
 #[derive(Clone, Deserialize)]
 struct History {}
@@ -21,7 +23,18 @@ impl Entity for History {
     const COLLECTION: &'static str = "instanceConsoleHistories";
 }
 
-pub async fn tail(account: &Account, node: &NodeName) -> Result<Option<String>> {
+/// The advice is given even if the console cannot be read in the time that the caller waits.
+pub async fn report(account: &Account, node: &NodeName) -> Option<String> {
+    let patience = account.client.pace.answer.saturating_mul(CAPTURE_PATIENCE);
+    let log = match tokio::time::timeout(patience, tail(account, node)).await {
+        Ok(Ok(log)) => log?,
+        Ok(Err(error)) => format!("(not captured: {error}; {ELSEWHERE})"),
+        Err(_) => format!("(not captured in time; {ELSEWHERE})"),
+    };
+    Some(format!("{log}\n{NOT_BOOTED}"))
+}
+
+async fn tail(account: &Account, node: &NodeName) -> Result<Option<String>> {
     let (client, instances) = (&account.client, account.list::<Instance>().await?);
     let Some(found) = instances.iter().find(|found| found.name == node.as_str()) else { return Ok(None) };
     let capture = client.post(Service::Core, &[History::COLLECTION]).json(json!({"instanceId": found.state.id}));
@@ -33,7 +46,7 @@ pub async fn tail(account: &Account, node: &NodeName) -> Result<Option<String>> 
     };
     let text: Result<String> = read.await;
     client.delete(Service::Core, &path[..2]).ensure_gone().await.ok();
-    Ok(Some(format!("{}\n{NOT_BOOTED}", last_lines(&text?))))
+    Ok(Some(last_lines(&text?)))
 }
 
 /// Without the escape sequences that firmware draws with, which would act on the user's terminal.

@@ -3,11 +3,11 @@
 use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use talos_cloud_core::{Error, ErrorClass, Found, Owner, Progress, Result};
+use talos_cloud_core::{Error, Found, Owner, Progress, Result};
 
 use super::part::{Mend, Part};
 use crate::account::Account;
-use crate::client::{Entity, Life, Ocid, Record, Service};
+use crate::client::{Entity, Life, Ocid, Record, Service, is_forbidden};
 use crate::tags::{DEFINED_CLUSTER_ID, DEFINED_ROLE, NAMESPACE};
 
 const DESCRIPTION: &str = "Made by talos-cloud for a cluster's cloud controller and CSI driver";
@@ -116,10 +116,6 @@ async fn list_in_tenancy<T: Entity>(account: &Account) -> Result<Vec<Found<Recor
         Err(error) if is_forbidden(&error) => Ok(Vec::new()),
         Err(error) => Err(error),
     }
-}
-
-fn is_forbidden(error: &Error) -> bool {
-    error.class() == ErrorClass::Permanent && error.message().contains("(NotAuthorized")
 }
 
 /// A tag namespace or a tag.

@@ -235,7 +235,7 @@ impl Resource for Instances {
         let id = &node.instance.id;
         if node.instance.life().is_alive() {
             let terminate = self.account.client.delete(Service::Core, &[Instance::COLLECTION, id.as_str()]);
-            terminate.query("preserveBootVolume", false).ensure_gone().await?;
+            terminate.query("preserveBootVolume", false).ensure_going::<Instance>(id).await?;
         }
         // A list that lags may lack an instance that is still there.
         loop {

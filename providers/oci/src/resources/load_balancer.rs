@@ -8,12 +8,12 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use talos_cloud_core::{Diff, Found, Progress, Resource, Result};
+use talos_cloud_core::{Diff, Error, Found, Progress, Resource, Result};
 
 use super::part::upkeep;
 use super::{KUBERNETES_PORT, TALOS_PORT, gone, steps};
 use crate::account::Account;
-use crate::client::{Call, Entity, Ocid, Record, Service};
+use crate::client::{Call, Entity, Life, Ocid, Record, Service};
 
 /// Each names a listener and its backend set.
 pub const PORTS: [(&str, u16); 2] = [("kubernetes", KUBERNETES_PORT), ("talos", TALOS_PORT)];
@@ -134,7 +134,7 @@ impl Resource for LoadBalancers {
 
     async fn update(&self, spec: &LoadBalancerSpec, old: &Self::State, progress: &Progress) -> Result<Self::State> {
         let (account, client) = (&self.0, &self.0.client);
-        let balancer = account.idle_balancer(&old.id, progress).await?;
+        let balancer = account.ready(&client.look(&old.id).await?.ok_or_else(gone)?, progress).await?;
         let path = |last| [LoadBalancer::COLLECTION, old.id.as_str(), last];
         let repair = Repair::all(spec, &balancer).next();
         let request = match (balancer.tags.lacking(&account.tags), repair) {
@@ -163,9 +163,16 @@ impl Resource for LoadBalancers {
 }
 
 impl Account {
-    /// The balancer as it is once no change is under way.
+    /// The balancer as it is once no change is under way. A new one has a new address, so one that has failed is left
+    /// for the next plan to show.
     pub async fn idle_balancer(&self, id: &Ocid, progress: &Progress) -> Result<Record<LoadBalancer>> {
-        self.ready(&self.client.look(id).await?.ok_or_else(gone)?, progress).await
+        let balancer = self.client.look::<LoadBalancer>(id).await?.ok_or_else(gone)?;
+        let balancer = self.client.settle(balancer, progress).await?;
+        if balancer.life() != Life::Ready {
+            let error = Error::permanent(balancer.status()).context("the load balancer cannot be changed");
+            return Err(error.with_hint("run `up` again, which replaces it"));
+        }
+        Ok(balancer)
     }
 
     pub async fn change_balancer(

@@ -211,11 +211,19 @@ pub struct Subnet {
     pub route_table_id: Ocid,
     #[serde(default)]
     pub security_list_ids: Vec<Ocid>,
-    pub cidr_block: Option<Ipv4Net>,
+    #[serde(default)]
+    cidr_block: String,
     pub ipv6_cidr_block: Option<Ipv6Net>,
     pub availability_domain: Option<String>,
     #[serde(default)]
     pub prohibit_public_ip_on_vnic: bool,
+}
+
+impl Subnet {
+    /// One that has only IPv6 gives the text `<null>` in its place.
+    pub fn ipv4_range(&self) -> Option<Ipv4Net> {
+        self.cidr_block.parse().ok()
+    }
 }
 
 pub struct SubnetSpec {

@@ -52,10 +52,8 @@ impl<T: Workload> Resource for Workloads<T> {
 
     async fn list(&self) -> Result<Vec<Found<Record<T>>>> {
         let account = &self.0;
-        let made =
-            account.all::<T>().await?.into_iter().filter(|record| {
-                account.is_namesake(&record.tags) && record.tags.get(tags::ROLE) == Some(tags::WORKLOAD)
-            });
+        let made = account.all::<T>().await?.into_iter();
+        let made = made.filter(|record| record.tags.get(tags::ROLE) == Some(tags::WORKLOAD));
         let mut made: Vec<_> =
             made.map(|state| Found { name: state.display_name.clone(), owner: state.tags.owner(), state }).collect();
         // Volumes pass to the next cluster of the name, but not from one that still runs.

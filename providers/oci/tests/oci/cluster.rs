@@ -1,6 +1,6 @@
 //! What a file builds.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::Method;
@@ -36,6 +36,7 @@ async fn a_node_is_launched_as_talos_needs_it() {
     }
     assert_eq!(control_plane["metadata"].get("user_data"), None);
     assert_eq!(created.get("natGateways"), None);
+    assert_eq!(lab.up(TWO_NODES).await.unwrap().0.notes, [""; 0]);
 
     lab.down("", true).await.unwrap();
     assert_eq!(lab.kinds(), [""; 0]);
@@ -160,13 +161,11 @@ async fn a_hundred_nodes_launch_together_within_the_throttling() {
     lab.poll = Duration::from_millis(50);
     let limits = Options { operation_time: Duration::from_millis(500), ..Options::default() };
     lab.cloud.set_options(limits);
-    let (keys, start) = ("workers: {general: {count: 97}}", Instant::now());
+    let keys = "workers: {general: {count: 97}}";
     lab.up(keys).await.unwrap();
-    let (took, exchanges) = (start.elapsed(), lab.cloud.take_exchanges());
-    let throttled = exchanges.iter().filter(|exchange| exchange.status == 429).count();
+    let requests = lab.cloud.take_exchanges().len();
     assert_eq!(lab.plan(keys).await, [""; 0]);
     let again = lab.cloud.take_exchanges().len();
-    println!("up: {} requests, {throttled} throttled, {took:.1?}; an unchanged up: {again} requests", exchanges.len());
     assert_eq!(lab.kinds().iter().filter(|kind| *kind == "instance").count(), 100);
-    assert!(exchanges.len() < 1_000 && again < 160);
+    assert!(requests < 1_000 && again < 160, "{requests} requests, and {again} when nothing has changed");
 }

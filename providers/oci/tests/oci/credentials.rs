@@ -112,6 +112,14 @@ async fn a_session_token_is_read_again_when_it_is_renewed() {
 }
 
 #[tokio::test]
+async fn a_profile_with_an_api_key_does_not_inherit_the_default_session() {
+    let mut lab = Lab::start().await;
+    let profile = lab.move_to_config_file();
+    lab.write(".oci/config", &format!("[DEFAULT]\nsecurity_token_file=~/gone\n[KEY]\n{profile}key_file=~/plain.pem"));
+    lab.observe("oci: {profile: KEY}").await.unwrap();
+}
+
+#[tokio::test]
 async fn a_wrong_clock_is_told_from_a_wrong_key() {
     let mut lab = Lab::start().await;
     lab.cloud.set_clock_offset(630);

@@ -45,6 +45,35 @@ async fn what_the_file_names_is_checked_first() {
 }
 
 #[tokio::test]
+async fn a_subnet_without_ipv4_is_refused_if_it_is_named_and_otherwise_passed_by() {
+    let (lab, keys) = (Lab::start().await, format!("oci: {{{SUBNETS}}}"));
+    seed(&lab, &keys);
+    lab.cloud.make_ipv6_only("ocid1.subnet.oc1.eu-frankfurt-1.a").unwrap();
+    assert_says(&lab.refusal(&keys).await, &["test.yaml:4:", "it has no IPv4 range"]);
+    assert!(lab.plan(ONE_NODE).await.contains(&"Create vcn lab".to_owned()));
+}
+
+#[tokio::test]
+async fn an_existing_image_boots_with_the_firmware_that_its_schema_chooses() {
+    const IMAGE: &str = "ocid1.image.oc1.eu-frankfurt-1.a";
+    let (lab, keys) = (Lab::start().await, format!("{ONE_NODE}\noci: {{images: {{amd64: {IMAGE}}}}}"));
+    seed(&lab, &keys);
+    let imported_as = &lab.call(Method::GET, &format!("images/{IMAGE}"), Value::Null).await["launchOptions"];
+    assert_eq!(imported_as["firmware"], "UEFI_64");
+    let global = lab.call(Method::GET, "computeGlobalImageCapabilitySchemas", Value::Null).await;
+    let bios = json!({"descriptorType": "enumstring", "source": "IMAGE", "values": ["BIOS"], "defaultValue": "BIOS"});
+    let schema = json!({
+        "compartmentId": lab.cloud.tenancy(),
+        "imageId": IMAGE,
+        "computeGlobalImageCapabilitySchemaVersionName": global[0]["currentVersionName"],
+        "schemaData": {"Compute.Firmware": bios},
+    });
+    lab.call(Method::POST, "computeImageCapabilitySchemas", schema).await;
+    lab.up(&keys).await.unwrap();
+    assert_eq!(lab.created()["instances"]["lab-cp-1"]["launchOptions"]["firmware"], "BIOS");
+}
+
+#[tokio::test]
 async fn a_subnet_that_opens_the_talos_port_gets_no_machine_in_maintenance_mode() {
     let (lab, keys) = (Lab::start().await, format!("oci: {{{SUBNETS}}}"));
     seed(&lab, &keys);

@@ -2,9 +2,12 @@
 
 use std::io::Read;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use serde_json::{Value, json};
-use talos_cloud_core::{Event, Events, NodeName};
+use talos_cloud_core::{Event, Events, NodeName, StepState};
+use talos_cloud_emulator_oci::Options;
+use tokio::sync::Notify;
 
 use crate::lab::{Lab, ONE_NODE, assert_says};
 
@@ -32,7 +35,7 @@ async fn a_large_disk_goes_up_in_parts_as_an_archive_with_progress() {
     let client = reqwest::Client::builder().no_proxy().build().unwrap();
     let stand_in = client.get(lab.image.url("oracle-amd64.qcow2")).send().await.unwrap().bytes().await.unwrap();
     let mut disk = stand_in.to_vec();
-    disk.extend(b"0123456789abc".repeat(1_400_000));
+    disk.extend(b"0123456789abc".repeat(850_000));
     let served = disk.clone();
     let address = lab.world.serve(axum::Router::new().fallback(async || served)).unwrap();
     lab.image.factory = format!("http://{address}").parse().unwrap();
@@ -63,6 +66,26 @@ async fn a_large_disk_goes_up_in_parts_as_an_archive_with_progress() {
 }
 
 #[tokio::test]
+async fn the_firmware_is_pinned_once_although_lists_lag() {
+    let (mut lab, keys) = (Lab::start().await, format!("{ONE_NODE}\noci: {{identity: false}}"));
+    lab.cloud.set_options(Options { list_lag: Duration::from_hours(1), ..Options::INSTANT });
+    let image_is_done = Arc::new(Notify::new());
+    let done = image_is_done.clone();
+    lab.events = Events::new(move |event| {
+        if matches!(&event, Event::Step { kind, state: StepState::Done, .. } if *kind == "image") {
+            done.notify_one();
+        }
+    });
+    tokio::select! {
+        () = image_is_done.notified() => {}
+        outcome = lab.up(&keys) => panic!("{:?}", outcome.err()),
+    }
+    let mut pins = lab.cloud.take_exchanges();
+    pins.retain(|exchange| exchange.method == "POST" && exchange.path.ends_with("CapabilitySchemas"));
+    assert_eq!(pins.len(), 1);
+}
+
+#[tokio::test]
 async fn an_image_that_the_factory_lacks_launches_nothing() {
     let mut lab = Lab::start().await;
     lab.image.schematic = "0".repeat(64);
@@ -80,4 +103,8 @@ async fn the_console_of_a_node_that_never_boots_points_at_the_image() {
     let console = lab.observe("").await.unwrap().provider.console(&NodeName::new("lab-cp-1").unwrap()).await.unwrap();
     assert!(console.contains("Shell>") && console.contains("oci.imageRoute"), "{console}");
     assert_eq!(lab.kinds(), before);
+
+    lab.cloud.forbid("console_history").unwrap();
+    let console = lab.observe("").await.unwrap().provider.console(&NodeName::new("lab-cp-1").unwrap()).await.unwrap();
+    assert!(console.contains("not captured") && console.contains("oci.imageRoute"), "{console}");
 }

@@ -15,6 +15,9 @@ fn each_mistake_is_named_at_its_place() {
         ("oci: {region: eu-frankfurt}", "did you mean `eu-frankfurt-1`"),
         ("oci: {networkRange: 10.0.0.0/24}", "a /16 to a /20"),
         ("oci: {networkRange: 'fd00::/48'}", "is IPv6"),
+        ("oci: {networkRange: 169.254.0.0/16}", "is reserved"),
+        ("oci: {freeformTags: {team: a, Team: b}}", "given twice"),
+        ("oci: {definedTags: {Billing: {team: a, Team: b}}}", "given twice"),
         ("oci: {loadbalancer: false}", "did you mean `loadBalancer`"),
         ("oci: {pools: {genral: {}}}", "did you mean `general`"),
         ("oci: {pools: {cp: {private: true}}}", "cannot be private"),
@@ -32,6 +35,17 @@ fn each_mistake_is_named_at_its_place() {
     ] {
         let error = Oci.layout(&spec(keys)).err().unwrap_or_else(|| panic!("accepted: {keys}"));
         assert_says(&error, &["test.yaml:4:", words]);
+    }
+}
+
+#[test]
+fn a_control_plane_that_is_too_small_gets_a_warning() {
+    for (keys, warnings) in [
+        ("controlPlane: {type: VM.Standard.E2.1.Micro}", 1),
+        ("oci: {pools: {cp: {memoryGb: 1}}}", 1),
+        ("oci: {pools: {general: {memoryGb: 1}}}", 0),
+    ] {
+        assert_eq!(Oci.layout(&spec(keys)).unwrap().warnings.len(), warnings, "{keys}");
     }
 }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use reqwest::Method;
 use serde_json::{Value, json};
+use talos_cloud_core::{Event, Events, StepState};
 use talos_cloud_emulator_oci::Options;
 use talos_cloud_emulator_world::{Effect, Fault};
 
@@ -102,4 +103,21 @@ async fn a_failed_work_request_is_reported_and_the_next_run_recovers() {
         lab.down("", true).await.unwrap();
         assert_eq!(lab.kinds(), [""; 0], "{operation}");
     }
+}
+
+#[tokio::test]
+async fn a_balancer_that_fails_is_replaced_only_once_a_plan_has_shown_it() {
+    let mut lab = Lab::start().await;
+    let cloud = lab.cloud.clone();
+    lab.events = Events::new(move |event| {
+        if matches!(&event, Event::Step { kind, state: StepState::Started, .. } if *kind == "backends") {
+            cloud.fail_balancers();
+        }
+    });
+    assert_says(&lab.up(ONE_NODE).await.err().unwrap(), &["it is failed", "run `up` again"]);
+    assert_eq!(lab.get("networkLoadBalancers", "lab").await["lifecycleState"], "FAILED");
+
+    lab.events = Events::default();
+    assert_eq!(lab.plan(ONE_NODE).await, ["Update load balancer lab", "Create backends lab"]);
+    lab.converge(ONE_NODE).await;
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use talos_cloud_core::ErrorClass;
 use talos_cloud_emulator_oci::{Options, Place, Shortage};
+use talos_cloud_emulator_world::{Effect, Fault};
 
 use crate::lab::{Lab, ONE_NODE, assert_says, text};
 
@@ -96,4 +97,16 @@ async fn what_is_forbidden_is_reported_before_any_write() {
 
     lab.cloud.forbid("vcn").unwrap();
     assert_says(&lab.refusal(ONE_NODE).await, &["GET /vcns", "forbidden"]);
+}
+
+#[tokio::test]
+async fn a_forbidden_deletion_is_not_taken_for_done() {
+    let lab = Lab::start().await;
+    lab.up(ONE_NODE).await.unwrap();
+    for (path, name) in [("instances", "instance lab-cp-1"), ("vcns", "vcn lab")] {
+        let (method, path) = (Some("DELETE".to_owned()), Some(path.to_owned()));
+        lab.world.arm(Fault { method, path, count: u32::MAX, ..Fault::new(Effect::Status(404)) });
+        assert_says(&lab.down("", false).await.unwrap_err(), &[name, "may not delete it", "policies"]);
+        lab.world.clear_faults();
+    }
 }
