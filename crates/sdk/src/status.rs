@@ -105,7 +105,11 @@ impl Cluster {
         };
         let mut nodes: Vec<_> = spec.nodes().map(|(pool, node)| node_status(pool.role, &node.name)).collect();
         nodes.extend(survey.autoscaled.keys().map(|name| node_status(Role::Worker, name)));
-        let mut problems = [workloads.problems, left_alone].concat();
+        let mut problems = workloads.problems;
+        // They can explain a node's trouble, and are no fault by themselves.
+        if nodes.iter().any(|node| !node.ready) {
+            problems.extend(left_alone);
+        }
         let etcd_members = etcd_members(&nodes, &sights, &mut problems);
         let surplus = survey.machines.keys().filter(|name| nodes.iter().all(|node| node.name != **name));
         problems.extend(surplus.map(|name| format!("the machine {name} is not in the file")));

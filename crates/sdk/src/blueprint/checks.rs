@@ -27,7 +27,12 @@ impl Blueprint {
             Some(_) if pool.delivery == Some(Delivery::Api) => {
                 Err(Error::input("nobody is there to configure an autoscaled machine, so it needs user data"))
             }
-            _ => Ok(()),
+            Some(_) => pool.labels.keys().find(|key| !key.is_settable_by_kubelet()).map_or(Ok(()), |key| {
+                let problem =
+                    format!("an autoscaled node has only the labels that a kubelet may set, not `{}`", key.as_str());
+                Err(Error::input(problem).with_hint("use a key outside kubernetes.io and k8s.io"))
+            }),
+            None => Ok(()),
         }
     }
 
