@@ -4,6 +4,8 @@ use talos_cloud_sdk::Registry;
 
 fn main() -> ExitCode {
     let registry = Registry::default().tolerating(&["azure", "hetzner", "libvirt", "metal", "oci"]);
+    #[cfg(feature = "azure")]
+    let registry = registry.with(talos_cloud_azure::Azure);
     #[cfg(feature = "hetzner")]
     let registry = registry.with(talos_cloud_hetzner::Hetzner);
     #[cfg(feature = "libvirt")]
