@@ -31,6 +31,9 @@ struct Mark {
 /// What a domain was made with and libvirt does not know.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct NodeRecord {
+    /// A clone of the domain has the same metadata, under another name.
+    #[serde(rename = "@name")]
+    pub name: String,
     #[serde(rename = "@pool")]
     pub pool: String,
     #[serde(rename = "@vip")]
@@ -43,8 +46,8 @@ pub struct NodeRecord {
 
 impl Metadata {
     pub fn element(owner: &Owner, node: Option<&NodeRecord>) -> Element {
-        let node = node.map(|NodeRecord { pool, vip, ipv4, ipv6 }| {
-            let node = element("tc:node").set("pool", pool).set("vip", vip).set("ipv4", ipv4);
+        let node = node.map(|NodeRecord { name, pool, vip, ipv4, ipv6 }| {
+            let node = element("tc:node").set("name", name).set("pool", pool).set("vip", vip).set("ipv4", ipv4);
             ipv6.iter().fold(node, |node, ipv6| node.set("ipv6", ipv6))
         });
         let mark =
@@ -72,7 +75,8 @@ pub fn network_name(cluster: &ClusterName) -> String {
     format!("{TOOL}-{cluster}")
 }
 
-/// What one of a node's volumes is for. No name of a cluster, node or disk has an underscore.
+/// What one of a node's volumes is for. No name of a cluster, node or disk has an underscore. Each name ends in fixed
+/// words, so that a copy such as `virt-clone` makes is nobody's.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Part {
     System(ClusterId),
@@ -86,16 +90,16 @@ impl Part {
         match self {
             Self::System(id) => format!("{TOOL}_{cluster}_{node}_{id}_system.qcow2"),
             Self::Cidata(id) => format!("{TOOL}_{cluster}_{node}_{id}_cidata.img"),
-            Self::Data(name) => format!("{TOOL}_{cluster}_{node}_data_{name}.qcow2"),
+            Self::Data(name) => format!("{TOOL}_{cluster}_{node}_{name}_data.qcow2"),
         }
     }
 
     /// The node and the part, if the volume is marked with this cluster's name.
     pub fn of_volume<'a>(cluster: &ClusterName, volume: &'a str) -> Option<(&'a str, Self)> {
-        let [TOOL, name, node, id, file] = volume.split('_').collect::<Vec<_>>()[..] else { return None };
-        let part = match (id, file) {
+        let [TOOL, name, node, key, file] = volume.split('_').collect::<Vec<_>>()[..] else { return None };
+        let part = match (key, file) {
             _ if name != cluster.as_str() => return None,
-            ("data", file) => Self::Data(file.strip_suffix(".qcow2")?.to_owned()),
+            (disk, "data.qcow2") => Self::Data(disk.to_owned()),
             (id, "system.qcow2") => Self::System(ClusterId::new(id).ok()?),
             (id, "cidata.img") => Self::Cidata(ClusterId::new(id).ok()?),
             _ => return None,

@@ -128,8 +128,12 @@ impl TryFrom<String> for ApiUrl {
             is_bare.then_some(Self { host, port })
         };
         // It is not repeated, as it may hold a password.
-        let mistake = || Error::input("expected a URL such as https://kube.example.com:6443, with no path or user");
-        Url::parse(&text).ok().and_then(read).ok_or_else(mistake)
+        let mistake = "expected an HTTPS URL such as https://kube.example.com:6443, with no path or user";
+        let url = Url::parse(&text).ok().and_then(read).ok_or_else(|| Error::input(mistake))?;
+        if matches!(url.host, Host::Address(address) if address.is_loopback()) || url.host.to_string() == "localhost" {
+            return Err(Error::input(format!("to each node, {} means that node itself", url.host)));
+        }
+        Ok(url)
     }
 }
 

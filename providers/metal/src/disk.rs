@@ -66,6 +66,19 @@ impl DiskChoice {
             && selector.max_size.is_none_or(|Size(most)| disk.size <= most)
     }
 
+    /// Such as /dev/sdb, which may be another disk after the next boot.
+    pub fn is_kernel_name(&self) -> bool {
+        matches!(self, Self::Path(_)) && !self.is_deliberate()
+    }
+
+    /// What tells `disk` from the others in every boot, if anything does.
+    pub fn lasting(disk: &Disk, all: &[Disk]) -> Option<Self> {
+        let by_serial = Selector { serial: Some(disk.serial.clone()), ..Selector::default() };
+        let by_wwid = Selector { wwid: Some(disk.wwid.clone()), ..Selector::default() };
+        let choices = [by_serial, by_wwid].into_iter().flat_map(Selector::checked);
+        choices.map(Self::Selector).find(|choice| choice.find(all).is_ok_and(|found| found == disk))
+    }
+
     /// Whether it names a device, where a kernel name or a size may mean whatever happens to be plugged in.
     pub fn is_deliberate(&self) -> bool {
         match self {

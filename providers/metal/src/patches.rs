@@ -7,13 +7,14 @@ use serde_json::{Value, json};
 use talos_cloud_core::spec::Role;
 use talos_cloud_core::yaml::{self, Node};
 use talos_cloud_core::{Result, Secret};
-use talos_cloud_talos_api::Disk;
 
+use crate::admission::Disks;
 use crate::settings::{DataDisk, Member, Settings};
 
 /// Stands in for the VIP's link in configs that are made offline.
 const PLACEHOLDER_LINK: &str = "eth0";
 const VIP_KIND: &str = "Layer2VIPConfig";
+const VOLUME_KIND: &str = "UserVolumeConfig";
 /// A sysctl's name around a link's. With slashes between its parts, the link's name may have dots.
 const ACCEPT_RA: (&str, &str) = ("net/ipv6/conf/", "/accept_ra");
 pub const MIN_VOLUME_GIB: u64 = 1;
@@ -25,14 +26,15 @@ pub fn of_file(settings: &Settings, member: &Member) -> Vec<Value> {
         Some(link) => patches.extend(of_link(settings, member, link)),
         None => patches.extend(settings.vip_of(member).map(|vip| vip_on(PLACEHOLDER_LINK, vip))),
     }
-    patches.extend(member.data_disks.iter().map(user_volume));
+    patches.extend(member.data_disks.iter().map(|data| user_volume(&data.name, &data.disk.as_expression())));
     patches
 }
 
 /// For a machine in maintenance mode that has the node's address on `link`.
-pub fn of_machine(settings: &Settings, member: &Member, link: &str, install_disk: &Disk) -> Vec<Value> {
+pub fn of_machine(settings: &Settings, member: &Member, link: &str, disks: &Disks<'_>) -> Vec<Value> {
     let mut patches = if member.interface.is_none() { of_link(settings, member, link) } else { Vec::new() };
-    patches.extend(install_size(member, &format!("== {}", install_disk.size)));
+    patches.extend(install_size(member, &format!("== {}", disks.install.size)));
+    patches.extend(disks.pinned.iter().map(|data| user_volume(&data.name, &data.disk.as_expression())));
     patches
 }
 
@@ -42,6 +44,13 @@ pub fn in_config(settings: &Settings, member: &Member, config: &Secret) -> Resul
     let machine = documents.iter().find_map(|document| document.get("machine"));
     let size = machine.and_then(|machine| text_at(machine, &["install", "diskSelector", "size"]));
     let mut patches = size.map(|size| install_size(member, size)).unwrap_or_default();
+    for DataDisk { name, .. } in member.data_disks.iter().filter(|data| data.disk.is_kernel_name()) {
+        let volume = documents.iter().find(|document| {
+            text_at(document, &["kind"]) == Some(VOLUME_KIND) && text_at(document, &["name"]) == Some(name)
+        });
+        let expression = volume.and_then(|volume| text_at(volume, &["provisioning", "diskSelector", "match"]));
+        patches.extend(expression.map(|expression| user_volume(name, expression)));
+    }
     if member.interface.is_some() {
         return Ok(patches);
     }
@@ -52,7 +61,7 @@ pub fn in_config(settings: &Settings, member: &Member, config: &Secret) -> Resul
         };
         patches.extend(documents.iter().filter(is_vip).find_map(|found| Some(vip_on(text_at(found, &["link"])?, vip))));
     }
-    if member.address().is_ipv6() {
+    if settings.has_ipv6(member) {
         let sysctls = machine.and_then(|machine| machine.get("sysctls")).map(Node::entries).unwrap_or_default();
         let links =
             sysctls.iter().filter_map(|each| each.key.text.strip_prefix(ACCEPT_RA.0)?.strip_suffix(ACCEPT_RA.1));
@@ -79,10 +88,8 @@ fn pin_to_address(member: &Member, is_dual_stack: bool) -> Vec<Value> {
         patches.push(json!({"cluster": {"etcd": {"advertisedSubnets": [own]}}}));
     }
     // Flannel's arguments are the same on all nodes and fixed at bootstrap, and its pod is not told its own address.
-    // Given one address of a dual stack, though, it does not look for the other.
-    if !is_dual_stack {
-        patches.push(json!({"machine": {"nodeAnnotations": {annotation: address}}}));
-    }
+    // From 0.27.4, which Talos 1.12 has, it finds the other address of a dual stack on the same link.
+    patches.push(json!({"machine": {"nodeAnnotations": {annotation: address}}}));
     patches
 }
 
@@ -95,7 +102,7 @@ fn install_size(member: &Member, condition: &str) -> Vec<Value> {
 
 fn of_link(settings: &Settings, member: &Member, link: &str) -> Vec<Value> {
     let vip = settings.vip_of(member).map(|vip| vip_on(link, vip));
-    vip.into_iter().chain(member.address().is_ipv6().then(|| keep_listening_to_routers(link))).collect()
+    vip.into_iter().chain(settings.has_ipv6(member).then(|| keep_listening_to_routers(link))).collect()
 }
 
 /// Once pods turn forwarding on, a link at the default of 1 ignores routers, and its SLAAC address and route expire.
@@ -108,13 +115,13 @@ fn vip_on(link: &str, vip: IpAddr) -> Value {
 }
 
 /// A partition, not the whole disk: Talos finds it again by its label, and makes it only in free space.
-fn user_volume(data: &DataDisk) -> Value {
+fn user_volume(name: &str, expression: &str) -> Value {
     json!({
         "apiVersion": "v1alpha1",
-        "kind": "UserVolumeConfig",
-        "name": data.name,
+        "kind": VOLUME_KIND,
+        "name": name,
         "provisioning": {
-            "diskSelector": {"match": data.disk.as_expression()},
+            "diskSelector": {"match": expression},
             "minSize": format!("{MIN_VOLUME_GIB}GiB"),
             "grow": true,
         },

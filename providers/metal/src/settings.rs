@@ -62,13 +62,24 @@ impl Settings {
 
     /// Every address that the file gives, with what it is.
     pub fn addresses(&self) -> impl Iterator<Item = (String, IpAddr)> {
-        let own = self.members.iter().map(|member| (format!("the address of {}", member.name()), member.address()));
+        let own = self.members.iter().map(|member| (format!("{}'s address", member.name()), member.address()));
         own.chain(self.vip().map(|vip| ("the VIP".to_owned(), vip)))
+    }
+
+    pub fn has_ipv6(&self, member: &Member) -> bool {
+        self.is_dual_stack || member.address().is_ipv6()
     }
 
     /// The VIP, if this node is one of those that take turns with it.
     pub fn vip_of(&self, member: &Member) -> Option<IpAddr> {
         self.vip().filter(|_| member.node.role == Role::ControlPlane)
+    }
+}
+
+impl DataDisk {
+    /// The label of its partition.
+    pub fn label(&self) -> String {
+        format!("u-{}", self.name)
     }
 }
 

@@ -113,7 +113,8 @@ impl Planner<'_> {
         let (system_disk, data_disks) = self.disks(member, foundation, graph);
         let cidata = self.cidata(member, foundation, graph);
         let (accelerator, Addresses { ipv4, ipv6 }) = (self.settings.accelerator, member.addresses);
-        let record = NodeRecord { pool: self.host.pool.clone(), vip: self.settings.lan.vip, ipv4, ipv6 };
+        let (name, pool) = (member.name.to_string(), self.host.pool.clone());
+        let record = NodeRecord { name, pool, vip: self.settings.lan.vip, ipv4, ipv6 };
         let (size, refit) = (self.settings.size(member.pool, member.domain.map(Domain::size)), member.refit);
         let parts = system_disk.zip(&cidata).zip(&data_disks.zip(&foundation.link));
         let spec = parts.map(move |((system_disk, cidata), (data_disks, link))| DomainSpec {

@@ -88,7 +88,7 @@ impl Planner<'_> {
         if choices.any(|value| value == "efi") {
             return Ok(());
         }
-        Err(Error::input("libvirt's host has no UEFI firmware for guests").with_hint(NO_FIRMWARE))
+        Err(Error::permanent("libvirt's host has no UEFI firmware for guests").with_hint(NO_FIRMWARE))
     }
 
     /// A stranger may have a new node's name, and on a bridge another cluster may have its address.

@@ -69,7 +69,6 @@ impl Domain {
     /// The first way in which its hardware is not the spec's. Devices that the user has added do not count.
     fn hardware_change(&self, spec: &DomainSpec) -> Option<String> {
         let found = &self.description;
-        let is_marked = |path: &&str| path.rsplit('/').next().is_some_and(|name| name.starts_with(&format!("{TOOL}_")));
         if found.size() != spec.size {
             Some(format!("its type changes from {} to {}", found.size(), spec.size))
         } else if found.kind != spec.accelerator.domain_type() {
@@ -77,10 +76,24 @@ impl Domain {
         } else if !found.links().any(|link| link == (spec.link.kind, &spec.link.name)) {
             Some(format!("it moves to the {} {}", spec.link.kind, spec.link.name))
         } else {
-            let data = spec.data_disks.iter().map(|(_, path)| path.as_str());
-            let wanted = [spec.system_disk.as_str(), &spec.cidata].into_iter().chain(data);
-            found.disks().filter(is_marked).ne(wanted).then(|| "its disks change".to_owned())
+            let wanted = spec.data_disks.iter().map(|(name, _)| name.as_str());
+            self.data_disks(spec).map(|(name, _)| name).ne(wanted).then(|| "its data disks change".to_owned())
         }
+    }
+
+    /// The name and path of each. The name is the serial number, which stays when a snapshot changes the path.
+    fn data_disks<'a>(&'a self, spec: &'a DomainSpec) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let is_marked = |path: &str| path.rsplit('/').next().is_some_and(|name| name.starts_with(&format!("{TOOL}_")));
+        let is_wanted = |serial: &str| spec.data_disks.iter().any(|(name, _)| name == serial);
+        let disks = self.description.disks();
+        disks.filter(move |(serial, path)| is_wanted(serial) || (!serial.is_empty() && is_marked(path)))
+    }
+
+    /// One of its volumes that it no longer writes to, as after an external snapshot.
+    fn outdated_volume<'a>(&self, spec: &'a DomainSpec) -> Option<&'a String> {
+        let is_detached = |path: &String| self.description.disks().all(|(_, attached)| attached != path);
+        let kept = spec.data_disks.iter().filter(|(name, _)| self.data_disks(spec).any(|(other, _)| other == name));
+        [&spec.system_disk].into_iter().chain(kept.map(|(_, path)| path)).find(|path| is_detached(path))
     }
 }
 
@@ -107,7 +120,8 @@ impl Resource for Domains {
     async fn find(&self, name: &str) -> Result<Option<Found<Domain>>> {
         let Some(description) = describe(&self.0, name).await? else { return Ok(None) };
         let Some(state) = self.0.virsh.read(&["domstate", "--domain", name]).await? else { return Ok(None) };
-        let owner = description.metadata.owner(&self.0.owner.name);
+        let is_original = description.metadata.node().is_some_and(|record| record.name == name);
+        let owner = description.metadata.owner(&self.0.owner.name).filter(|_| is_original);
         Ok(Some(Found { name: name.to_owned(), owner, state: Domain { description, state: state.trim().to_owned() } }))
     }
 
@@ -121,7 +135,13 @@ impl Resource for Domains {
         }
         let name = &domain.description.name;
         match (domain.hardware_change(spec).filter(|_| spec.refit != Refit::Later), domain.state.as_str()) {
-            (Some(change), _) => spec.refit.diff(name, change),
+            (Some(change), _) => match domain.outdated_volume(spec) {
+                Some(path) => Diff::Refuse(
+                    Error::refused(format!("{change}, which would take it back to the older data in {path}"))
+                        .with_hint("merge its snapshots into that file first, as `virsh blockcommit` does"),
+                ),
+                None => spec.refit.diff(name, change),
+            },
             (None, "running" | "idle") => Diff::Same,
             (None, "shut off") => Diff::Update("start it".to_owned()),
             (None, "paused") => Diff::Update("resume it".to_owned()),
@@ -152,7 +172,8 @@ impl Resource for Domains {
     async fn delete(&self, domain: &Domain, _: &Progress) -> Result<()> {
         let (virsh, name) = (&self.0.virsh, &domain.description.name);
         virsh.remove(&["destroy", "--domain", name]).await?;
-        virsh.remove(&["undefine", "--domain", name, "--nvram", "--managed-save", "--snapshots-metadata"]).await
+        let belongings = ["--nvram", "--managed-save", "--snapshots-metadata", "--checkpoints-metadata"];
+        virsh.remove(&[&["undefine", "--domain", name], &belongings[..]].concat()).await
     }
 }
 

@@ -90,6 +90,7 @@ struct Devices {
 #[serde(default)]
 struct Device {
     source: Source,
+    serial: String,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -107,14 +108,14 @@ impl Description {
         Size { cpus: self.vcpu.value, memory_mib: self.memory.value / 1024 }
     }
 
-    /// The path of each disk that is a file.
-    pub fn disks(&self) -> impl Iterator<Item = &str> {
-        self.devices.disk.iter().filter_map(|disk| disk.source.file.as_deref())
+    /// The serial number, which may be empty, and the path of each disk that is a file.
+    pub fn disks(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.devices.disk.iter().filter_map(|disk| Some((disk.serial.as_str(), disk.source.file.as_deref()?)))
     }
 
     /// The kind and the name of what each interface is plugged into.
     pub fn links(&self) -> impl Iterator<Item = (&'static str, &String)> {
-        self.devices.interface.iter().filter_map(|Device { source }| {
+        self.devices.interface.iter().filter_map(|Device { source, .. }| {
             source
                 .network
                 .as_ref()

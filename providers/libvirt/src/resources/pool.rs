@@ -69,9 +69,8 @@ impl Resource for Pools {
 
     async fn update(&self, (): &(), pool: &Pool, _: &Progress) -> Result<Pool> {
         // The start goes last, so that it stands for the rest.
-        for command in ["pool-autostart", "pool-build", "pool-start"] {
-            self.0.virsh.write(&[command, "--pool", TOOL]).await?;
-        }
+        self.0.virsh.write(&["pool-autostart", "--pool", TOOL]).await?;
+        self.0.virsh.write(&["pool-start", "--pool", TOOL, "--build"]).await?;
         Ok(Pool { is_active: true, ..pool.clone() })
     }
 

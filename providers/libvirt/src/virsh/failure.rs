@@ -18,6 +18,7 @@ impl From<Failure> for Error {
     }
 }
 
+/// No phrase can be part of the name of a cluster or a node, which virsh repeats in its errors.
 type Words = &'static [&'static str];
 
 const NO_CONNECTION: &str = "failed to connect to the hypervisor";
@@ -26,7 +27,8 @@ const CUT_OFF: Words = &[
     "Cannot recv data",
     "Cannot write data",
     "client socket is closed",
-    "keepalive",
+    "keepalive timeout",
+    "keepalive messages",
 ];
 const ABSENT: Words = &[
     "failed to get domain '",
@@ -87,9 +89,12 @@ const HINTS: &[(Words, &str)] = &[
         "on libvirt's host, run `sysctl net.ipv6.conf.INTERFACE.accept_ra=2`, or list only an IPv4 range in \
          `libvirt.subnets`",
     ),
-    (&["disable_ipv6", "ip6tables"], "if the host has no IPv6, list only an IPv4 range in `libvirt.subnets`"),
     (
-        &["'dnsmasq'", "dnsmasq binary"],
+        &["disable_ipv6", "bin/ip6tables", "ip6tables -"],
+        "if the host has no IPv6, list only an IPv4 range in `libvirt.subnets`",
+    ),
+    (
+        &["find 'dnsmasq'", "dnsmasq binary"],
         "on libvirt's host, install dnsmasq (Debian and Ubuntu: `apt install dnsmasq-base`)",
     ),
     (&["No space left"], "free some space on libvirt's host, or name another storage pool in `libvirt.pool`"),
@@ -109,7 +114,7 @@ pub fn explain(arguments: &[&str], uri: &Uri, output: &Output) -> Failure {
     if let Some((_, cause)) = words.split_once(NO_CONNECTION) {
         // A daemon that restarts, or an sshd that is busy, hangs up on a caller that it would otherwise admit.
         let may_pass = says(&["Cannot recv data: Connection reset", "kex_exchange_identification"]);
-        let class = if may_pass { ErrorClass::Transient } else { ErrorClass::Input };
+        let class = if may_pass { ErrorClass::Transient } else { ErrorClass::Permanent };
         let error = Error::new(class, format!("cannot connect to libvirt at {}{cause}", uri.text));
         return Failure::Other(error.with_hint(hint(CONNECTION_HINTS).unwrap_or_default()));
     }

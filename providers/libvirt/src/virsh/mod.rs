@@ -2,14 +2,16 @@
 
 mod failure;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::process::Stdio;
+use std::sync::{Arc, Weak};
 
 use serde::de::DeserializeOwned;
 use talos_cloud_core::{Environment, Error, ErrorClass, Pace, Result};
 use tokio::io::AsyncRead;
 use tokio::process::Command;
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, OnceCell, Semaphore};
 
 use self::failure::Failure;
 pub use self::failure::NO_FIRMWARE;
@@ -28,7 +30,12 @@ pub struct Virsh {
     uri: Uri,
     pace: Pace,
     turns: Semaphore,
+    /// The reads under way that began after the last write. Drivers ask for the same lists at the same time, and over
+    /// SSH each call is a login.
+    reads: Mutex<HashMap<Vec<String>, Weak<Answer>>>,
 }
+
+type Answer = OnceCell<Option<String>>;
 
 impl Virsh {
     pub fn new(uri: &Uri, environment: &Environment) -> Result<Self> {
@@ -37,16 +44,33 @@ impl Virsh {
             folders.map(|folder| folder.join("virsh")).find(|file| file.is_file())
         };
         let program = environment.get(PROGRAM_VARIABLE).map(PathBuf::from).or_else(on_path).ok_or_else(|| {
-            Error::input("virsh is not on the PATH").with_hint(format!(
+            Error::permanent("virsh is not on the PATH").with_hint(format!(
                 "install it (Debian and Ubuntu: `apt install libvirt-clients`; Fedora: `dnf install libvirt-client`; \
                  macOS: `brew install libvirt`), or name it in {PROGRAM_VARIABLE}"
             ))
         })?;
-        Ok(Self { program, uri: uri.clone(), pace: environment.pace, turns: Semaphore::new(CALLS_AT_ONCE) })
+        Ok(Self {
+            program,
+            uri: uri.clone(),
+            pace: environment.pace,
+            turns: Semaphore::new(CALLS_AT_ONCE),
+            reads: Mutex::default(),
+        })
     }
 
     /// What a command that changes nothing prints, or `None` if its subject does not exist or has stopped.
     pub async fn read(&self, arguments: &[&str]) -> Result<Option<String>> {
+        let answer = {
+            let mut reads = self.reads.lock().await;
+            let shared = reads.entry(arguments.iter().map(ToString::to_string).collect()).or_default();
+            let answer = shared.upgrade().unwrap_or_default();
+            *shared = Arc::downgrade(&answer);
+            answer
+        };
+        answer.get_or_try_init(|| self.ask(arguments)).await.cloned()
+    }
+
+    async fn ask(&self, arguments: &[&str]) -> Result<Option<String>> {
         let mut attempt = 1;
         loop {
             let outcome = {
@@ -100,7 +124,9 @@ impl Virsh {
 
     async fn change(&self, arguments: &[&str], input: impl AsyncRead + Unpin) -> Result<(), Failure> {
         let _turn = self.turns.acquire().await;
-        self.run(arguments, input).await.map(drop)
+        let outcome = self.run(arguments, input).await;
+        self.reads.lock().await.clear();
+        outcome.map(drop)
     }
 
     async fn run(&self, arguments: &[&str], mut input: impl AsyncRead + Unpin) -> Result<String, Failure> {
@@ -111,7 +137,7 @@ impl Virsh {
         command.args(["--quiet", "--connect", &self.uri.text]).args(arguments).env("LC_ALL", "C");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         let mut child = command.spawn().map_err(|cause| {
-            let error = Error::input(format!("cannot run {}: {cause}", self.program.display()));
+            let error = Error::permanent(format!("cannot run {}: {cause}", self.program.display()));
             Failure::Other(error.with_hint(format!("install virsh, or name a working one in {PROGRAM_VARIABLE}")))
         })?;
         let pipe = child.stdin.take();

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::symlink;
 
-use talos_cloud_sdk::{Environment, Error, Stage};
+use talos_cloud_sdk::{Environment, Error, ErrorClass, Stage};
 
 use crate::{Project, assert_says};
 
@@ -48,7 +48,7 @@ async fn each_way_of_not_connecting_has_its_remedy() {
     ] {
         let error = plan(&[("all.err", format!("{NO_CONNECTION}{cause}\n").as_bytes())]).await.unwrap_err();
         assert_says(&error, &["cannot connect to libvirt at qemu:///system", cause, remedy]);
-        assert!(!error.class().may_pass(), "{cause}");
+        assert_eq!(error.class(), ErrorClass::Permanent, "{cause}");
     }
 }
 

@@ -2,10 +2,13 @@
 
 mod disks;
 
+use std::net::IpAddr;
+
 use serde_json::Value;
 use talos_cloud_core::{Error, Image, Problems, Request, Result};
 use talos_cloud_talos_api::Inventory;
 
+pub use self::disks::Disks;
 use crate::patches;
 use crate::settings::{Member, Settings};
 
@@ -28,9 +31,8 @@ impl Admission<'_> {
         });
         problems.check(self.check_listed_once());
         let link = problems.check(self.link(notes));
-        let install_disk = self.check_disks(notes, &mut problems);
-        let found = link.zip(install_disk);
-        problems.finish_with(found.map(|(link, disk)| patches::of_machine(self.settings, self.member, link, disk)))
+        let found = link.zip(self.check_disks(notes, &mut problems));
+        problems.finish_with(found.map(|(link, disks)| patches::of_machine(self.settings, self.member, link, &disks)))
     }
 
     fn check_installed(&self, image: &Image) -> Result<()> {
@@ -89,6 +91,14 @@ impl Admission<'_> {
         if let Some(vip) = self.settings.vip_of(member).filter(|vip| has_network && !own.prefix.contains(vip)) {
             let network = own.prefix.trunc();
             notes.push(format!("{member}: the VIP {vip} is outside its network {network}, and may be unreachable"));
+        }
+        let is_of_other_family = |address: IpAddr| match address {
+            IpAddr::V4(address) => member.address().is_ipv6() && !address.is_link_local(),
+            IpAddr::V6(address) => member.address().is_ipv4() && !address.is_unicast_link_local(),
+        };
+        let has_both = addresses.iter().any(|other| other.link == own.link && is_of_other_family(other.prefix.addr()));
+        if self.settings.is_dual_stack && !has_both {
+            notes.push(format!("{member}: dual-stack pods need an IPv4 and an IPv6 address on {}", own.link));
         }
         Ok(&own.link)
     }

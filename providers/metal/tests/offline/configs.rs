@@ -121,7 +121,11 @@ async fn the_kubelet_etcd_and_flannel_are_pinned_to_the_listed_address() {
         ("flannel.alpha.coreos.com/node-public-ip", "flannel.alpha.coreos.com/node-public-ipv6");
     for (keys, kubelet, annotations) in [
         (format!("metal: {{nodes: [{CP}]}}"), json!(["192.0.2.11/32"]), json!({flannel_v4: "192.0.2.11"})),
-        (format!("{dual}, metal: {{nodes: [{CP}]}}"), json!(["192.0.2.11/32", "::/0"]), Value::Null),
+        (
+            format!("{dual}, metal: {{nodes: [{CP}]}}"),
+            json!(["192.0.2.11/32", "::/0"]),
+            json!({flannel_v4: "192.0.2.11"}),
+        ),
         (
             format!("metal: {{vip: '2001:db8::10', nodes: [{ipv6}]}}"),
             json!(["2001:db8::11/128"]),

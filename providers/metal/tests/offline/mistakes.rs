@@ -52,8 +52,9 @@ fn a_mistake_in_the_block_is_reported_on_its_line() {
         ("vip: 192.0.2.11", "the address 192.0.2.11 is used on line 2 too"),
         ("vip: '2001:db8::10'", "different families"),
         ("vip: 192.0.2.10, endpoint: 'https://kube.example.com'", "not both"),
-        ("endpoint: 'http://kube.example.com:6443'", "expected a URL such as"),
-        ("endpoint: 'kube.example.com:6443'", "expected a URL such as"),
+        ("endpoint: 'http://kube.example.com:6443'", "expected an HTTPS URL"),
+        ("endpoint: 'kube.example.com:6443'", "expected an HTTPS URL"),
+        ("endpoint: 'https://[::1]:6443'", "means that node itself"),
         ("endpoint: 'https://kube.example.com:6443/api'", "with no path or user"),
         ("endpoint: 'https://me@kube.example.com:6443'", "with no path or user"),
         ("installDisk: sda", "a path such as /dev/sda"),
@@ -90,7 +91,7 @@ fn the_block_must_agree_with_the_rest_of_the_file() {
     let installer = "installerImage: 'example.com/installer:v1.14.0'";
     assert_only(&format!("{extensions},\nmetal: {{nodes: [{CP}], {installer}}}"), 3, "give it or them");
     let inside = "metal: {nodes: [{name: a, ip: 10.100.0.5, role: controlplane}]}";
-    assert_only(inside, 1, "the service range 10.96.0.0/12 overlaps the address of a");
+    assert_only(inside, 1, "the service range 10.96.0.0/12 overlaps a's address");
 }
 
 #[test]

@@ -156,12 +156,12 @@ domains() {
     domain plain "s|<cpu[^>]*>||; s|<firmware>.*</firmware>||; s|<boot[^>]*>||" | feed define
     v dumpxml plain; v undefine plain
     v vol-delete base --pool p; v start a
-    v undefine a; v undefine a --nvram --managed-save --snapshots-metadata; v undefine a --nvram
+    v undefine a; v undefine a --nvram --managed-save --snapshots-metadata --checkpoints-metadata; v undefine a --nvram
 }
 
 teardown() {
     v net-undefine n; v net-undefine n; v net-info n; v net-destroy n; v net-info n
-    v pool-delete p; v pool-undefine p; v pool-destroy p; v pool-delete p; v pool-start p
+    v pool-delete p; v pool-undefine p; v pool-destroy p; v pool-delete p; v pool-start p --build
     v vol-delete system --pool p; v vol-delete seed --pool p
     v pool-destroy p; v pool-delete p; v pool-undefine p; v pool-undefine p
 }
