@@ -3,6 +3,7 @@
 //! It sets the link up from `cidata`, DHCP and router advertisements, as Talos's nocloud platform does, and then runs
 //! the sandbox's Talos node on the link's addresses. The scripts in `system/` boot the machine and start it.
 
+mod disks;
 mod link;
 mod nocloud;
 
@@ -36,6 +37,7 @@ async fn main() -> Result<()> {
         user_data: seed.user_data,
         link: link::NAME.to_owned(),
         addresses,
+        disks: disks::list().context("cannot list the disks")?,
         version: std::env::var("TALOS_VERSION").context("the kernel's arguments must set TALOS_VERSION")?,
         schematic: PLAIN_SCHEMATIC.to_owned(),
         data_dir: "/var/lib/talos".into(),

@@ -13,8 +13,6 @@ use crate::fleet::Fleet;
 use crate::release::Release;
 use crate::site::Site;
 
-const DISK: (&str, u64) = ("/dev/vda", 20 << 30);
-
 /// The machine that [`serve_host`] runs on. It counts as a `nocloud` disk image.
 pub struct Host {
     /// The host name that the platform offers.
@@ -25,6 +23,8 @@ pub struct Host {
     pub link: String,
     /// The link's global addresses, of both families.
     pub addresses: Vec<IpNet>,
+    /// The node only notes what it would write to them.
+    pub disks: Vec<Disk>,
     /// The Talos release to act as, such as `v1.14.0`.
     pub version: String,
     pub schematic: String,
@@ -45,7 +45,7 @@ pub enum Vip {
 
 /// Runs a Talos node on the machine's real addresses. It returns only if the node cannot start.
 pub async fn serve_host(host: Host) -> anyhow::Result<Infallible> {
-    let Host { name, user_data, link, addresses, version, schematic, data_dir, programs_dir, vip } = host;
+    let Host { name, user_data, link, addresses, disks, version, schematic, data_dir, programs_dir, vip } = host;
     Release::parse(&version).with_context(|| format!("{version:?} is not a Talos release"))?;
     let lan = Lan {
         network: NetworkId(1),
@@ -64,7 +64,7 @@ pub async fn serve_host(host: Host) -> anyhow::Result<Infallible> {
         boots: 1,
         user_data,
         links: vec![Link { name: link, addresses, kind: LinkKind::Lan(lan), default_route: true }],
-        disks: vec![Disk::system(DISK.0, DISK.1)],
+        disks,
         firewall: None,
     });
     let stop = world.shutdown_token();

@@ -33,6 +33,7 @@ use std::io;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
+pub use talos_cloud_emulator_world::Disk;
 use talos_cloud_emulator_world::World;
 use tokio::net::TcpListener;
 use tokio_util::sync::DropGuard;

@@ -11,6 +11,8 @@ use crate::node::{Node, State};
 
 /// A real machine may be a guest under software emulation.
 const SLOWNESS: u32 = 4;
+/// There each request costs a starting API server about a tenth of a second, so eager callers keep it from starting.
+const GENTLE_RETRY: Duration = Duration::from_secs(5);
 
 pub(crate) enum Site {
     /// Many nodes in one process, each on a loopback address.
@@ -45,5 +47,10 @@ impl Node {
 
     pub async fn pause(&self, interval: Duration) {
         tokio::time::sleep(self.pace(interval)).await;
+    }
+
+    /// The pause between two questions to a control plane that is still starting.
+    pub async fn pause_for_kubernetes(&self, interval: Duration) {
+        tokio::time::sleep(if self.is_modelled() { interval } else { GENTLE_RETRY }).await;
     }
 }

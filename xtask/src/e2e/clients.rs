@@ -12,6 +12,7 @@ use serde_json::Value;
 use talos_cloud_tools::Tool;
 use tokio::process::Command;
 
+use super::DATA_DISK;
 use super::cli::{Cli, Node, Status};
 use crate::process::output;
 use crate::report::Report;
@@ -54,6 +55,8 @@ impl Clients {
                 }
                 report.time(&format!("talosctl: {at} is running and ready"), self.is_running(directly(address))).await;
             }
+            let name = format!("talosctl: {} has its user volume on the data disk", node.name);
+            report.time(&name, self.has_user_volume(node)).await;
         }
     }
 
@@ -63,8 +66,8 @@ impl Clients {
         ensure!(!releases.is_empty(), "there is no Helm release");
         let mut revisions: BTreeSet<_> = releases.lines().map(str::to_owned).collect();
         for node in &self.status.nodes {
-            let address = node.public_addresses.first().context("a node has no address")?;
-            let get = format!("--nodes {address} get machineconfig v1alpha1 --output jsonpath={{.metadata.version}}");
+            let get =
+                format!("{} get machineconfig v1alpha1 --output jsonpath={{.metadata.version}}", forwarded(node)?);
             revisions.insert(format!("version {} of {}'s config", self.talosctl(&get).await?.trim(), node.name));
         }
         Ok(revisions)
@@ -106,10 +109,21 @@ impl Clients {
     }
 
     async fn is_running(&self, route: String) -> Result<()> {
-        let status = self.talosctl(&format!("{route} get machinestatus --output json")).await?;
-        let spec = &serde_json::from_str::<Value>(&status).context(status)?["spec"];
+        let spec = self.spec(&route, "machinestatus").await?;
         ensure!(spec["stage"] == "running" && spec["status"]["ready"] == true, "{spec}");
         Ok(())
+    }
+
+    /// The data disk comes after the system disk and `cidata`.
+    async fn has_user_volume(&self, node: &Node) -> Result<()> {
+        let spec = self.spec(&forwarded(node)?, &format!("volumestatus u-{DATA_DISK}")).await?;
+        ensure!(spec["phase"] == "ready" && spec["location"] == "/dev/vdc1", "{spec}");
+        Ok(())
+    }
+
+    async fn spec(&self, route: &str, resource: &str) -> Result<Value> {
+        let printed = self.talosctl(&format!("{route} get {resource} --output json")).await?;
+        Ok(serde_json::from_str::<Value>(&printed).context(printed)?["spec"].clone())
     }
 
     async fn kubectl(&self, words: &str) -> Result<String> {
@@ -131,6 +145,11 @@ impl Clients {
 
 fn directly(address: IpAddr) -> String {
     format!("--endpoints {address} --nodes {address}")
+}
+
+/// Through the endpoints that the talosconfig names.
+fn forwarded(node: &Node) -> Result<String> {
+    Ok(format!("--nodes {}", node.public_addresses.first().context("a node has no address")?))
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

@@ -22,9 +22,10 @@ const MODULES: &str = "virtio_ring virtio virtio_pci_legacy_dev virtio_pci_moder
     net_failover virtio_net cdrom isofs fat vfat nls_cp437 nls_ascii";
 
 /// The second line is for software emulation. There the checks of timers fail by chance, and every other clock, a fifth
-/// level of page tables, the string instructions and the mitigations are dear.
+/// level of page tables, the string instructions and the mitigations are dear. Without precise timers, Go's monitor
+/// thread wakes once a tick, and not every 20 µs.
 const KERNEL_ARGUMENTS: &str = "console=ttyS0 net.ifnames=0 quiet \
-    no_timer_check tsc=reliable no5lvl clearcpuid=erms,fsrm,smap,pku mitigations=off";
+    no_timer_check tsc=reliable no5lvl clearcpuid=erms,fsrm,smap,pku mitigations=off init_on_alloc=0 highres=off";
 
 const MIB: u32 = 1 << 20;
 const SECTOR: u32 = 512;

@@ -27,6 +27,7 @@ use crate::report::Report;
 
 const CLI: &str = "talos-cloud";
 const GUEST: &str = "talos-cloud-guest";
+const DATA_DISK: &str = "data";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -123,7 +124,7 @@ impl Arguments {
     fn cluster_file(&self, image: Option<&Path>) -> Value {
         // Talos wants two. Emulated ones that share a core spend it waiting for each other.
         let cpus = if self.stand_in { 1 } else { 2 };
-        let data_disk = json!({"name": "data", "sizeGb": 1});
+        let data_disk = json!({"name": DATA_DISK, "sizeGb": 1});
         let mut file = json!({
             "apiVersion": "talos-cloud/v1",
             "name": format!("e2e-{:06x}", rand::random::<u32>() >> 8),

@@ -21,6 +21,8 @@ use crate::process::Program;
 
 pub(crate) const CLIENT_PORT: u16 = 2379;
 const PEER_PORT: u16 = 2380;
+/// For the API server of a node that has a machine to itself, where TLS to etcd would be much of the work.
+pub(crate) const PLAIN_URL: &str = "http://127.0.0.1:2381";
 const RETRY: Duration = Duration::from_millis(150);
 const HEARTBEAT: Duration = Duration::from_millis(250);
 const HEALTH_INTERVAL: Duration = Duration::from_secs(2);
@@ -192,6 +194,9 @@ fn program(node: &Node, config: &Config, address: IpAddr, origin: &Origin) -> Re
         Origin::Joined { initial_cluster, .. } => (initial_cluster.clone(), "existing"),
     };
 
+    let mut listeners = vec![url(node.listen_address(), CLIENT_PORT)];
+    listeners.extend((!node.is_modelled()).then(|| PLAIN_URL.to_owned()));
+
     let mut program = Program::new(node, Tool::Etcd)?;
     program
         .flag("name", &name)
@@ -200,7 +205,7 @@ fn program(node: &Node, config: &Config, address: IpAddr, origin: &Origin) -> Re
         .flag("initial-cluster-state", state)
         .flag("listen-peer-urls", url(node.listen_address(), PEER_PORT))
         .flag("initial-advertise-peer-urls", &peers)
-        .flag("listen-client-urls", url(node.listen_address(), CLIENT_PORT))
+        .flag("listen-client-urls", listeners.join(","))
         .flag("advertise-client-urls", &clients)
         .identity("cert-file", "key-file", &identity)?
         .identity("peer-cert-file", "peer-key-file", &identity)?

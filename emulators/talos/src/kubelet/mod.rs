@@ -57,7 +57,7 @@ async fn start(node: &Node, config: Arc<Config>) {
         let server = node.fleet.until(|| api_server(node, &config).map_err(complain).ok()).await;
         let Err(error) = async { Kubelet::join(node, &config, &addresses, server).await?.work(server).await }.await;
         complain(format!("{error:#}"));
-        node.pause(RETRY).await;
+        node.pause_for_kubernetes(RETRY).await;
     }
 }
 
@@ -173,7 +173,7 @@ async fn request_certificate(node: &Node, config: &Config, server: SocketAddr, n
     let created = client.create(requests, &json!({"metadata": {"generateName": "csr-"}, "spec": spec})).await?;
     let path = format!("{requests}/{}", created.unwrap_or_default().name());
     for _ in 0..100 {
-        node.pause(RETRY).await;
+        node.pause_for_kubernetes(RETRY).await;
         let request = client.get(&path).await?.context("the request is gone")?;
         if let Some(certificate) = request["status"]["certificate"].as_str() {
             let certificate = String::from_utf8(BASE64_STANDARD.decode(certificate)?)?;

@@ -57,7 +57,7 @@ async fn serve(node: &Node, config: &Config) -> Result<Infallible> {
     };
     let once_ready = async {
         while !client.is_ready().await {
-            node.pause(Duration::from_millis(150)).await;
+            node.pause_for_kubernetes(Duration::from_millis(150)).await;
         }
         node.update(|state| state.api_server = Some(Ok(())));
         let control = election::lead(node, "controllers", controllers);

@@ -34,7 +34,6 @@ pub(super) fn differ(one: &Config, other: &Config) -> bool {
 pub(super) fn api_server(node: &Node, config: &Config) -> Result<Program> {
     let (cluster, endpoint) = (&config.cluster, &config.cluster.control_plane.endpoint);
     let advertised = node.kubelet_addresses().first().copied().context("no suitable node IP found")?;
-    let etcd_client = Authority::load(&cluster.etcd.ca)?.client("kube-apiserver", None)?;
     let front_proxy = Authority::load(&cluster.aggregator_ca)?.client("front-proxy-client", None)?;
     let admission = json!({
         "apiVersion": "apiserver.config.k8s.io/v1",
@@ -50,9 +49,6 @@ pub(super) fn api_server(node: &Node, config: &Config) -> Result<Program> {
         .identity("tls-cert-file", "tls-private-key-file", &certificate(config, &hosts(node, config))?)?
         .flag("tls-min-version", if node.release.since(14) { "VersionTLS13" } else { "VersionTLS12" })
         .file("client-ca-file", &cluster.ca.crt.0)?
-        .flag("etcd-servers", etcd::url(node.loopback.into(), etcd::CLIENT_PORT))
-        .file("etcd-cafile", &cluster.etcd.ca.crt.0)?
-        .identity("etcd-certfile", "etcd-keyfile", &etcd_client)?
         .file("requestheader-client-ca-file", &cluster.aggregator_ca.crt.0)?
         .identity("proxy-client-cert-file", "proxy-client-key-file", &front_proxy)?
         .flag("service-account-issuer", endpoint)
@@ -74,6 +70,8 @@ pub(super) fn api_server(node: &Node, config: &Config) -> Result<Program> {
             "--profiling=false",
             "--enable-priority-and-fairness=false",
             "--etcd-count-metric-poll-period=0",
+            // It lists the keys of every resource each minute.
+            "--feature-gates=SizeBasedListCostEstimate=false",
             // The identity comes from the host's name, so the servers would fight over one Lease.
             "--feature-gates=APIServerIdentity=false",
             // No webhook has a container to answer it, and nothing here may dial a modelled address.
@@ -89,6 +87,16 @@ pub(super) fn api_server(node: &Node, config: &Config) -> Result<Program> {
         "egressSelections": selections,
     });
     program.file("egress-selector-config-file", &egress.to_string())?;
+    if node.is_modelled() {
+        let etcd_client = Authority::load(&cluster.etcd.ca)?.client("kube-apiserver", None)?;
+        program
+            .flag("etcd-servers", etcd::url(node.loopback.into(), etcd::CLIENT_PORT))
+            .file("etcd-cafile", &cluster.etcd.ca.crt.0)?
+            .identity("etcd-certfile", "etcd-keyfile", &etcd_client)?;
+    } else {
+        // The caches' timers alone keep an emulated processor busy.
+        program.flag("etcd-servers", etcd::PLAIN_URL).flag("watch-cache", false);
+    }
     Ok(program)
 }
 
