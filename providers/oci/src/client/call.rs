@@ -194,7 +194,7 @@ impl<'a> Call<'a> {
 
     async fn send_once(&self) -> Result<Reply, Failure> {
         let client = self.client;
-        let transport = if self.is_upload { &client.uploads } else { &client.transport };
+        let transport = if self.is_upload { client.uploads.as_ref().map_err(Error::clone)? } else { &client.transport };
         let url = signing::url(&client.endpoints.of(self.service)?, &self.path, &self.query);
         let mut request = transport.request(self.method.clone(), url).header("accept", "application/json, */*");
         for (name, value) in &self.headers {

@@ -12,7 +12,7 @@ pub mod signing;
 mod waiters;
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use reqwest::Method;
 use serde::Deserialize;
@@ -41,12 +41,15 @@ const STALE_READS: u32 = 3;
 /// A part of an image has this many times longer to be answered, for slow uplinks.
 const UPLOAD_PATIENCE: u32 = 10;
 
+type MakeTransport = Box<dyn FnOnce() -> Result<Transport<OciDialect>> + Send>;
+
 pub struct Client {
     pub tenancy: Ocid,
     pub pace: Pace,
     endpoints: Endpoints,
     transport: Transport<OciDialect>,
-    uploads: Transport<OciDialect>,
+    /// Most runs upload nothing, and a transport takes a while to make.
+    uploads: LazyLock<Result<Transport<OciDialect>>, MakeTransport>,
     places: Semaphore,
     /// Keeps this cluster's retry tokens apart from others'.
     cluster: ClusterId,
@@ -73,15 +76,12 @@ impl Client {
         };
         let (pace, mut patient) = (environment.pace, environment.clone());
         patient.pace.answer = pace.answer.saturating_mul(UPLOAD_PATIENCE);
-        let transport = |environment: &Environment| {
-            Transport::new(&Dialer::new(environment)?, environment.pace, OciDialect(credentials.clone()))
-        };
         let mut client = Self {
             tenancy: credentials.tenancy.clone(),
             pace,
             endpoints: Endpoints::new(region, &credentials.tenancy, environment),
-            transport: transport(environment)?,
-            uploads: transport(&patient)?,
+            transport: transport(environment, credentials.clone())?,
+            uploads: LazyLock::new(Box::new(move || transport(&patient, credentials))),
             places: Semaphore::new(REQUESTS_AT_ONCE),
             cluster: cluster.clone(),
             // A run that was killed a moment ago may have made something.
@@ -149,4 +149,8 @@ impl Client {
     fn settled(&self) -> Instant {
         *self.settled.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn transport(environment: &Environment, credentials: Arc<Credentials>) -> Result<Transport<OciDialect>> {
+    Transport::new(&Dialer::new(environment)?, environment.pace, OciDialect(credentials))
 }
