@@ -47,7 +47,7 @@ pub fn run(registry: &Registry) -> ExitCode {
             });
             // A prompt may still be waiting for its line.
             runtime.shutdown_background();
-            outcome
+            outcome.and_then(|exit| terminal.check_output().map(|()| exit))
         });
     let exit = match outcome {
         Ok(Exit::Interrupted) => {

@@ -16,7 +16,7 @@ use crate::Kubernetes;
 use crate::release::{DIGEST_LABEL, Release};
 
 /// Helm's exit code is the same for every failure, so these words of Go's and Kubernetes's tell the passing ones.
-const PASSING_FAILURES: [&str; 11] = [
+const PASSING_FAILURES: [&str; 14] = [
     "cannot be reached",
     "cluster unreachable",
     "connection refused",
@@ -27,7 +27,11 @@ const PASSING_FAILURES: [&str; 11] = [
     "handshake timeout",
     "etcdserver:",
     "failed to fetch",
+    // The Helm of a killed run lives on, and may get there first.
     "another operation",
+    "release: already exists",
+    "name that is still in use",
+    "\" already exists",
 ];
 
 pub struct Helm {
@@ -140,6 +144,19 @@ fn cannot_run(cause: std::io::Error) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[cfg(unix)]
+    #[tokio::test]
+    async fn losing_a_race_to_another_helm_may_pass_and_a_strangers_object_does_not() {
+        for (words, may_pass) in [
+            ("release: already exists", true),
+            (r#"serviceaccounts "argocd-server" already exists"#, true),
+            (r#"Secret "argocd-secret" in namespace "argocd" exists and cannot be imported"#, false),
+        ] {
+            let failure = run(Command::new("sh").args(["-c", r#"echo "Error: $0" >&2; exit 1"#, words])).await;
+            assert_eq!(failure.unwrap_err().class().may_pass(), may_pass, "{words}");
+        }
+    }
 
     #[test]
     fn the_cluster_joins_the_hosts_that_bypass_the_proxy() {

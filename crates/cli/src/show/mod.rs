@@ -8,7 +8,7 @@ mod progress;
 mod status;
 
 use std::fmt::Display;
-use std::io::{IsTerminal, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -32,6 +32,8 @@ pub struct Terminal {
     progress: Arc<Progress>,
     /// When the changes began, and the command that would resume them.
     changing: OnceLock<(Instant, String)>,
+    /// The first failure to write to stdout.
+    lost_output: OnceLock<Error>,
     /// Set at the first live line.
     echo: OnceLock<Option<QuietControls>>,
 }
@@ -42,7 +44,8 @@ impl Terminal {
         let is_stream = json && matches!(command, Command::Up { .. } | Command::Down { .. });
         let is_live = console::Term::stderr().features().is_attended() && !options.verbose && !json;
         let progress = Arc::new(Progress::new(is_live));
-        Self { json, is_stream, sandbox: options.sandbox, progress, changing: OnceLock::new(), echo: OnceLock::new() }
+        let (changing, lost_output, echo) = Default::default();
+        Self { json, is_stream, sandbox: options.sandbox, progress, changing, lost_output, echo }
     }
 
     pub fn stdout_paint(&self) -> Paint {
@@ -53,9 +56,18 @@ impl Terminal {
         Paint::new(console::colors_enabled_stderr())
     }
 
-    /// A closed pipe is the reader's choice, not our failure.
     pub fn print(&self, text: impl Display) {
-        writeln!(std::io::stdout(), "{text}").ok();
+        // A closed pipe is the reader's choice, not our failure.
+        if let Err(cause) = writeln!(std::io::stdout(), "{text}")
+            && cause.kind() != ErrorKind::BrokenPipe
+        {
+            self.lost_output.get_or_init(|| Error::permanent(format!("cannot write the output: {cause}")));
+        }
+    }
+
+    /// Fails if some of what was printed did not arrive, as on a full disk.
+    pub fn check_output(&self) -> Result<()> {
+        self.lost_output.get().cloned().map_or(Ok(()), Err)
     }
 
     pub fn say(&self, text: impl Display) {

@@ -91,6 +91,15 @@ fn a_warning_stays_out_of_a_json_document() {
     assert_eq!(run.json()["files"].as_array().unwrap().len(), 6);
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn output_that_meets_a_full_disk_is_a_failure() {
+    let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_talos-cloud"));
+    let child = command.arg("schema").stdout(full).stderr(std::process::Stdio::piped()).spawn().unwrap();
+    crate::project::Run::of(child).exits(1).says("cannot write the output");
+}
+
 #[test]
 fn completions_know_the_commands() {
     for shell in ["bash", "zsh", "fish"] {

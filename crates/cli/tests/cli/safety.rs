@@ -209,6 +209,21 @@ fn merging_keeps_a_copy_of_credentials_for_another_cluster_of_the_name() {
 }
 
 #[test]
+fn a_cluster_without_its_load_balancer_does_not_seem_to_have_lost_its_add_ons() {
+    let project = Project::with(SMALL);
+    project.run("sandbox fault hold before --path /v1/load_balancers").exits(0);
+    let mut up = project.spawn(UP);
+    project.await_request("attach_to_network");
+    up.kill().unwrap();
+    up.wait().unwrap();
+    let mut state: Value = serde_json::from_str(&project.read(STATE)).unwrap();
+    state["bootstrap"] = json!({"node": "lab-cp-1", "confirmed": true});
+    project.write(STATE, state.to_string());
+    let plan = project.run("plan --sandbox").exits(0).says("the add-ons could not be compared").hides("+ secret");
+    assert!(plan.stdout.contains("+ load-balancer"), "{}", plan.stdout);
+}
+
+#[test]
 fn a_caller_whom_the_firewall_drops_is_told_where_to_look() {
     let mut project = Project::with(SMALL);
     project.variables = serde_json::from_value(project.run("sandbox env -o json").exits(0).json()).unwrap();

@@ -27,9 +27,11 @@ impl Run {
         let is_bootstrapped = self.state.has_etcd();
         plan.refusals.extend(self.region_cannot_bootstrap().filter(|_| !is_bootstrapped));
         let kubernetes = async {
-            let endpoints =
-                self.cloud.survey.endpoints.as_ref().filter(|_| is_bootstrapped && self.until > Stage::Talos)?;
-            Some(reach.kubernetes(endpoints).await)
+            match &self.cloud.survey.endpoints {
+                _ if !is_bootstrapped || self.until == Stage::Talos => None,
+                Some(endpoints) => Some(reach.kubernetes(endpoints).await),
+                None => Some(Err(Error::transient("the cluster has no API endpoint"))),
+            }
         };
         let (sights, kubernetes) = futures::join!(self.look_at_nodes(&reach), kubernetes);
         self.forecast_nodes(&sights?, plan);
