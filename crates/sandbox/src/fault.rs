@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::platforms::Platform;
-use crate::{Effect, RequestFault, Sandbox, hetzner, oci};
+use crate::{Effect, RequestFault, Sandbox, azure, hetzner, oci};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -13,6 +13,7 @@ pub enum Fault {
     KillNode { name: String },
     /// No server of this type can be created, in one location or in all. If `hidden`, the catalogue still offers it.
     /// For an OCI shape, a location is an availability domain's number or name.
+    /// For an Azure size, it is a region, or a zone such as `uksouth-2`.
     SoldOut { server_type: String, location: Option<String>, hidden: bool },
     /// Limits how many there may be of a kind, named as in the inventory, in each cloud that has it.
     Quota { kind: String, limit: usize },
@@ -20,8 +21,9 @@ pub enum Fault {
     RateLimit { remaining: u64 },
     /// The next action of this command, such as `create_server`, ends with this error code.
     /// On OCI the command is a work request's operation, such as `CreateImage`, and the code is not used.
+    /// On Azure it is a kind, named as in the inventory.
     FailAction { command: String, code: String },
-    /// New OCI instances run, but never leave their firmware.
+    /// New OCI and Azure machines run, but never leave their firmware.
     StallBoots,
     /// Holds requests, loses their replies, or answers with 429 or a 5xx status.
     Requests(RequestFault),
@@ -38,31 +40,45 @@ impl Sandbox {
                 self.sell_out(&server_type, location.as_deref(), hidden)?
             }
             Fault::Quota { kind, limit } => {
-                if let (Err(hetzner), Err(oci)) =
-                    (self.hetzner.set_quota(&kind, limit), self.oci.set_quota(&kind, limit))
-                {
-                    bail!("{hetzner}, and {oci}");
+                if let (Err(hetzner), Err(oci), Err(azure)) = (
+                    self.hetzner.set_quota(&kind, limit),
+                    self.oci.set_quota(&kind, limit),
+                    self.azure.set_quota(&kind, limit),
+                ) {
+                    bail!("{hetzner}, {oci}, and {azure}");
                 }
             }
             Fault::RateLimit { remaining } => self.hetzner.set_remaining_requests(remaining),
             Fault::FailAction { command, code } => {
-                if self.oci.fail_next_work_request(&command).is_err() {
+                if self.oci.fail_next_work_request(&command).is_err()
+                    && self.azure.fail_next_operation(&command, &code).is_err()
+                {
                     self.hetzner.fail_next_action(&command, &code);
                 }
             }
-            Fault::StallBoots => self.oci.stall_boots(true),
+            Fault::StallBoots => self.stall_boots(true),
             Fault::Requests(fault) => self.arm(fault)?,
             Fault::Clear => {
                 self.world().clear_faults();
                 self.hetzner.restock();
                 self.oci.restock();
-                self.oci.stall_boots(false);
+                self.azure.restock();
+                self.stall_boots(false);
             }
         }
         Ok(())
     }
 
+    fn stall_boots(&self, on: bool) {
+        self.oci.stall_boots(on);
+        self.azure.stall_boots(on);
+    }
+
     fn sell_out(&self, server_type: &str, location: Option<&str>, hidden: bool) -> Result<()> {
+        if server_type.starts_with("Standard_") {
+            let shortage = if hidden { azure::Shortage::Hidden } else { azure::Shortage::Listed };
+            return Ok(self.azure.sell_out(server_type, location, shortage)?);
+        }
         if !server_type.starts_with("VM.") {
             let shortage = if hidden { hetzner::Shortage::Hidden } else { hetzner::Shortage::Listed };
             return Ok(self.hetzner.sell_out(server_type, location, shortage)?);

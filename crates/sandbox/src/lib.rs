@@ -28,6 +28,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
+pub use talos_cloud_emulator_azure as azure;
+use talos_cloud_emulator_azure::Azure;
 pub use talos_cloud_emulator_hetzner as hetzner;
 use talos_cloud_emulator_hetzner::Hetzner;
 pub use talos_cloud_emulator_libvirt as libvirt;
@@ -52,6 +54,7 @@ const NODES_FOLDER: &str = "sandbox-nodes";
 /// A sandbox in this process. Dropping it ends its listeners and programs.
 pub struct Sandbox {
     world: RunningWorld,
+    azure: Azure,
     hetzner: Hetzner,
     libvirt: Libvirt,
     oci: Oci,
@@ -70,16 +73,17 @@ impl Sandbox {
         create_private_folder(&folder)?;
 
         let world = RunningWorld(World::start().await?);
+        let azure = Azure::start(&world.0, azure::Options::default()).await?;
         let hetzner = Hetzner::start(&world.0, hetzner::Options::default()).await?;
         let libvirt = Libvirt::start(&world.0, &folder).await.context("cannot write the stand-in for virsh")?;
         libvirt.add_default_network();
         let oci = Oci::start(&world.0, folder.join("oci"), oci::Options::default()).await?;
         let nodes = Nodes::start(world.0.clone(), folder).await?;
-        Ok(Self { world, hetzner, libvirt, oci, nodes })
+        Ok(Self { world, azure, hetzner, libvirt, oci, nodes })
     }
 
     fn platforms(&self) -> impl Iterator<Item = &dyn Platform> {
-        [&self.hetzner as &dyn Platform, &self.oci, &self.libvirt, self.rack()].into_iter()
+        [&self.hetzner as &dyn Platform, &self.oci, &self.azure, &self.libvirt, self.rack()].into_iter()
     }
 
     /// Makes the existing things that a cluster file names, and leaves alone those that are there already.
@@ -130,6 +134,10 @@ impl Sandbox {
 
     pub fn oci(&self) -> &Oci {
         &self.oci
+    }
+
+    pub fn azure(&self) -> &Azure {
+        &self.azure
     }
 
     pub fn libvirt(&self) -> &Libvirt {

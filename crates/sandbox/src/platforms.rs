@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use anyhow::{Context, Result};
 use ipnet::IpNet;
 use serde_json::Value;
+use talos_cloud_emulator_azure::Azure;
 use talos_cloud_emulator_hetzner::Hetzner;
 use talos_cloud_emulator_libvirt::Libvirt;
 use talos_cloud_emulator_oci::Oci;
@@ -57,6 +58,25 @@ impl Platform for Oci {
 
     fn variables(&self) -> Result<Vec<(&'static str, String)>> {
         self.variables().context("cannot write the emulated OCI user's key")
+    }
+
+    fn seed(&self, file: &Value) -> Result<()> {
+        self.seed(file);
+        Ok(())
+    }
+}
+
+impl Platform for Azure {
+    fn name(&self) -> &'static str {
+        "azure"
+    }
+
+    fn inventory(&self) -> Vec<Item> {
+        self.inventory()
+    }
+
+    fn variables(&self) -> Result<Vec<(&'static str, String)>> {
+        Ok(self.variables())
     }
 
     fn seed(&self, file: &Value) -> Result<()> {

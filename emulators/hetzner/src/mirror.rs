@@ -135,5 +135,6 @@ fn service(service: &Service) -> world::Service {
         check_port: service.health_check.port.get(),
         only: None,
         preserves_source: false,
+        hairpins: false,
     }
 }

@@ -37,6 +37,24 @@ const CHARTS: &[Chart] = &[
             "templates/redis-secret-init.yaml", "templates/services.yaml", "templates/workloads.yaml"),
     },
     Chart {
+        name: "azuredisk-csi-driver",
+        versions: || vec!["1.34.5".to_owned()],
+        app_version: |version| format!("v{version}"),
+        files: files!("azuredisk-csi-driver": "values.yaml", "templates/workloads.yaml"),
+    },
+    Chart {
+        name: "cloud-provider-azure",
+        versions: || vec!["1.36.0".to_owned()],
+        app_version: |version| format!("v{version}"),
+        files: files!("cloud-provider-azure": "values.yaml", "templates/workloads.yaml"),
+    },
+    Chart {
+        name: "cluster-autoscaler",
+        versions: || vec!["9.59.0".to_owned()],
+        app_version: |_| "1.35.0".to_owned(),
+        files: files!("cluster-autoscaler": "values.yaml", "templates/deployment.yaml"),
+    },
+    Chart {
         name: "hcloud-cloud-controller-manager",
         versions: || vec!["1.35.0".to_owned()],
         app_version: |version| format!("v{version}"),

@@ -48,8 +48,10 @@ pub struct Service {
     pub check_port: u16,
     /// Narrows the balancer's backends for this service.
     pub only: Option<Vec<MachineId>>,
-    /// Backends see the caller's address, so their firewalls judge it, and a backend's own call is dropped.
+    /// Backends see the caller's address, so their firewalls judge it.
     pub preserves_source: bool,
+    /// Whether a backend's own call gets through although the source is preserved.
+    pub hairpins: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -144,7 +146,15 @@ impl World {
 impl Service {
     /// A service that uses one port for everything, and every backend.
     pub fn new(port: u16, check: Check) -> Self {
-        Self { listen_port: port, destination_port: port, check, check_port: port, only: None, preserves_source: false }
+        Self {
+            listen_port: port,
+            destination_port: port,
+            check,
+            check_port: port,
+            only: None,
+            preserves_source: false,
+            hairpins: false,
+        }
     }
 }
 

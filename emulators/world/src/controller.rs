@@ -18,9 +18,11 @@ pub trait CloudController: Send + Sync {
 pub struct Inquiry {
     /// Of the controller's container, with Secret references resolved.
     pub environment: BTreeMap<String, String>,
-    /// The mounted file that its `--cloud-config` names.
+    /// What its command line gives as `--NAME=VALUE`.
+    pub flags: BTreeMap<String, String>,
+    /// The mounted file that its `--cloud-config` names, or else the Secret that it would read in its place.
     pub cloud_config: Option<String>,
-    /// Where it runs.
+    /// Where it runs, or its node manager if the cloud has one.
     pub host: Option<MachineId>,
     pub node_name: String,
     /// Empty if the Node has none.

@@ -8,6 +8,7 @@
 //! *Loopback* ones are where real listeners bind, on the real port numbers. [`World::route`] leads
 //! from the first kind to the second, if firewalls and links allow it.
 
+mod access;
 mod balancer;
 mod controller;
 mod disk;
@@ -21,6 +22,7 @@ mod operator;
 mod shared;
 mod world;
 
+pub use access::{AccessEntry, AccessList};
 pub use balancer::{Backend, Balancer, BalancerId, Check, Health, PrivateAddress, Service};
 pub use controller::{CloudController, Inquiry, NodeAddress, NodeFacts};
 pub use disk::Disk;

@@ -88,6 +88,11 @@ pub enum Exposure {
     Outbound(IpAddr),
     /// It can also be called there.
     Public(IpAddr),
+    /// It is called at one address, and calls out from another.
+    Split {
+        inbound: IpAddr,
+        outbound: IpAddr,
+    },
 }
 
 /// A segment with no firewall, behind a router that leads to the Internet and to other reachable segments.
@@ -157,7 +162,10 @@ impl World {
     }
 
     pub fn remove_machine(&self, id: MachineId) {
-        self.change(|state| state.machines.remove(&id).is_some());
+        self.change(|state| {
+            state.access_lists.remove(&id);
+            state.machines.remove(&id).is_some()
+        });
     }
 
     /// Every machine as its cloud described it, killed ones included, by id.

@@ -6,8 +6,9 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use ipnet::IpNet;
 use tokio::net::TcpStream;
 
+use crate::access::passes;
 use crate::world::State;
-use crate::{BalancerId, Exposure, Firewall, Lan, Link, LinkKind, MachineId, Rule, World};
+use crate::{AccessList, BalancerId, Exposure, Firewall, Lan, Link, LinkKind, MachineId, Rule, World};
 
 /// Where a machine's listener for modelled port 22 binds: the real one needs root, and may be the host's own sshd.
 pub const SSH_LOOPBACK_PORT: u16 = loopback_port(22);
@@ -54,6 +55,7 @@ struct Host<'a> {
     loopback: Ipv4Addr,
     links: Vec<Link>,
     firewall: Option<&'a Firewall>,
+    access_lists: &'a [AccessList],
 }
 
 impl World {
@@ -125,11 +127,11 @@ impl State {
             .filter(|link| link.addresses.iter().any(same_family))
             .filter_map(Link::network)
             .collect();
-        let is_shared = |link: &Link| link.network().is_some_and(|network| networks.contains(&network));
+        let joins = |link: &Link, network| link.network().is_some_and(|own| self.are_joined(own, network));
+        let is_shared = |link: &Link| networks.iter().any(|network| joins(link, *network));
         if let Some(neighbour) = self.hosts().find(|host| host.holds(to.ip(), is_shared)) {
-            let links =
-                source.links.iter().filter(|link| neighbour.links.iter().any(|it| it.network() == link.network()));
-            let own = links.filter(|link| is_shared(link)).flat_map(|link| link.addresses.clone()).find(same_family);
+            let leads_there = |link: &&Link| neighbour.links.iter().filter_map(Link::network).any(|it| joins(link, it));
+            let own = source.links.iter().filter(leads_there).flat_map(|link| link.addresses.clone()).find(same_family);
             let gets_out =
                 !source.judges_neighbours() || source.lets_out(protocol, to.port(), |it| it.contains(&to.ip()));
             let gets_in = |own: &IpAddr| !neighbour.judges_neighbours() || self.takes(&neighbour, *own, to, protocol);
@@ -190,7 +192,7 @@ impl State {
             |host: &Host<'_>| balancer.backends_of(service).any(|it| host.target == Target::Machine(it.machine));
         Some(self.hosts().filter(is_backend).all(|backend| {
             let is_caller = backend.links.iter().any(|link| link.addresses.contains(&from) || is_called(link, from));
-            !is_caller && backend.lets_in(Protocol::Tcp, service.destination_port, from)
+            (service.hairpins || !is_caller) && backend.lets_in(Protocol::Tcp, service.destination_port, from)
         }))
     }
 
@@ -210,12 +212,14 @@ impl State {
             loopback: placed.loopback,
             links: placed.links_with_shared_addresses(),
             firewall: placed.machine.firewall.as_ref(),
+            access_lists: self.access_lists.get(&placed.machine.id).map_or(&[], Vec::as_slice),
         });
         let balancers = self.balancers.values().map(|placed| Host {
             target: Target::Balancer(placed.balancer.id),
             loopback: placed.loopback,
             links: placed.balancer.links(),
             firewall: placed.balancer.firewall.as_ref(),
+            access_lists: &[],
         });
         machines.chain(balancers)
     }
@@ -240,24 +244,29 @@ impl Host<'_> {
     }
 
     fn lets_in(&self, protocol: Protocol, port: u16, from: IpAddr) -> bool {
-        self.firewall.is_none_or(|firewall| admits(&firewall.inbound, protocol, port, |peers| peers.contains(&from)))
+        let is_peer = |peers: &IpNet| peers.contains(&from);
+        self.firewall.is_none_or(|firewall| admits(&firewall.inbound, protocol, port, is_peer))
+            && self.access_lists.iter().all(|list| passes(&list.inbound, protocol, port, is_peer))
     }
 
     fn lets_out(&self, protocol: Protocol, port: u16, is_peer: impl Fn(&IpNet) -> bool) -> bool {
         let rules = self.firewall.and_then(|firewall| firewall.outbound.as_ref());
-        rules.is_none_or(|rules| admits(rules, protocol, port, is_peer))
+        rules.is_none_or(|rules| admits(rules, protocol, port, &is_peer))
+            && self.access_lists.iter().all(|list| passes(&list.outbound, protocol, port, &is_peer))
     }
 }
 
 fn admits(rules: &[Rule], protocol: Protocol, port: u16, is_peer: impl Fn(&IpNet) -> bool) -> bool {
-    rules.iter().any(|rule| rule.protocol == protocol && rule.ports.contains(&port) && rule.peers.iter().any(&is_peer))
+    rules.iter().any(|rule| rule.matches(protocol, port, &is_peer))
 }
 
 /// Whether a call from the Internet to `address` arrives at this link.
 fn is_called(link: &Link, address: IpAddr) -> bool {
     match link.kind {
         LinkKind::Public => link.addresses.contains(&address),
-        _ => link.addresses.iter().any(|own| exposure(link, *own) == Exposure::Public(address)),
+        _ => link.addresses.iter().any(|own| {
+            matches!(exposure(link, *own), Exposure::Public(inbound) | Exposure::Split { inbound, .. } if inbound == address)
+        }),
     }
 }
 
@@ -265,7 +274,9 @@ fn is_called(link: &Link, address: IpAddr) -> bool {
 fn outside(link: &Link, own: IpAddr) -> Option<IpAddr> {
     match exposure(link, own) {
         Exposure::None => None,
-        Exposure::Outbound(address) | Exposure::Public(address) => Some(address),
+        Exposure::Outbound(address) | Exposure::Public(address) | Exposure::Split { outbound: address, .. } => {
+            Some(address)
+        }
     }
 }
 

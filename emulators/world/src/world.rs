@@ -1,6 +1,6 @@
 //! The shared state, and the life of the tasks that run on it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, TcpListener};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -13,7 +13,7 @@ use crate::balancer::PlacedBalancer;
 use crate::factory::Factory;
 use crate::faults::Faults;
 use crate::machine::PlacedMachine;
-use crate::{BalancerId, CloudController, MachineId, Operator, Request};
+use crate::{AccessList, BalancerId, CloudController, MachineId, NetworkId, Operator, Request};
 
 /// Whoever listens on 127.N.0.1 at this port owns 127.N.0.0/16. The claim ends with the process.
 const CLAIM_PORT: u16 = 7769;
@@ -45,6 +45,9 @@ pub(crate) struct State {
     /// The loopback address of each shared one.
     pub(crate) shared: BTreeMap<IpAddr, Ipv4Addr>,
     pub(crate) names: BTreeMap<String, IpAddr>,
+    pub(crate) access_lists: BTreeMap<MachineId, Vec<AccessList>>,
+    /// The lower id comes first.
+    pub(crate) peerings: BTreeSet<(NetworkId, NetworkId)>,
     block: u8,
     last_host: u16,
 }

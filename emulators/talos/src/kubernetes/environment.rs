@@ -110,6 +110,12 @@ impl<'a> References<'a> {
         Ok(None)
     }
 
+    /// A key of a Secret in the pod's namespace, which the pod reads through the API.
+    pub async fn secret(&mut self, name: &str, key: &str) -> Result<Option<String>> {
+        let [secrets, _] = &SOURCES;
+        Ok(self.object(secrets, name).await?.and_then(|object| entry(object, key, true)))
+    }
+
     async fn value(&mut self, variable: &Value) -> Resolved<Option<String>> {
         let Some(source) = SOURCES.iter().find(|source| variable["valueFrom"][source.key_reference].is_object()) else {
             return Ok(Ok(variable["value"].as_str().map(str::to_owned)));

@@ -32,7 +32,8 @@ pub(crate) fn has_ipv4(config: &Config, platform: &str, link: &Link) -> bool {
 
     let entries = &config.machine.network.interfaces;
     // A nocloud machine is taken to have a `network-config`.
-    let by_platform = platform == "nocloud" || (platform == "hcloud" && link.kind == LinkKind::Public);
+    let by_platform =
+        matches!(platform, "nocloud" | "azure") || (platform == "hcloud" && link.kind == LinkKind::Public);
     let by_document = config.documents("DHCPv4Config").any(|document| names_link(&document))
         || (LINK_DOCUMENTS.split(' ').flat_map(|kind| config.documents(kind)).filter(names_link))
             .any(|document| document.items("/addresses").iter().any(|entry| is_own(entry.text("/address"))));

@@ -1,21 +1,34 @@
 //! A cloud controller's initialisation of Nodes. The cloud's emulator says what it would find.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use serde_json::{Value, json};
-use talos_cloud_emulator_world::{Inquiry, Link, Machine, NodeAddress, NodeFacts};
+use talos_cloud_emulator_world::{Inquiry, Link, Machine, MachineId, NodeAddress, NodeFacts};
 
 use crate::kubelet::{PROVIDED_ADDRESSES, UNINITIALIZED};
 use crate::kubernetes::{Client, Object, References, now};
 use crate::node::Node;
 
+const CONTROLLER: &str = "cloud-controller-manager";
+const NODE_MANAGER: &str = "cloud-node-manager";
+
 pub(super) async fn reconcile(host: &Node, client: &Client, nodes: &[Value], pods: &[Value]) -> Result<()> {
     let is_waiting = |node: &&Value| node.items("/spec/taints").iter().any(|taint| taint["key"] == UNINITIALIZED);
     let waiting: Vec<_> = nodes.iter().filter(is_waiting).collect();
-    let Some(pod) = pods.iter().find(|pod| !waiting.is_empty() && is_running_controller(pod)) else { return Ok(()) };
-    let controller = settings(host, client, pod, nodes).await?;
+    // Azure's controller does not tolerate the taint, which a pod on each node clears. Its settings are judged anyway.
+    let has_node_managers = host.machine.platform == "azure";
+    let is_controller = |pod: &&Value| is_program(pod, CONTROLLER) && (has_node_managers || is_running(pod));
+    let Some(pod) = pods.iter().find(is_controller).filter(|_| !waiting.is_empty()) else { return Ok(()) };
+    let controller = settings(client, pod).await?;
     let mut outcome = Ok(());
     for node in waiting {
+        let is_manager = |pod: &&Value| {
+            is_program(pod, NODE_MANAGER) && is_running(pod) && pod.text("/spec/nodeName") == node.name()
+        };
+        let Some(pod) = (if has_node_managers { pods.iter().find(is_manager) } else { Some(pod) }) else { continue };
         let inquiry = Inquiry {
+            host: machine_under(host, pod, nodes),
             node_name: node.name().to_owned(),
             provider_id: node.text("/spec/providerID").to_owned(),
             labels: serde_json::from_value(node["metadata"]["labels"].clone()).unwrap_or_default(),
@@ -30,35 +43,50 @@ pub(super) async fn reconcile(host: &Node, client: &Client, nodes: &[Value], pod
     outcome
 }
 
-async fn settings(host: &Node, client: &Client, pod: &Value, nodes: &[Value]) -> Result<Inquiry> {
+async fn settings(client: &Client, pod: &Value) -> Result<Inquiry> {
     let mut references = References::of(pod, client);
     let environment = references.environment().await?.map_err(anyhow::Error::msg)?;
-    let cloud_config = match command_line(pod).find_map(|word| word.strip_prefix("--cloud-config=")) {
+    let flags = command_line(pod).filter_map(|word| word.strip_prefix("--")?.split_once('='));
+    let flags: BTreeMap<_, _> = flags.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+    let cloud_config = match flags.get("cloud-config").map(String::as_str) {
+        Some("") => {
+            let name = flags.get("cloud-config-secret-name").map_or("azure-cloud-provider", String::as_str);
+            references.secret(name, "cloud-config").await?
+        }
         Some(path) => references.file(path).await?,
         None => None,
     };
-    let node = nodes.iter().find(|node| node.name() == pod.text("/spec/nodeName"));
-    let addresses = node.map_or("", |node| node.annotation(PROVIDED_ADDRESSES));
+    Ok(Inquiry { environment, flags, cloud_config, ..Inquiry::default() })
+}
+
+fn machine_under(host: &Node, pod: &Value, nodes: &[Value]) -> Option<MachineId> {
+    let node = nodes.iter().find(|node| node.name() == pod.text("/spec/nodeName"))?;
+    let addresses = node.annotation(PROVIDED_ADDRESSES);
     let holds = |link: &Link| link.addresses.iter().any(|own| addresses.split(',').any(|it| it.parse() == Ok(*own)));
-    let mut neighbours = host.world().machines().into_iter().filter(|machine| shares_network(machine, &host.machine));
-    let host = neighbours.find(|machine| machine.links.iter().any(holds)).map(|machine| machine.id);
-    Ok(Inquiry { environment, cloud_config, host, ..Inquiry::default() })
+    let mut neighbours = host.world().machines().into_iter().filter(|machine| is_neighbour(host, machine));
+    neighbours.find(|machine| machine.links.iter().any(holds)).map(|machine| machine.id)
 }
 
 /// Clusters in different networks may use the same addresses.
-fn shares_network(one: &Machine, other: &Machine) -> bool {
-    one.links.iter().any(|link| other.links.iter().any(|it| it.network() == link.network()))
+fn is_neighbour(host: &Node, other: &Machine) -> bool {
+    let are_joined = |one: &Link, other: &Link| match (one.network(), other.network()) {
+        (Some(one), Some(other)) => host.world().are_joined(one, other),
+        (one, other) => one == other,
+    };
+    host.machine.links.iter().any(|link| other.links.iter().any(|it| are_joined(link, it)))
 }
 
 fn command_line(pod: &Value) -> impl Iterator<Item = &str> {
     pod.items("/spec/containers/0/command").iter().chain(pod.items("/spec/containers/0/args")).filter_map(Value::as_str)
 }
 
-fn is_running_controller(pod: &Value) -> bool {
-    let program = command_line(pod).next().unwrap_or_default();
-    [pod.text("/spec/containers/0/image"), program].iter().any(|name| name.contains("cloud-controller-manager"))
-        && pod.pointer("/status/containerStatuses/0/state/running").is_some()
-        && pod.text("/metadata/deletionTimestamp").is_empty()
+fn is_program(pod: &Value, program: &str) -> bool {
+    let names = [pod.text("/spec/containers/0/image"), command_line(pod).next().unwrap_or_default()];
+    names.iter().any(|name| name.contains(program)) && pod.text("/metadata/deletionTimestamp").is_empty()
+}
+
+fn is_running(pod: &Value) -> bool {
+    pod.pointer("/status/containerStatuses/0/state/running").is_some()
 }
 
 fn check_addresses(node: &Value, facts: NodeFacts) -> Result<NodeFacts, String> {

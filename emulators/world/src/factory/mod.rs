@@ -4,10 +4,12 @@ mod catalogue;
 mod download;
 mod routes;
 mod schematic;
+mod vhd;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 
 pub(crate) use self::routes::router;
 use self::schematic::Schematic;
@@ -39,6 +41,7 @@ pub struct ImageError {
 pub(crate) struct Factory {
     url: String,
     schematics: Mutex<BTreeMap<String, Schematic>>,
+    serves_full_size_disks: AtomicBool,
 }
 
 impl World {
@@ -64,7 +67,7 @@ impl World {
 
 impl Factory {
     pub(crate) fn new(address: SocketAddr) -> Self {
-        Self { url: format!("http://{address}"), schematics: Mutex::default() }
+        Self { url: format!("http://{address}"), schematics: Mutex::default(), serves_full_size_disks: false.into() }
     }
 
     fn schematic(&self, id: &str) -> Result<Schematic, ImageError> {

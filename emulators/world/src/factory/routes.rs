@@ -1,5 +1,7 @@
 //! The factory's HTTP API. As in the real one, errors are plain text.
 
+use std::sync::atomic::Ordering;
+
 use axum::body::Bytes;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
@@ -26,6 +28,7 @@ pub(crate) fn router(world: &World) -> Router {
         .route("/versions", get(async || unlabelled_json(catalogue::releases().collect())))
         .route("/version/{version}/extensions/official", get(extensions))
         .route("/image/{id}/{version}/{file}", get(image))
+        .route("/sandbox/full-size-disks", post(serve_full_size_disks))
         .with_state(world.clone());
     world.intercept_http(service, routes)
 }
@@ -57,7 +60,18 @@ async fn image(
     Path((id, version, file)): Path<(String, String, String)>,
 ) -> Result<impl IntoResponse, ImageError> {
     let image = world.0.factory.image(&id, &version, &file)?;
-    Ok(([(CONTENT_TYPE, "application/octet-stream")], image.download()))
+    let bytes = match image.format.as_str() {
+        "vhd.xz" => image.packed_vhd(world.0.factory.serves_full_size_disks.load(Ordering::Relaxed)),
+        _ => Ok(image.download()),
+    };
+    let bytes = bytes.map_err(|error| ImageError { status: 500, message: error.to_string() })?;
+    Ok(([(CONTENT_TYPE, "application/octet-stream")], bytes))
+}
+
+/// Not a route of the real factory.
+async fn serve_full_size_disks(State(world): State<World>) -> StatusCode {
+    world.0.factory.serves_full_size_disks.store(true, Ordering::Relaxed);
+    StatusCode::NO_CONTENT
 }
 
 /// The real factory sends its lists as `text/plain`.
