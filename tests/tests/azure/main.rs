@@ -1,0 +1,85 @@
+//! The Azure provider through the SDK, against the sandbox.
+#![cfg(test)]
+
+mod login;
+mod machines;
+mod network;
+mod portal;
+mod refusals;
+mod strangers;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::json;
+use talos_cloud_conformance::{Lab, Machines, Subject};
+use talos_cloud_sandbox::Sandbox;
+use talos_cloud_sandbox::azure::Options;
+use talos_cloud_sdk::{Cluster, Registry, Stage};
+
+use crate::portal::Portal;
+
+const ONE_NODE: &str = "controlPlane: {count: 1}\nworkers: {}\n";
+
+fn azure() -> Subject {
+    Subject {
+        registry: Registry::default().with(talos_cloud_azure::Azure),
+        provider: "azure",
+        machines: Machines::Made,
+        hasten: |sandbox| {
+            let moment = Duration::from_millis(20);
+            sandbox.azure().set_options(Options { operation_time: moment, identity_lag: moment, ..Options::INSTANT });
+        },
+        add_strangers: |sandbox| Box::pin(add_strangers(sandbox)),
+    }
+}
+
+/// Names are unique only within a group, so this one has the very name of the cluster's network.
+async fn add_strangers(sandbox: &Sandbox) -> Result<()> {
+    let theirs = Portal::new_group(sandbox, "theirs").await?;
+    theirs.add_network("lab-net", json!({"talos-cloud-cluster": "lab"})).await
+}
+
+/// Runs `up` as far as the machines, and checks that nothing is left to do.
+async fn build(cluster: &Cluster) -> Result<()> {
+    talos_cloud_conformance::up(cluster, Stage::Infrastructure).await?;
+    assert_eq!(cluster.plan(Stage::Infrastructure).await?.changes, []);
+    Ok(())
+}
+
+fn names(lab: &Lab, kind: &str) -> Vec<String> {
+    let all = lab.sandbox.inventory().into_iter().filter(|item| item.kind == kind);
+    let mut names: Vec<_> = all.map(|item| item.name).collect();
+    names.sort();
+    names
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn life_cycle() -> Result<()> {
+    talos_cloud_conformance::life_cycle(&azure()).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn interrupted_up_converges() -> Result<()> {
+    talos_cloud_conformance::interrupted_up_converges(&azure()).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn interrupted_down_converges() -> Result<()> {
+    talos_cloud_conformance::interrupted_down_converges(&azure()).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_new_subscription_with_lagging_lists_and_short_pages() -> Result<()> {
+    let lab = Lab::start(&azure()).await?;
+    let (emulator, cluster) = (lab.sandbox.azure(), lab.cluster("lab", &lab.size("lab", 1))?);
+    let slow = Options { list_lag: Duration::from_mins(10), page_size: 2, ..Options::INSTANT };
+    emulator.set_options(Options { identity_lag: Duration::from_millis(300), ..slow });
+    for namespace in ["Microsoft.Compute", "Microsoft.Network", "Microsoft.ManagedIdentity"] {
+        emulator.unregister(namespace)?;
+    }
+    build(&cluster).await?;
+    cluster.down(talos_cloud_sdk::DownOptions::default()).await?.apply().await?;
+    assert_eq!(lab.census(), ["1 gallery", "1 gallery_image", "1 gallery_image_version", "1 resource_group"]);
+    Ok(())
+}
