@@ -2,11 +2,14 @@
 //!
 //! To add some, write a module with a `check` function and make it a [`Subject`].
 
+mod azure;
 mod hetzner;
 mod libvirt;
 mod oci;
 mod oci_signing;
 mod openapi;
+mod planted_faults;
+mod product;
 mod python;
 mod talos_fields;
 
@@ -21,7 +24,7 @@ use crate::report::Report;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The folder that holds hetzner/openapi.json, oci/models.json and talos/config-v1.N.schema.json. Relative to the workspace
+    /// The folder that holds azure/models.json, hetzner/openapi.json, oci/models.json and talos/config-v1.N.schema.json. Relative to the workspace
     #[arg(long, value_name = "DIR", env = "TALOS_CLOUD_SPECS", default_value = "../shared/specs")]
     specs: PathBuf,
     /// What to check. Default: everything
@@ -31,6 +34,7 @@ pub struct Arguments {
 #[derive(Clone, Copy, ValueEnum)]
 enum Subject {
     Python,
+    Azure,
     Hetzner,
     Libvirt,
     Oci,
@@ -43,6 +47,7 @@ pub async fn run(arguments: Arguments) -> ExitCode {
     for subject in if arguments.subjects.is_empty() { Subject::value_variants() } else { &arguments.subjects } {
         match subject {
             Subject::Python => python::check(&mut report).await,
+            Subject::Azure => azure::check(&specs, &mut report).await,
             Subject::Hetzner => hetzner::check(&specs, &mut report).await,
             Subject::Libvirt => libvirt::check(&mut report).await,
             Subject::Oci => {
@@ -70,4 +75,9 @@ fn expect_none(problems: impl IntoIterator<Item = impl ToString>) -> Result<()> 
     let problems: std::collections::BTreeSet<_> = problems.into_iter().map(|problem| problem.to_string()).collect();
     ensure!(problems.is_empty(), "{}", Vec::from_iter(problems).join("\n"));
     Ok(())
+}
+
+/// Anything but an object has none.
+fn members(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object.as_object().into_iter().flatten()
 }

@@ -122,7 +122,7 @@ fn check_body(schema: Option<&Value>, body: &[u8]) -> Vec<String> {
 }
 
 /// Each problem is a JSON pointer and a reason. Values are left out, since a body may hold secrets.
-fn validate(schema: &Value, value: &Value) -> Vec<String> {
+pub fn validate(schema: &Value, value: &Value) -> Vec<String> {
     let mut schema = schema.clone();
     close(&mut schema);
     match jsonschema::draft202012::options().should_validate_formats(true).build(&schema) {

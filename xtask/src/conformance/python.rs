@@ -1,13 +1,17 @@
 //! A virtual environment for the scripts in xtask/python, and their lint.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use talos_cloud_emulator_world::World;
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
-use super::Report;
+use super::{Report, expect_none};
 use crate::process::run;
+
+pub const DEADLINE: Duration = Duration::from_secs(180);
 
 pub async fn check(report: &mut Report) {
     for linter in ["ruff check .", "ruff format --check .", "mypy --strict ."] {
@@ -16,8 +20,21 @@ pub async fn check(report: &mut Report) {
     }
 }
 
+/// The command for one function of a script, which `play` runs once it has its variables.
+pub async fn scenario(script: &str, name: &str) -> Result<Command> {
+    let mut command = python().await?;
+    command.args([script, name]).env("no_proxy", "127.0.0.1").env_remove("PYTHONOPTIMIZE");
+    Ok(command)
+}
+
+/// Fails too if the scenario has left a fault of the world's unmet.
+pub async fn play(scenario: &mut Command, world: &World) -> Result<()> {
+    tokio::time::timeout(DEADLINE, run(scenario)).await.context("the script did not finish")??;
+    expect_none(world.armed_faults().iter().map(|fault| format!("no request met {fault:?}")))
+}
+
 /// The environment's interpreter, in the scripts' folder. The first call installs the requirements.
-pub async fn python() -> Result<Command> {
+async fn python() -> Result<Command> {
     static INSTALLED: OnceCell<()> = OnceCell::const_new();
     let cache = crate::target().join("conformance");
     INSTALLED.get_or_try_init(|| install(&cache)).await?;

@@ -1,17 +1,15 @@
 //! The product's own traffic: the SDK and the Hetzner provider build, change and delete a cluster's infrastructure.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use talos_cloud_emulator_hetzner::Options;
-use talos_cloud_emulator_world::DEFAULT_OPERATOR;
-use talos_cloud_sdk::{Cluster, Definition, DownOptions, Environment, Registry, Stage};
+use talos_cloud_sdk::{Cluster, Definition, DownOptions, Registry, Stage};
 use tempfile::TempDir;
 
 use super::{Emulator, reply_problems, request_problems};
 use crate::conformance::openapi::Spec;
-use crate::conformance::{Report, expect_none};
+use crate::conformance::{Report, expect_none, product};
 
 const CLUSTER: &str = "
 apiVersion: talos-cloud/v1
@@ -85,18 +83,8 @@ impl Site {
 
     fn cluster(&self) -> Result<Cluster> {
         let Emulator { world, hetzner } = &self.emulator;
-        let operator = world.operator(DEFAULT_OPERATOR)?;
-        let variables = [
-            ("HCLOUD_ENDPOINT", hetzner.endpoint().to_owned()),
-            ("HCLOUD_TOKEN", hetzner.token().to_owned()),
-            ("TALOS_CLOUD_PROXY", format!("socks5://{}", operator.proxy)),
-            ("TALOS_CLOUD_ADDRESS_URL", format!("http://{}", operator.echo)),
-            ("TALOS_CLOUD_FACTORY_URL", world.factory_url().to_owned()),
-            // This stage needs no chart. Should it ask for one, the request stays on loopback and gets a 404.
-            ("TALOS_CLOUD_CHART_REPOSITORY", world.factory_url().to_owned()),
-        ];
-        let mut environment = Environment::new(variables.map(|(name, value)| (name.to_owned(), value)));
-        environment.pace.deadline = Duration::from_secs(60);
+        let variables = [("HCLOUD_ENDPOINT", hetzner.endpoint()), ("HCLOUD_TOKEN", hetzner.token())];
+        let environment = product::environment(world, variables.map(|(name, value)| (name, value.to_owned())))?;
         let registry = Registry::default().with(talos_cloud_hetzner::Hetzner);
         Ok(Cluster::new(Definition::load(&self.file(), &registry, None)?, environment))
     }

@@ -2,15 +2,13 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use talos_cloud_emulator_hetzner::{Exchange, Options, Shortage, operations};
 use talos_cloud_emulator_world::{Effect, Fault};
 
 use super::{Emulator, operation, reply_problems, request_problems};
 use crate::conformance::openapi::Spec;
 use crate::conformance::{Report, expect_none, python};
-
-const DEADLINE: Duration = Duration::from_secs(120);
 
 type Preparation = fn(&Emulator) -> Result<()>;
 
@@ -31,7 +29,7 @@ const SCENARIOS: &[(&str, Preparation)] = &[
         Ok(hetzner.set_quota("server", 1)?)
     }),
     ("locked", |Emulator { hetzner, .. }| {
-        hetzner.set_options(Options { action_time: DEADLINE, ..Options::INSTANT });
+        hetzner.set_options(Options { action_time: python::DEADLINE, ..Options::INSTANT });
         Ok(())
     }),
     ("rate_limit", |Emulator { hetzner, .. }| {
@@ -73,21 +71,16 @@ pub async fn check(spec: &Spec, report: &mut Report) -> Vec<Exchange> {
 }
 
 async fn run(scenario: &str, prepare: Preparation, exchanges: &mut Vec<Exchange>) -> Result<()> {
-    let mut script = python::python().await?;
+    let mut script = python::scenario("hetzner_sdk.py", scenario).await?;
     let emulator = Emulator::start(Options { action_time: Duration::from_millis(20), ..Options::INSTANT }).await?;
     prepare(&emulator)?;
     script
-        .args(["hetzner_sdk.py", scenario])
         .env("HCLOUD_ENDPOINT", emulator.hetzner.endpoint())
         .env("HCLOUD_TOKEN", emulator.hetzner.token())
-        .env("HCLOUD_READ_ONLY_TOKEN", emulator.hetzner.read_only_token())
-        .env("no_proxy", "127.0.0.1")
-        .env_remove("PYTHONOPTIMIZE");
-    let result =
-        tokio::time::timeout(DEADLINE, crate::process::run(&mut script)).await.context("the script did not finish");
+        .env("HCLOUD_READ_ONLY_TOKEN", emulator.hetzner.read_only_token());
+    let result = python::play(&mut script, &emulator.world).await;
     exchanges.extend(emulator.hetzner.take_exchanges());
-    result??;
-    expect_none(emulator.world.armed_faults().iter().map(|fault| format!("no request met {fault:?}")))
+    result
 }
 
 fn was_tried(spec: &Spec, exchanges: &[Exchange], method: &str, template: &str) -> bool {

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 use talos_cloud_emulator_oci::Exchange;
 
+use crate::conformance::members;
 use crate::conformance::openapi::{Operation, Request, Spec};
 
 /// An operation that does not declare one of these ignores it, whatever its caller hopes.
@@ -35,6 +36,10 @@ impl Models {
 
     pub fn operation(&self, method: &str, host: &str, path: &str) -> Option<&Operation> {
         self.spec.operation(method, &format!("/{host}{path}"))
+    }
+
+    pub fn problems(&self, exchange: &Exchange) -> Vec<String> {
+        [self.request_problems(exchange), self.reply_problems(exchange)].concat()
     }
 
     pub fn request_problems(&self, exchange: &Exchange) -> Vec<String> {
@@ -142,8 +147,4 @@ fn or_null(mut schema: Value) -> Value {
         }
     }
     schema
-}
-
-fn members(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    object.as_object().into_iter().flatten()
 }

@@ -1,19 +1,16 @@
-//! Proof that the checker checks: it passes a recorded exchange, and fails it once one thing is spoiled.
+//! What the checker must catch.
 
-use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use talos_cloud_emulator_oci::Exchange;
 
 use super::Models;
-use crate::conformance::{Report, expect_none};
+use crate::conformance::Report;
+use crate::conformance::planted_faults::{self, Case, edit};
 
 const LAUNCH: (&str, &str) = ("POST", "/instances");
 const LIST: (&str, &str) = ("GET", "/instances");
 
-/// What is planted, the method and the end of the path of the exchange, and how.
-type Case = (&'static str, (&'static str, &'static str), fn(&mut Exchange));
-
-const CASES: &[Case] = &[
+const CASES: &[Case<Exchange>] = &[
     ("an unknown request field", LAUNCH, |it| edit(&mut it.request, |body| body["userData"] = json!(""))),
     ("a missing request field", LAUNCH, |it| edit(&mut it.request, |body| body["compartmentId"] = Value::Null)),
     ("a misspelt nested field", LAUNCH, |it| {
@@ -40,24 +37,8 @@ const CASES: &[Case] = &[
 ];
 
 pub fn check(models: &Models, exchanges: &[Exchange], report: &mut Report) {
-    for case in CASES {
-        report.add(&format!("oci: the checker catches {}", case.0), is_caught(models, exchanges, case));
-    }
-}
-
-fn is_caught(models: &Models, exchanges: &[Exchange], (_, (method, path), spoil): &Case) -> Result<()> {
-    let problems = |exchange: &Exchange| [models.request_problems(exchange), models.reply_problems(exchange)].concat();
-    let sample = exchanges.iter().find(|it| it.status < 300 && it.method == *method && it.path.ends_with(path));
-    let mut sample = sample.with_context(|| format!("no {method} {path} was recorded"))?.clone();
-    expect_none(problems(&sample)).context("the unspoiled exchange fails")?;
-    spoil(&mut sample);
-    ensure!(!problems(&sample).is_empty(), "the spoiled exchange passes");
-    Ok(())
-}
-
-fn edit(bytes: &mut Vec<u8>, change: fn(&mut Value)) {
-    if let Ok(mut body) = serde_json::from_slice(bytes) {
-        change(&mut body);
-        *bytes = body.to_string().into();
-    }
+    let sample = |method: &str, path: &str| {
+        exchanges.iter().find(|it| it.status < 300 && it.method == method && it.path.ends_with(path))
+    };
+    planted_faults::check("oci", CASES, sample, |exchange| models.problems(exchange), report);
 }

@@ -1,16 +1,15 @@
 //! The product's own traffic: the SDK and the OCI provider build, change and delete clusters' infrastructure.
 
-use std::time::Duration;
+use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use talos_cloud_emulator_oci::Options;
-use talos_cloud_emulator_world::{DEFAULT_OPERATOR, Running};
-use talos_cloud_sdk::{Cluster, Definition, DownOptions, Environment, Registry, Stage};
+use talos_cloud_emulator_world::{Item, World};
+use talos_cloud_sdk::{Definition, Registry};
 
 use super::{Emulator, Models};
+use crate::conformance::product::{Cloud, life};
 use crate::conformance::{Report, expect_none};
-
-const PREAMBLE: &str = "apiVersion: talos-cloud/v1\nname: conformance\nprovider: oci\n";
 
 const DEFAULTS: &str = "
 controlPlane: {count: 3}
@@ -58,46 +57,32 @@ pub async fn check(models: &Models, report: &mut Report) {
         };
         report.add(&format!("{name}: boots, settles and leaves nothing"), life(&emulator, files).await);
         let exchanges = emulator.oci.take_exchanges();
-        let problems =
-            exchanges.iter().flat_map(|it| [models.request_problems(it), models.reply_problems(it)].concat());
+        let problems = exchanges.iter().flat_map(|exchange| models.problems(exchange));
         report.add(&format!("{name}: its {} exchanges follow the models", exchanges.len()), expect_none(problems));
     }
 }
 
-async fn life(emulator: &Emulator, files: &[&str]) -> Result<()> {
-    let Emulator { world, oci, .. } = emulator;
-    for file in files {
-        cluster(emulator, file)?.up(Stage::Infrastructure).await?.apply().await?;
-        let machines = world.machines();
-        let is_up = machines.iter().all(|machine| matches!(machine.running, Running::Talos { .. }));
-        ensure!(is_up && !machines.is_empty(), "not every machine runs Talos: {machines:?}");
+impl Cloud for Emulator {
+    const PROVIDER: &str = "oci";
 
-        let earlier = world.request_count();
-        cluster(emulator, file)?.up(Stage::Infrastructure).await?.apply().await?;
-        let writes = world.requests().into_iter().skip(earlier).filter(|request| request.write);
-        expect_none(writes.map(|request| format!("a second up sent {} {}", request.method, request.path)))?;
+    fn registry() -> Registry {
+        Registry::default().with(talos_cloud_oci::Oci)
     }
-    let mut options = DownOptions::default();
-    (options.images, options.volumes) = (true, true);
-    cluster(emulator, files.last().unwrap_or(&""))?.down(options).await?.apply().await?;
-    expect_none(oci.inventory().iter().map(|item| format!("{} {} is left", item.kind, item.name)))
-}
 
-fn cluster(Emulator { world, oci, folder }: &Emulator, file: &str) -> Result<Cluster> {
-    let path = folder.path().join("talos-cloud.yaml");
-    std::fs::write(&path, format!("{PREAMBLE}{file}"))?;
-    let definition = Definition::load(&path, &Registry::default().with(talos_cloud_oci::Oci), None)?;
-    oci.seed(&definition.spec().as_json());
+    fn world(&self) -> &World {
+        &self.world
+    }
 
-    let operator = world.operator(DEFAULT_OPERATOR)?;
-    let sandbox = [
-        ("TALOS_CLOUD_PROXY", format!("socks5://{}", operator.proxy)),
-        ("TALOS_CLOUD_ADDRESS_URL", format!("http://{}", operator.echo)),
-        ("TALOS_CLOUD_FACTORY_URL", world.factory_url().to_owned()),
-        ("TALOS_CLOUD_CHART_REPOSITORY", world.factory_url().to_owned()),
-    ];
-    let mut environment =
-        Environment::new(oci.variables()?.into_iter().chain(sandbox).map(|(name, value)| (name.to_owned(), value)));
-    environment.pace.deadline = Duration::from_secs(60);
-    Ok(Cluster::new(definition, environment))
+    fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    fn prepare(&self, definition: &Definition) -> Result<Vec<(&'static str, String)>> {
+        self.oci.seed(&definition.spec().as_json());
+        Ok(self.oci.variables()?.into_iter().collect())
+    }
+
+    fn inventory(&self) -> Vec<Item> {
+        self.oci.inventory()
+    }
 }

@@ -1,16 +1,13 @@
 //! Oracle's Python SDK as a client of the emulator. Each scenario is a function of xtask/python/oci_sdk.py.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use talos_cloud_emulator_oci::{Exchange, Options, Place, Shortage, operations};
 use talos_cloud_emulator_world::{Effect, Fault};
 
 use super::{Emulator, Models};
 use crate::conformance::{Report, expect_none, python};
-
-const DEADLINE: Duration = Duration::from_secs(180);
 
 type Preparation = fn(&Emulator) -> Result<()>;
 
@@ -61,16 +58,11 @@ async fn run(scenario: &str, prepare: Preparation, exchanges: &mut Vec<Exchange>
     let emulator = Emulator::start(Options { page_size: 2, ..Options::INSTANT }).await?;
     prepare(&emulator)?;
     let Emulator { world, oci, folder } = &emulator;
-    let mut script = python::python().await?;
-    script
-        .args(["oci_sdk.py", scenario])
-        .env_remove("PYTHONOPTIMIZE")
-        .env("no_proxy", "127.0.0.1")
-        .env("HOME", folder.path());
+    let mut script = python::scenario("oci_sdk.py", scenario).await?;
+    script.env("HOME", folder.path());
     script.env("TALOS_CLOUD_OCI_ENDPOINT", oci.endpoint()).env("TALOS_CLOUD_FACTORY_URL", world.factory_url());
     script.env("CONFIG_FILE", oci.config_file()?).env("COMPARTMENT", oci.compartment());
-    let result = tokio::time::timeout(DEADLINE, crate::process::run(&mut script)).await;
+    let result = python::play(&mut script, world).await;
     exchanges.extend(oci.take_exchanges());
-    result.context("the script did not finish")??;
-    expect_none(world.armed_faults().iter().map(|fault| format!("no request met {fault:?}")))
+    result
 }
