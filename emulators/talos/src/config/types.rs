@@ -81,7 +81,7 @@ sections! {
     Cni { name: String, urls: Vec<String>, flannel: Flannel }
     Flannel { extra_args: Vec<String> }
     ApiServer { image: String, #[serde(rename = "certSANs")] cert_sans: Vec<String>, admission_control: Vec<Value> }
-    Component { image: String, disabled: Flag }
+    Component { image: String, disabled: Flag, extra_args: Scalars }
     Etcd { ca: KeyAndCertificate, advertised_subnets: Vec<String> }
     ExternalCloudProvider { enabled: Flag, manifests: Vec<String> }
     InlineManifest { name: String, contents: String }

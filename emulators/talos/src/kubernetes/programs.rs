@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use talos_cloud_tools::Tool;
 
-use crate::config::Config;
+use crate::config::{Config, scalar};
 use crate::node::Node;
 use crate::pki::{self, Authority, Identity};
 use crate::process::Program;
@@ -163,6 +163,11 @@ pub(super) fn controller_manager(node: &Node, config: &Config) -> Result<Program
         .flags(&["--kube-api-qps=200", "--kube-api-burst=400"])
         .flag("node-monitor-period", format!("{:?}", node.pace(Duration::from_secs(1))))
         .flag("node-monitor-grace-period", format!("{:?}", node.pace(Duration::from_secs(25))));
+    // With masks that do not fit the pod ranges it exits, and no kubelet gets a certificate.
+    let arguments = config.cluster.controller_manager.extra_args.iter();
+    for (name, mask) in arguments.filter(|(name, _)| name.starts_with("node-cidr-mask-size")) {
+        program.flag(name, scalar(mask));
+    }
     Ok(program)
 }
 
