@@ -78,6 +78,15 @@ pub(crate) fn next(node: &NodeName, view: &View) -> Next {
     }
 }
 
+/// The silent control plane that holds up a node which itself answers, and what was last seen of it.
+pub(crate) fn culprit(node: &NodeName, view: &View) -> Option<(NodeName, Reason)> {
+    let silence = |name: &NodeName| match view.sights.get(name)? {
+        Sight::Silent(error) => Some((name.clone(), Reason::Silent(error.clone()))),
+        Sight::Maintenance | Sight::Configured(_) => None,
+    };
+    view.control_planes.iter().find_map(silence).filter(|_| silence(node).is_none())
+}
+
 /// `Bootstrap` checks only the node's own disk, so sending it while any other node has etcd data splits the cluster.
 fn towards_bootstrap(node: &NodeName, view: &View) -> Next {
     let recorded = view.bootstrap.as_ref().map(|record| &record.node).filter(|node| view.control_planes.contains(node));

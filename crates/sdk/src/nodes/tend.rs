@@ -53,6 +53,11 @@ impl<'a> Nursery<'a> {
         self.etcd_runs.wait().await;
     }
 
+    /// See [`planner::culprit`].
+    pub fn culprit(&self, name: &NodeName) -> Option<(NodeName, String)> {
+        planner::culprit(name, &self.view()).map(|(other, reason)| (other, reason.to_string()))
+    }
+
     pub async fn tend(&self, pool: &Pool, name: &NodeName, machine: &Machine, endpoints: &Endpoints) -> Result<()> {
         if pool.role == Role::ControlPlane {
             self.reach.add_control_plane(machine);

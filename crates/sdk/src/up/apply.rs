@@ -70,7 +70,13 @@ impl Run {
             outcome => outcome?,
         };
         match nursery.tend(pool, &node.name, &machine, &endpoints).await {
-            Err(error) if error.class() == ErrorClass::TimedOut => Err(self.with_console(error, &node.name).await),
+            Err(error) if error.class() == ErrorClass::TimedOut => Err(match nursery.culprit(&node.name) {
+                // Their deadlines pass at nearly the same time, and the first ends the run.
+                Some((other, reason)) => {
+                    self.with_console(error.followed_by(format_args!("node {other}: {reason}")), &other).await
+                }
+                None => self.with_console(error, &node.name).await,
+            }),
             outcome => outcome,
         }
     }
@@ -79,7 +85,9 @@ impl Run {
         let console =
             tokio::time::timeout(self.cluster.environment.pace.answer * 4, self.cloud.provider.console(node)).await;
         match console {
-            Ok(Some(log)) => error.followed_by(format_args!("the end of its console log:\n{}", log.trim_end())),
+            Ok(Some(log)) => {
+                error.followed_by(format_args!("the end of the console log of {node}:\n{}", log.trim_end()))
+            }
             _ => error,
         }
     }

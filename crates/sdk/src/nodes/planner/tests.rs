@@ -45,6 +45,13 @@ fn only_the_first_control_plane_is_bootstrapped() {
 }
 
 #[test]
+fn a_node_that_answers_blames_the_one_that_does_not() {
+    let view = view([node("Running", &[1]), silent(), silent()]);
+    assert_eq!(culprit(&cp(1), &view), Some((cp(2), Reason::Silent("no answer".into()))));
+    assert_eq!(culprit(&cp(3), &view), None);
+}
+
+#[test]
 fn a_node_that_is_still_starting_is_not_bootstrapped_and_says_why() {
     let Next::Wait(reason) = next(&cp(1), &view([node("Waiting", &[])])) else { panic!("it should wait") };
     assert_eq!(reason.to_string(), "etcd is waiting (Waiting for time sync)");
