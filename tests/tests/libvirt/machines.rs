@@ -7,14 +7,15 @@ use talos_cloud_sandbox::world::Running;
 use talos_cloud_sandbox::{Effect, RequestFault};
 use talos_cloud_sdk::{ErrorClass, Stage};
 
-use crate::host::{assert_refused, bare_domain, build, changes, define, guest, lab, small, virsh};
+use crate::host::{assert_refused, bare_domain, build, changes, define, guest, lab, load, small, virsh};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_domain_boots_talos_by_uefi_with_its_config_under_either_accelerator() -> Result<()> {
     let lab = lab().await?;
     for (name, keys, expected) in [
-        ("fast", "", ["<domain type='kvm'", "mode='host-passthrough'"]),
-        ("slow", "accelerator: tcg", ["<domain type='qemu'", "mode='maximum'"]),
+        // virsh repeats names in its errors, and has such words in others.
+        ("keepalive", "", ["<domain type='kvm'", "mode='host-passthrough'"]),
+        ("ip6tables", "accelerator: tcg", ["<domain type='qemu'", "mode='maximum'"]),
     ] {
         build(&small(&lab, name, keys)?).await?;
         let domain = format!("{name}-cp-1");
@@ -61,7 +62,7 @@ async fn up_starts_what_is_stopped_and_remakes_a_lost_domain_on_its_old_disk() -
 async fn hardware_changes_on_one_shut_off_node_after_another() -> Result<()> {
     let lab = lab().await?;
     let with_type = |types: &str, keys: &str| {
-        lab.cluster("lab", &format!("controlPlane: {{count: 2, type: {types}}}\nworkers: {{}}\nlibvirt: {{{keys}}}"))
+        load(&lab, "lab", &format!("controlPlane: {{count: 2, type: {types}}}\nworkers: {{}}\nlibvirt: {{{keys}}}"))
     };
     build(&with_type("2cpu-4gb", "")?).await?;
     assert!(changes(&with_type("[4cpu-8gb, 2cpu-4gb]", "diskGb: 10")?).await?.is_empty());
@@ -78,6 +79,28 @@ async fn hardware_changes_on_one_shut_off_node_after_another() -> Result<()> {
     assert_eq!(lab.sandbox.inventory(), inventory);
     assert_eq!(guest(&lab, "lab-cp-1")?.disks[0].size, 40 << 30);
     assert!(virsh(&lab.sandbox, "dumpxml lab-cp-1").await?.contains(">8388608</memory>"));
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_snapshot_is_not_undone_and_a_clone_is_not_deleted() -> Result<()> {
+    let lab = lab().await?;
+    let with = |keys: &str| small(&lab, "lab", &format!("dataDisks: [{{name: a, sizeGb: 1}}], {keys}"));
+    build(&with("")?).await?;
+    let xml = virsh(&lab.sandbox, "dumpxml --inactive lab-cp-1").await?;
+    for part in ["_system.", "_data."] {
+        define(&lab.sandbox, "define", &xml.replace(&format!("{part}qcow2"), &format!("{part}snapshot"))).await?;
+        assert_eq!(changes(&with("")?).await?, [""; 0]);
+        assert_refused(&lab, &with("accelerator: tcg")?, &["back to the older data", &format!("{part}qcow2")]).await?;
+    }
+
+    let clone = xml.lines().filter(|line| !line.contains("<uuid>")).collect::<String>();
+    define(&lab.sandbox, "define", &clone.replace("<name>lab-cp-1<", "<name>lab-cp-1-clone<")).await?;
+    let copy = "talos-cloud_lab_lab-cp-1_a_data-clone.qcow2";
+    virsh(&lab.sandbox, &format!("vol-create-as talos-cloud {copy} 0")).await?;
+    build(&with("")?).await?;
+    lab.down(&with("")?).await?;
+    assert_eq!(lab.census(), ["1 domain", "1 pool", "1 volume"]);
     Ok(())
 }
 

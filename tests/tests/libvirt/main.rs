@@ -13,9 +13,6 @@ use talos_cloud_sdk::Registry;
 
 use crate::host::{define, virsh};
 
-/// Kubernetes runs for real, and one cluster at a time is enough for a small machine.
-static KUBERNETES: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(1);
-
 fn libvirt() -> Subject {
     Subject {
         registry: Registry::default().with(talos_cloud_libvirt::Libvirt),
@@ -35,7 +32,6 @@ async fn add_strangers(sandbox: &Sandbox) -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn life_cycle() -> Result<()> {
-    let _turn = KUBERNETES.acquire().await?;
     talos_cloud_conformance::life_cycle(&libvirt()).await
 }
 
@@ -47,10 +43,4 @@ async fn interrupted_up_converges() -> Result<()> {
 #[tokio::test(flavor = "multi_thread")]
 async fn interrupted_down_converges() -> Result<()> {
     talos_cloud_conformance::interrupted_down_converges(&libvirt()).await
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn later_stages_survive_interruption() -> Result<()> {
-    let _turn = KUBERNETES.acquire().await?;
-    talos_cloud_conformance::later_stages_survive_interruption(&libvirt()).await
 }

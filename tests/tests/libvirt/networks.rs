@@ -3,8 +3,7 @@ use talos_cloud_conformance::{Lab, up};
 use talos_cloud_sandbox::{Effect, RequestFault};
 use talos_cloud_sdk::Stage;
 
-use crate::KUBERNETES;
-use crate::host::{assert_refused, bare_domain, build, define, down, guest, lab, small, virsh, volumes};
+use crate::host::{assert_refused, bare_domain, build, define, down, guest, lab, load, small, virsh, volumes};
 
 const BRIDGE: &str =
     "subnets: [192.168.1.0/24, '2001:db8::/64'], bridge: {name: br0, range: 192.168.1.200-192.168.1.209}";
@@ -18,7 +17,7 @@ fn addresses(lab: &Lab, domain: &str) -> Result<Vec<String>> {
 async fn nodes_keep_their_reserved_addresses_as_the_cluster_grows() -> Result<()> {
     let lab = lab().await?;
     let with_workers = |pools: &str, keys: &str| {
-        lab.cluster("lab", &format!("controlPlane: {{count: 1}}\nworkers: {{{pools}}}\nlibvirt: {{{keys}}}"))
+        load(&lab, "lab", &format!("controlPlane: {{count: 1}}\nworkers: {{{pools}}}\nlibvirt: {{{keys}}}"))
     };
     let subnets = "subnets: [10.1.0.0/24, 'fd00::/64']";
     build(&with_workers("web: {count: 1}", subnets)?).await?;
@@ -66,7 +65,6 @@ async fn addresses_that_others_have_are_refused() -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_cluster_on_a_remote_hosts_bridge_answers_at_its_vip() -> Result<()> {
-    let _turn = KUBERNETES.acquire().await?;
     let lab = lab().await?;
     let keys = format!("uri: 'qemu+ssh://server.test/system', {BRIDGE}, dataDisks: [{{name: longhorn, sizeGb: 5}}]");
     let cluster = small(&lab, "lab", &keys)?;

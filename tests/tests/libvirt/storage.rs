@@ -99,7 +99,7 @@ async fn data_disks_outlive_the_cluster_unless_they_are_named() -> Result<()> {
     let first_state = std::fs::read(cluster.state_path())?;
 
     assert_eq!(down(&cluster, |options| options.images = true).await?.kept_volumes, ["lab-cp-1/longhorn"]);
-    assert_eq!(volumes(&lab), ["talos-cloud_lab_lab-cp-1_data_longhorn.qcow2"]);
+    assert_eq!(volumes(&lab), ["talos-cloud_lab_lab-cp-1_longhorn_data.qcow2"]);
     let plan = cluster.plan(Stage::Infrastructure).await?;
     assert!(plan.changes.iter().all(|change| change.kind != "data-disk"));
     assert!(plan.warnings.iter().any(|warning| warning.contains("keep their data: lab-cp-1/longhorn")));
@@ -114,7 +114,7 @@ async fn data_disks_outlive_the_cluster_unless_they_are_named() -> Result<()> {
     std::fs::write(cluster.state_path(), second_state)?;
     let deleted = down(&cluster, |options| options.volumes = true).await?.deleted;
     assert!(deleted.iter().any(|change| change.kind == "data-disk" && change.detail.starts_with("all the data in /")));
-    assert!(volume(&lab, "_data_").is_err());
+    assert!(volume(&lab, "_data.").is_err());
     Ok(())
 }
 
