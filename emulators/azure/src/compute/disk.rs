@@ -30,7 +30,7 @@ pub static DISK: Kind = Kind {
     write_time: 1,
     operations: "DiskOperations",
     admit,
-    release,
+    release: |_, disk| check_closed(disk),
     ..BASE
 };
 
@@ -44,7 +44,7 @@ fn admit(_: &mut Arm, draft: &mut Resource, old: Option<&Resource>) -> Result<()
         &["Standard_LRS", "StandardSSD_LRS", "Premium_LRS", "Premium_ZRS", "StandardSSD_ZRS"],
     )?;
     if old.is_some() {
-        return release_upload(draft);
+        return check_closed(draft);
     }
     if body.choose("/properties/creationData/createOption", &["Empty", "Upload"])? == "Upload" {
         let bytes = body.number(UPLOAD_SIZE, 20 * MIB + blob::SECTOR..=(32 << 40) + blob::SECTOR)?;
@@ -62,11 +62,7 @@ fn admit(_: &mut Arm, draft: &mut Resource, old: Option<&Resource>) -> Result<()
     Ok(())
 }
 
-fn release(_: &Arm, disk: &Resource) -> Result<()> {
-    release_upload(disk)
-}
-
-fn release_upload(disk: &Resource) -> Result<()> {
+fn check_closed(disk: &Resource) -> Result<()> {
     require!(
         disk.unseen.blob.container.is_none(),
         409,

@@ -121,6 +121,14 @@ fn check_place(arm: &Arm, draft: &Resource) -> Result<()> {
     let id = reference.target("").ok_or_else(|| draft.body.invalid(INTERFACES, "one reference"))?;
     let interface = arm.store.require(&id)?;
     interface.check_reservation(arm, Some(&draft.id))?;
+    require!(
+        interface.body.at("/properties/enableAcceleratedNetworking") != true
+            || !Size::named(draft.body.text(SIZE))?.is("old"),
+        400,
+        "VMSizeIsNotPermittedToEnableAcceleratedNetworking",
+        "The size of {} is not compatible with Accelerated Networking on its network interface.",
+        draft.id
+    );
     for configuration in interface.configurations() {
         let own = arm.store.follow(configuration, "/properties/publicIPAddress").items("/zones");
         require!(
