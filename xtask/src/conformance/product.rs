@@ -63,6 +63,7 @@ pub fn environment(world: &World, provider: impl IntoIterator<Item = (&'static s
     ];
     let variables = provider.into_iter().chain(sandbox).map(|(name, value)| (name.to_owned(), value));
     let mut environment = Environment::new(variables);
+    environment.pace.poll = Duration::from_millis(60);
     environment.pace.deadline = Duration::from_secs(60);
     Ok(environment)
 }

@@ -9,7 +9,7 @@ use talos_cloud_emulator_azure::Options;
 use super::{Emulator, Models};
 
 pub async fn emulated(models: &Models) -> Result<BTreeSet<&str>> {
-    let emulator = Emulator::start(Options::INSTANT).await?;
+    let emulator = Emulator::start(Options::INSTANT, |_| Ok(())).await?;
     let (azure, client) = (&emulator.azure, reqwest::Client::builder().no_proxy().build()?);
     let mut emulated = BTreeSet::new();
     for operation in models.operations() {

@@ -25,6 +25,8 @@ pub async fn check(specs: &Specs, report: &mut Report) {
     product::check(&models, report).await;
 }
 
+type Preparation = fn(&Emulator) -> Result<()>;
+
 /// A fresh emulator that records its traffic, and stops when it is dropped.
 struct Emulator {
     world: World,
@@ -33,11 +35,12 @@ struct Emulator {
 }
 
 impl Emulator {
-    async fn start(options: Options) -> Result<Self> {
+    async fn start(options: Options, prepare: Preparation) -> Result<Self> {
         let (world, folder) = (World::start().await?, TempDir::new()?);
         let azure = Azure::start(&world, options).await?;
         azure.record_exchanges();
-        Ok(Self { world, azure, folder })
+        let emulator = Self { world, azure, folder };
+        prepare(&emulator).map(|()| emulator)
     }
 
     /// The models describe neither the login nor blobs. Microsoft's clients are the judges of those.

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use anyhow::Result;
-use talos_cloud_emulator_azure::Options;
+use talos_cloud_emulator_azure::{Options, Shortage};
 use talos_cloud_emulator_world::{Item, World};
 use talos_cloud_sdk::{Definition, Registry};
 
-use super::{Emulator, Judge, Models};
+use super::{Emulator, Judge, Models, Preparation};
 use crate::conformance::product::{Cloud, life};
 use crate::conformance::{Report, expect_none};
 
@@ -64,17 +64,31 @@ azure:
     private: {theirs}/Microsoft.Network/virtualNetworks/net/subnets/workers
 ";
 
+const ALONE: &str = "
+controlPlane: {count: 1, type: [Standard_D2as_v5, Standard_D2s_v5]}
+workers: {}
+";
+
+const JOINED: &str = "
+controlPlane: {count: 1, type: [Standard_D2as_v5, Standard_D2s_v5]}
+workers: {general: {count: 1, type: Standard_D2s_v5}}
+azure:
+  identity: {theirs}/Microsoft.ManagedIdentity/userAssignedIdentities/controllers
+";
+
 /// Each cluster goes through its files in order, and is then deleted.
-const CLUSTERS: [(&str, &[&str]); 3] = [
-    ("the defaults, then Arm, Spot, ingress and tags", &[DEFAULTS, GROWN]),
-    ("a scale set, then a second region", &[ONE_REGION, TWO_REGIONS]),
-    ("existing subnets, image and identity", &[EXISTING]),
+const CLUSTERS: [(&str, Preparation, &[&str]); 4] = [
+    ("the defaults, then Arm, Spot, ingress and tags", |_| Ok(()), &[DEFAULTS, GROWN]),
+    ("a scale set, then a second region", |_| Ok(()), &[ONE_REGION, TWO_REGIONS]),
+    ("existing subnets, image and identity", |_| Ok(()), &[EXISTING]),
+    ("a new subscription and a sold-out size, then a worker and another identity", make_trouble, &[ALONE, JOINED]),
 ];
 
 pub async fn check(models: &Models, report: &mut Report) {
-    for (name, files) in CLUSTERS {
+    for (name, prepare, files) in CLUSTERS {
         let name = format!("azure: product: {name}");
-        let Some(emulator) = report.add(&format!("{name}: starts"), Emulator::start(Options::default()).await) else {
+        let Some(emulator) = report.add(&format!("{name}: starts"), Emulator::start(Options::default(), prepare).await)
+        else {
             continue;
         };
         let subscription = emulator.azure.subscription();
@@ -87,6 +101,11 @@ pub async fn check(models: &Models, report: &mut Report) {
         let problems = exchanges.iter().flat_map(|exchange| judge.problems(exchange));
         report.add(&format!("{name}: its {} exchanges follow the models", exchanges.len()), expect_none(problems));
     }
+}
+
+fn make_trouble(Emulator { azure, .. }: &Emulator) -> Result<()> {
+    azure.unregister("Microsoft.ManagedIdentity")?;
+    Ok(azure.sell_out("Standard_D2as_v5", None, Shortage::Hidden)?)
 }
 
 impl Cloud for Emulator {

@@ -6,13 +6,11 @@ use anyhow::Result;
 use talos_cloud_emulator_azure::{Exchange, Options, Shortage};
 use talos_cloud_emulator_world::{Effect, Fault};
 
-use super::{Emulator, Judge, Models, coverage};
+use super::{Emulator, Judge, Models, Preparation, coverage};
 use crate::conformance::{Report, expect_none, python};
 
 /// Long enough for the SDKs' pollers to meet an unfinished operation.
 const OPERATION_TIME: Duration = Duration::from_millis(20);
-
-type Preparation = fn(&Emulator) -> Result<()>;
 
 const SCENARIOS: &[(&str, Preparation)] = &[
     ("account", |_| Ok(())),
@@ -50,7 +48,9 @@ pub async fn check(models: &Models, report: &mut Report) -> Vec<Exchange> {
     {
         let name = format!("azure: the SDKs tried all {} operations that it emulates", untried.len());
         for exchange in exchanges.iter().filter(|exchange| exchange.status < 400) {
-            models.operation(&exchange.method, &exchange.path).map(|operation| untried.remove(operation.name.as_str()));
+            if let Some(operation) = models.operation(&exchange.method, &exchange.path) {
+                untried.remove(operation.name.as_str());
+            }
         }
         report.add(&name, expect_none(untried));
     }
@@ -59,8 +59,7 @@ pub async fn check(models: &Models, report: &mut Report) -> Vec<Exchange> {
 
 async fn run(scenario: &str, prepare: Preparation, exchanges: &mut Vec<Exchange>) -> Result<()> {
     let options = Options { operation_time: OPERATION_TIME, page_size: 2, ..Options::INSTANT };
-    let emulator = Emulator::start(options).await?;
-    prepare(&emulator)?;
+    let emulator = Emulator::start(options, prepare).await?;
     let Emulator { world, azure, .. } = &emulator;
     let mut script = python::scenario("azure_sdk.py", scenario).await?;
     script.envs(azure.variables()).env("TALOS_CLOUD_FACTORY_URL", world.factory_url());
