@@ -1,12 +1,12 @@
 //! What each machine is checked for, before anything is written to any of them.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use talos_cloud_conformance::{Lab, up};
 use talos_cloud_sandbox::Server;
-use talos_cloud_sandbox::world::Disk;
+use talos_cloud_sandbox::world::{Backend, Balancer, BalancerId, Check, Disk, PrivateAddress, Service};
 use talos_cloud_sdk::{Error, ErrorClass, Stage};
 
-use crate::{GB, LONGHORN_EXTENSIONS, LONGHORN_SCHEMATIC, add_server, add_stranger, ip, metal};
+use crate::{GB, LONGHORN_EXTENSIONS, LONGHORN_SCHEMATIC, add_server, add_stranger, ip, load, retry, start_lab};
 
 /// A file with the node `mN` at 10.0.0.N, from 11, for each of these further keys.
 fn file(top: &str, nodes: &[&str]) -> String {
@@ -16,7 +16,7 @@ fn file(top: &str, nodes: &[&str]) -> String {
 
 /// Runs `up`, which must refuse each node in turn with these words, and write nothing.
 async fn assert_refused(lab: &Lab, keys: &str, expected: &[&str]) -> Result<Error> {
-    let (cluster, writes) = (lab.cluster("lab", keys)?, lab.writes().len());
+    let (cluster, writes) = (load(lab, keys)?, lab.writes().len());
     let error = up(&cluster, Stage::Talos).await.unwrap_err();
     assert_eq!(error.problems().count(), expected.len(), "{error}");
     for (problem, words) in error.problems().zip(expected) {
@@ -27,7 +27,7 @@ async fn assert_refused(lab: &Lab, keys: &str, expected: &[&str]) -> Result<Erro
 }
 
 async fn notes(lab: &Lab, keys: &str) -> Result<Vec<String>> {
-    let plan = lab.cluster("lab", keys)?.plan(Stage::Talos).await?;
+    let plan = load(lab, keys)?.plan(Stage::Talos).await?;
     Ok(plan.warnings.into_iter().filter(|warning| warning.contains(" (10.0.0.")).collect())
 }
 
@@ -50,7 +50,7 @@ fn add_desktops(lab: &Lab, count: usize) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_missing_or_ambiguous_disk_or_the_boot_stick_is_refused() -> Result<()> {
-    let lab = Lab::start(&metal()).await?;
+    let lab = start_lab().await?;
     let (nodes, expected): (Vec<_>, Vec<_>) = [
         ("", "m11 (10.0.0.11): the install disk /dev/vda is not there"),
         ("installDisk: /dev/sda", "is on USB, and may be the boot stick"),
@@ -72,7 +72,7 @@ async fn a_missing_or_ambiguous_disk_or_the_boot_stick_is_refused() -> Result<()
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_plan_names_each_disk_that_is_erased() -> Result<()> {
-    let lab = Lab::start(&metal()).await?;
+    let lab = start_lab().await?;
     add_desktops(&lab, 3);
     let nodes = [
         "installDisk: {serial: S1}, dataDisks: [{name: a, disk: {model: Acme*}}]",
@@ -92,14 +92,14 @@ async fn the_plan_names_each_disk_that_is_erased() -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_data_disk_must_be_one_that_talos_can_use() -> Result<()> {
-    let lab = Lab::start(&metal()).await?;
+    let lab = start_lab().await?;
     let used = |path, format: &str, partitions: &[(&str, u64)]| Disk {
         format: format.to_owned(),
         partitions: partitions.iter().map(|(label, size)| ((*label).to_owned(), size * GB)).collect(),
         ..Disk::new(path, 500 * GB)
     };
     let disks = [
-        used("/dev/vda", "gpt", &[("u-erased", 500)]),
+        Disk { serial: "OLD".into(), ..used("/dev/vda", "gpt", &[("u-erased", 500)]) },
         used("/dev/vdb", "ext4", &[]),
         used("/dev/vdc", "gpt", &[("windows", 500)]),
         used("/dev/vdd", "gpt", &[("u-old", 200)]),
@@ -116,9 +116,11 @@ async fn a_data_disk_must_be_one_that_talos_can_use() -> Result<()> {
         let error = assert_refused(&lab, &with(name, disk), &[words]).await?;
         assert!(error.hint().unwrap().contains(&format!("talosctl wipe disk {wipe} ")), "{:?}", error.hint());
     }
+    let swapped = ["the install disk /dev/vda holds the data of /var/mnt/erased", "Talos would mount /dev/vda1"];
+    assert_refused(&lab, &with("erased", "/dev/vdd"), &swapped).await?;
     for (name, words) in [("old", "/var/mnt/old keeps its data on /dev/vdd"), ("erased", "takes the free 300.0 GB")] {
-        let notes = notes(&lab, &with(name, "/dev/vdd")).await?;
-        assert!(notes[1].contains(words), "{notes:?}");
+        let notes = notes(&lab, &(with(name, "/dev/vdd") + "  installDisk: {serial: OLD}\n")).await?;
+        assert!(notes[0].ends_with("it has partitions: 500.0 GB u-erased") && notes[1].contains(words), "{notes:?}");
     }
 
     add_server(&lab, "10.0.0.12", [Disk::new("/dev/vda", 64 * GB), used("/dev/vdb", "gpt", &[("ETCD", 2)])]);
@@ -127,7 +129,7 @@ async fn a_data_disk_must_be_one_that_talos_can_use() -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_installed_talos_must_be_the_one_in_the_file() -> Result<()> {
-    let lab = Lab::start(&metal()).await?;
+    let lab = start_lab().await?;
     let disks = vec![Disk::system("/dev/vda", 64 * GB), Disk::new("/dev/vdb", 64 * GB)];
     let schematic = LONGHORN_SCHEMATIC.to_owned();
     lab.sandbox.rack().add(Server { disks, schematic, ..Server::at(ip("10.0.0.11")) });
@@ -152,7 +154,7 @@ async fn an_installed_talos_must_be_the_one_in_the_file() -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_talos_that_has_booted_must_accept_the_config() -> Result<()> {
-    let lab = Lab::start(&metal()).await?;
+    let lab = start_lab().await?;
     lab.sandbox.rack().add(Server { version: "v1.12.6".to_owned(), ..Server::at(ip("10.0.0.11")) });
     assert_refused(&lab, &file("", &[""]), &["it has booted Talos v1.12.6, which cannot take its config"]).await?;
     assert_eq!(notes(&lab, &file("kubernetes: {version: 1.35.2}", &[""])).await?.len(), 1);
@@ -161,7 +163,7 @@ async fn the_talos_that_has_booted_must_accept_the_config() -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_stranger_a_silent_machine_and_one_listed_twice_are_refused() -> Result<()> {
-    let lab = Lab::start(&metal()).await?;
+    let lab = start_lab().await?;
     add_stranger(&lab.sandbox, "10.0.0.11").await?;
     lab.sandbox.world().kill(lab.sandbox.rack().add(Server::at(ip("10.0.0.12"))));
     let addresses = vec![ip("10.0.0.13"), ip("10.0.0.14")];
@@ -169,8 +171,43 @@ async fn a_stranger_a_silent_machine_and_one_listed_twice_are_refused() -> Resul
     let expected = [
         "m11 (10.0.0.11) is configured already: it belongs to another cluster",
         "m12 (10.0.0.12) does not answer",
-        "also has 10.0.0.14, which is the address of m14",
-        "also has 10.0.0.13, which is the address of m13",
+        "also has 10.0.0.14, which is m14's address",
+        "also has 10.0.0.13, which is m13's address",
     ];
     assert_refused(&lab, &file("", &[""; 5]), &expected).await.map(drop)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_vip_that_is_in_use_is_refused() -> Result<()> {
+    let lab = start_lab().await?;
+    let world = lab.sandbox.world();
+    let machine = lab.sandbox.rack().add(Server::at(ip("10.0.0.99")));
+    let network = world.links(machine)[0].network().unwrap();
+    world.upsert_balancer(Balancer {
+        id: BalancerId(world.next_id()),
+        public_addresses: Vec::new(),
+        private: Some(PrivateAddress { network, address: ip("10.0.0.10") }),
+        services: vec![Service { listen_port: 6443, ..Service::new(50000, Check::Tcp) }],
+        backends: vec![Backend { machine, use_private_ip: true }],
+        firewall: None,
+    });
+    let cluster = load(&lab, &file("", &[""]))?;
+    // The balancer forwards only once it has checked its backend.
+    retry(|| async {
+        let error = cluster.plan(Stage::Talos).await.err().context("the plan passes")?;
+        assert!(error.message().starts_with("the VIP 10.0.0.10 is in use"), "{error}");
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn dual_stack_pods_need_both_families_on_the_link() -> Result<()> {
+    let lab = start_lab().await?;
+    lab.sandbox.rack().add(Server::at(ip("10.0.0.12")));
+    let dual = "network: {podSubnets: [10.244.0.0/16, 'fd00:1::/56'], serviceSubnets: [10.96.0.0/12, 'fd00:2::/112']}";
+    let mut notes = notes(&lab, &file(dual, &["", ""])).await?;
+    notes.retain(|note| !note.contains("erased"));
+    assert_eq!(notes, ["m12 (10.0.0.12): dual-stack pods need an IPv4 and an IPv6 address on enp1s0"]);
+    Ok(())
 }

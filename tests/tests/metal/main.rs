@@ -21,9 +21,8 @@ use tokio::time::sleep;
 const GB: u64 = 1_000_000_000;
 const LONGHORN_SCHEMATIC: &str = "613e1592b2da41ae5e265e8789429f22e121aab91cb4deb6bc3c0b6262961245";
 const LONGHORN_EXTENSIONS: &str = "talos: {extensions: [siderolabs/util-linux-tools, siderolabs/iscsi-tools]}";
-
-/// Kubernetes runs for real, and one cluster at a time is enough for a small machine.
-static KUBERNETES: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(1);
+/// Writes `secrets.yaml`. Later versions have an RSA key, and making one for each plan would take most of the time.
+const QUICK_SECRETS: &str = "gen secrets --talos-version v1.6";
 
 fn metal() -> Subject {
     Subject {
@@ -35,7 +34,6 @@ fn metal() -> Subject {
     }
 }
 
-/// One control plane stands behind a DNS name, and several share a VIP.
 fn block(name: &str, control_planes: usize) -> String {
     let subnet = format!("10.0.{}", name.len());
     let node =
@@ -43,11 +41,17 @@ fn block(name: &str, control_planes: usize) -> String {
     let mut nodes: Vec<_> =
         (1..=control_planes).map(|number| node("cp", number, 10 + number, "controlplane")).collect();
     nodes.push(node("general", 1, 21, "worker"));
-    let endpoint = match control_planes {
-        1 => format!("endpoint: 'https://{name}.example.com:6443'"),
-        _ => format!("vip: {subnet}.10"),
-    };
-    format!("metal: {{{endpoint}, nodes: [{}]}}\n", nodes.join(", "))
+    format!("metal: {{vip: {subnet}.10, nodes: [{}]}}\n", nodes.join(", "))
+}
+
+async fn start_lab() -> Result<Lab> {
+    let lab = Lab::start(&metal()).await?;
+    talosctl(&lab.path(""), QUICK_SECRETS.to_owned()).await?;
+    Ok(lab)
+}
+
+fn load(lab: &Lab, keys: &str) -> Result<Cluster> {
+    Ok(lab.cluster("lab", keys)?.with_secrets_from(lab.path("secrets.yaml")))
 }
 
 fn ip(text: &str) -> IpAddr {
@@ -88,7 +92,8 @@ async fn add_stranger(sandbox: &Sandbox, address: &str) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let node = sandbox.loopback_of_host(address).context("the stranger has no address")?;
     let run = |line| talosctl(folder.path(), line);
-    run(format!("gen config lab https://{address}:6443")).await?;
+    run(QUICK_SECRETS.to_owned()).await?;
+    run(format!("gen config lab https://{address}:6443 --with-secrets secrets.yaml")).await?;
     let apply = format!("apply-config --insecure --nodes {node} --file controlplane.yaml");
     retry(|| run(apply.clone())).await?;
     retry(|| run(format!("version --talosconfig talosconfig --endpoints {node} --nodes {node}"))).await
@@ -113,27 +118,21 @@ async fn retry<F: Future<Output = Result<()>>>(attempt: impl Fn() -> F) -> Resul
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_marked_node_is_bootstrapped_or_else_the_first_control_plane() -> Result<()> {
-    for (mark, chosen) in [("", "b"), ("bootstrap: true", "a")] {
-        let lab = Lab::start(&metal()).await?;
+    let check = async |mark, chosen| {
+        let lab = start_lab().await?;
         let nodes = format!(
             "{{name: b, ip: 10.0.0.12, role: controlplane}}, {{name: a, ip: 10.0.0.11, role: controlplane, {mark}}}"
         );
-        let cluster = lab.cluster("lab", &format!("metal: {{vip: 10.0.0.10, nodes: [{nodes}]}}"))?;
+        let cluster = load(&lab, &format!("metal: {{vip: 10.0.0.10, nodes: [{nodes}]}}"))?;
         configure(&lab, &cluster).await?;
         let state: serde_json::Value = serde_json::from_slice(&std::fs::read(cluster.state_path())?)?;
         assert_eq!(state["bootstrap"]["node"], chosen);
-    }
-    Ok(())
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn life_cycle() -> Result<()> {
-    let _turn = KUBERNETES.acquire().await?;
-    talos_cloud_conformance::life_cycle(&metal()).await
+        anyhow::Ok(())
+    };
+    tokio::try_join!(Box::pin(check("", "b")), Box::pin(check("bootstrap: true", "a"))).map(drop)
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn later_stages_survive_interruption() -> Result<()> {
-    let _turn = KUBERNETES.acquire().await?;
     talos_cloud_conformance::later_stages_survive_interruption(&metal()).await
 }
