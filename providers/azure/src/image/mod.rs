@@ -40,6 +40,8 @@ pub struct Published {
     pub version: Option<Record>,
     /// A scale set of another cluster that boots it.
     pub user: Option<String>,
+    /// Set on the look after a failed attempt, which may have left its upload disk. The engine clears older ones.
+    may_have_upload: bool,
 }
 
 impl Published {
@@ -68,13 +70,16 @@ impl Resource for Images {
     async fn find(&self, name: &str) -> Result<Option<Found<Published>>> {
         let definition = self.0.arm.get(&gallery::id(&self.0).child("images", name)).await?;
         let Some(definition) = definition.filter(is_cached) else { return Ok(None) };
-        self.found(definition, &[]).await.map(Some)
+        let mut found = self.found(definition, &[]).await?;
+        found.state.may_have_upload = !Uploads(self.0.clone()).list().await?.is_empty();
+        Ok(Some(found))
     }
 
     fn diff(&self, wanted: &Publication, image: &Published) -> Diff {
         let Some(version) = &image.version else { return Diff::Update("it has yet to be uploaded".to_owned()) };
         let lacking: Vec<_> = wanted.regions.iter().filter(|it| !is_in(version, it)).map(RegionName::as_str).collect();
         unfinished(version).unwrap_or_else(|| match lacking[..] {
+            [] if image.may_have_upload => Diff::Update("its upload disk is left".to_owned()),
             [] => Diff::Same,
             _ => Diff::Update(format!("it will be copied to {}", lacking.join(", "))),
         })
@@ -102,7 +107,7 @@ impl Resource for Images {
         };
         let uploads = Uploads(self.0.clone());
         uploads.discard(&uploads.name(wanted.architecture), progress).await?;
-        Ok(Published { definition, version: Some(version), user: None })
+        Ok(Published { definition, version: Some(version), user: None, may_have_upload: false })
     }
 
     async fn update(&self, wanted: &Publication, image: &Published, progress: &Progress) -> Result<Published> {
@@ -140,7 +145,7 @@ impl Images {
     async fn found(&self, definition: Record, users: &[Record]) -> Result<Found<Published>> {
         let (name, version) = (definition.name(), self.0.arm.get(&definition.id.join(VERSION)).await?);
         let user = users.iter().find(|set| set.tags.get(tags::IMAGE) == Some(&name)).map(Record::name);
-        Ok(Found { name, owner: None, state: Published { definition, version, user } })
+        Ok(Found { name, owner: None, state: Published { definition, version, user, may_have_upload: false } })
     }
 
     async fn settled(&self, version: &Id, progress: &Progress) -> Result<Option<Record>> {
