@@ -1,7 +1,10 @@
 use std::io;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
+use rustls::ClientConfig;
+use rustls_platform_verifier::ConfigVerifierExt;
 use talos_cloud_core::{Environment, Error, ErrorClass, Result};
 use tokio::net::TcpStream;
 use tokio_socks::tcp::Socks5Stream;
@@ -47,8 +50,8 @@ impl Dialer {
 
     /// An HTTP client's settings: our user agent, timeouts, and this proxy or else the system's.
     pub fn http(&self) -> Result<reqwest::ClientBuilder> {
-        install_crypto();
         let builder = reqwest::Client::builder()
+            .tls_backend_preconfigured(tls_settings()?)
             .user_agent(USER_AGENT)
             .connect_timeout(self.answer.saturating_mul(2))
             .read_timeout(self.answer.saturating_mul(12));
@@ -64,6 +67,18 @@ impl Dialer {
 /// Makes aws-lc-rs the process's TLS provider, unless it has one. Call it before building any TLS client.
 pub fn install_crypto() {
     rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
+}
+
+/// Made once, since each client would otherwise read and parse all of the system's root certificates.
+fn tls_settings() -> Result<ClientConfig> {
+    static SETTINGS: LazyLock<Result<ClientConfig>> = LazyLock::new(|| {
+        install_crypto();
+        let mut settings =
+            ClientConfig::with_platform_verifier().map_err(|cause| Error::from_cause(ErrorClass::Permanent, &cause))?;
+        settings.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        Ok(settings)
+    });
+    SETTINGS.clone()
 }
 
 fn socks_url(mut url: Url) -> Result<Url> {
