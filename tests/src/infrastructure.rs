@@ -4,8 +4,6 @@ use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use talos_cloud_sandbox::{Effect, RequestFault};
 use talos_cloud_sdk::{Cluster, Stage};
-use talos_cloud_tools::Tool;
-use tempfile::NamedTempFile;
 
 use crate::{Lab, Subject, up};
 
@@ -18,28 +16,25 @@ enum Command {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Case {
-    disturbed: Command,
-    nth_write: usize,
-    effect: Effect,
-    /// What the user runs after the kill. A lost reply needs no second run.
-    then: Option<Command>,
+enum Mishap {
+    LostReply,
+    KilledBefore,
+    KilledAfter,
+    /// The user then runs the other command. A kill before the next write would leave the same.
+    KilledAfterAndUndone,
 }
 
-/// Kills `up` before and after each write and goes on with `up` or `down`; loses each reply.
-pub async fn interrupted_up_converges(subject: &Subject) -> Result<()> {
-    Matrix::measure(subject).await?.run(Command::Up).await
-}
-
-/// The same for each write of `down`.
-pub async fn interrupted_down_converges(subject: &Subject) -> Result<()> {
-    Matrix::measure(subject).await?.run(Command::Down).await
+/// Kills `up` and `down` before and after each write and goes on with either command; loses each reply.
+pub async fn interruptions_converge(subject: &Subject) -> Result<()> {
+    let matrix = Matrix::measure(subject).await?;
+    let mishaps = [Mishap::LostReply, Mishap::KilledBefore, Mishap::KilledAfter, Mishap::KilledAfterAndUndone];
+    let cases = (1..=matrix.up_writes.max(matrix.down_writes)).flat_map(|nth| mishaps.map(|mishap| (mishap, nth)));
+    let checks = stream::iter(cases).map(|(mishap, nth)| matrix.check(mishap, nth));
+    checks.buffer_unordered(CASES_AT_ONCE).try_collect().await
 }
 
 struct Matrix<'a> {
     subject: &'a Subject,
-    /// Shared by the cases, as making keys would take most of their time.
-    secrets: NamedTempFile,
     census: Vec<String>,
     up_writes: usize,
     down_writes: usize,
@@ -48,66 +43,59 @@ struct Matrix<'a> {
 impl<'a> Matrix<'a> {
     /// An undisturbed run shows how many writes there are, and what must exist afterwards.
     async fn measure(subject: &'a Subject) -> Result<Self> {
-        let secrets = NamedTempFile::new()?;
-        let mut talosctl = tokio::process::Command::new(talos_cloud_tools::pinned(Tool::Talosctl).await?);
-        let made = talosctl.args(["gen", "secrets", "--force", "--output-file"]).arg(secrets.path()).output().await?;
-        ensure!(made.status.success(), "talosctl: {}", String::from_utf8_lossy(&made.stderr));
-
-        let lab = Lab::start(subject).await?;
-        let cluster = lab.cluster("lab", &lab.size("lab", 1))?.with_secrets_from(secrets.path());
+        let (lab, cluster) = start(subject).await?;
         up(&cluster, Stage::Infrastructure).await?;
         let (census, up_writes) = (lab.census(), lab.writes().len());
         lab.down(&cluster).await?;
         let down_writes = lab.writes().len() - up_writes;
         ensure!(up_writes > 0 && down_writes > 0, "the sandbox saw no writes");
-        Ok(Self { subject, secrets, census, up_writes, down_writes })
+        Ok(Self { subject, census, up_writes, down_writes })
     }
 
-    async fn run(&self, disturbed: Command) -> Result<()> {
-        // The other command follows only a kill after a write, as a kill before the next one leaves the same.
-        let ways = [
-            (Effect::HoldBefore, Some(disturbed)),
-            (Effect::HoldAfter, Some(Command::Up)),
-            (Effect::HoldAfter, Some(Command::Down)),
-            (Effect::LoseReply, None),
-        ];
-        let writes = if disturbed == Command::Up { self.up_writes } else { self.down_writes };
-        let cases = (1..=writes)
-            .flat_map(|nth_write| ways.iter().map(move |&(effect, then)| Case { disturbed, nth_write, effect, then }));
-        let checks =
-            stream::iter(cases).map(|case| async move { self.check(case).await.with_context(|| format!("{case:?}")) });
-        checks.buffer_unordered(CASES_AT_ONCE).try_collect().await
-    }
-
-    async fn check(&self, case: Case) -> Result<()> {
-        let lab = Lab::start(self.subject).await?;
-        let cluster = lab.cluster("lab", &lab.size("lab", 1))?.with_secrets_from(self.secrets.path());
-        if case.disturbed == Command::Down {
-            up(&cluster, Stage::Infrastructure).await?;
+    /// One cluster meets the mishap at the nth write of `up`, and then at that of `down`.
+    async fn check(&self, mishap: Mishap, nth: usize) -> Result<()> {
+        let (mut lab, mut cluster) = start(self.subject).await?;
+        let case = |command| format!("{command:?}, write {nth}: {mishap:?}");
+        let is_undone = matches!(mishap, Mishap::KilledAfterAndUndone);
+        if nth > self.up_writes {
+            self.converge(&lab, &cluster, Command::Up).await?;
+        } else {
+            self.disturb(&lab, &cluster, Command::Up, mishap, nth).await.with_context(|| case(Command::Up))?;
+            if is_undone && nth <= self.down_writes {
+                (lab, cluster) = start(self.subject).await?;
+                up(&cluster, Stage::Infrastructure).await?;
+            }
         }
+        if nth <= self.down_writes {
+            self.disturb(&lab, &cluster, Command::Down, mishap, nth).await.with_context(|| case(Command::Down))
+        } else if !is_undone {
+            self.converge(&lab, &cluster, Command::Down).await.with_context(|| case(Command::Up))
+        } else {
+            Ok(())
+        }
+    }
 
+    async fn disturb(&self, lab: &Lab, cluster: &Cluster, command: Command, mishap: Mishap, nth: usize) -> Result<()> {
+        let other = if command == Command::Up { Command::Down } else { Command::Up };
+        let (effect, then) = match mishap {
+            Mishap::LostReply => (Effect::LoseReply, None),
+            Mishap::KilledBefore => (Effect::HoldBefore, Some(command)),
+            Mishap::KilledAfter => (Effect::HoldAfter, Some(command)),
+            Mishap::KilledAfterAndUndone => (Effect::HoldAfter, Some(other)),
+        };
         let world = lab.sandbox.world();
-        world.arm(RequestFault { nth: case.nth_write.try_into()?, ..RequestFault::new(case.effect) });
-        let mut last = case.disturbed;
-        match case.then {
-            None => {
-                self.converge(&lab, &cluster, last).await?;
-                ensure!(world.armed_faults().is_empty(), "no reply was lost");
-            }
-            Some(then) => {
-                let held = tokio::select! {
-                    held = world.held() => held,
-                    outcome = self.converge(&lab, &cluster, last) => bail!("the run was never held: {outcome:?}"),
-                };
-                world.clear_faults();
-                self.converge(&lab, &cluster, then).await.with_context(|| format!("killed at {held:?}"))?;
-                last = then;
-            }
-        }
-        if last == Command::Up {
-            self.converge(&lab, &cluster, Command::Down).await.context("the closing down")?;
-        }
-        Ok(())
+        world.arm(RequestFault { nth: nth.try_into()?, ..RequestFault::new(effect) });
+        let Some(then) = then else {
+            self.converge(lab, cluster, command).await?;
+            ensure!(world.armed_faults().is_empty(), "no reply was lost");
+            return Ok(());
+        };
+        let held = tokio::select! {
+            held = world.held() => held,
+            outcome = self.converge(lab, cluster, command) => bail!("the run was never held: {outcome:?}"),
+        };
+        world.clear_faults();
+        self.converge(lab, cluster, then).await.with_context(|| format!("killed at {held:?}"))
     }
 
     async fn converge(&self, lab: &Lab, cluster: &Cluster, command: Command) -> Result<()> {
@@ -122,4 +110,10 @@ impl<'a> Matrix<'a> {
         ensure!(plan.changes.is_empty(), "up left changes: {:?}", plan.changes);
         Ok(())
     }
+}
+
+async fn start(subject: &Subject) -> Result<(Lab, Cluster)> {
+    let lab = Lab::start(subject).await?;
+    let cluster = lab.cluster("lab", &lab.size("lab", 1))?;
+    Ok((lab, cluster))
 }

@@ -8,8 +8,11 @@ use talos_cloud_sdk::{Cluster, Definition, DownOptions, Environment, Stage, Summ
 use talos_cloud_tools::Tool;
 use tempfile::TempDir;
 use tokio::process::Command;
+use tokio::sync::OnceCell;
 
 use crate::{Machines, Subject};
+
+const READY_SECRETS: &str = "ready-secrets.yaml";
 
 /// A sandbox of its own, and a folder for cluster files.
 pub struct Lab {
@@ -22,6 +25,7 @@ pub struct Lab {
 impl Lab {
     pub async fn start(subject: &Subject) -> Result<Self> {
         let folder = tempfile::tempdir()?;
+        std::fs::write(folder.path().join(READY_SECRETS), ready_secrets().await?)?;
         let sandbox = Sandbox::start(folder.path()).await?;
         (subject.hasten)(&sandbox);
         let mut environment = Environment::new(sandbox.variables(None)?);
@@ -34,8 +38,12 @@ impl Lab {
         self.folder.path().join(name)
     }
 
-    /// Writes a cluster file: the three required keys, then `keys`.
+    /// Writes a cluster file: the three required keys, then `keys`. All such clusters have the same secrets.
     pub fn cluster(&self, name: &str, keys: &str) -> Result<Cluster> {
+        Ok(self.cluster_with_own_secrets(name, keys)?.with_secrets_from(self.path(READY_SECRETS)))
+    }
+
+    pub fn cluster_with_own_secrets(&self, name: &str, keys: &str) -> Result<Cluster> {
         let file = self.path(&format!("{name}.yaml"));
         std::fs::write(
             &file,
@@ -99,4 +107,17 @@ impl Lab {
 
 pub async fn up(cluster: &Cluster, until: Stage) -> talos_cloud_sdk::Result<Summary> {
     cluster.up(until).await?.apply().await
+}
+
+/// Making an RSA key for each plan would take most of the tests' time. The bundle of Talos 1.6 has none.
+async fn ready_secrets() -> Result<&'static Vec<u8>> {
+    static BUNDLE: OnceCell<Vec<u8>> = OnceCell::const_new();
+    let generate = async || {
+        let folder = tempfile::tempdir()?;
+        let mut talosctl = Command::new(talos_cloud_tools::pinned(Tool::Talosctl).await?);
+        let made = talosctl.args(["gen", "secrets", "--talos-version", "v1.6"]).current_dir(&folder).output().await?;
+        ensure!(made.status.success(), "talosctl: {}", String::from_utf8_lossy(&made.stderr));
+        Ok(std::fs::read(folder.path().join("secrets.yaml"))?)
+    };
+    BUNDLE.get_or_try_init(generate).await
 }

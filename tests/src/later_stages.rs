@@ -22,7 +22,7 @@ argocd:
 
 pub async fn later_stages_survive_interruption(subject: &Subject) -> Result<()> {
     let lab = Lab::start(subject).await?;
-    let cluster = lab.cluster("lab", &(lab.size("lab", 3) + ARGOCD))?;
+    let cluster = lab.cluster_with_own_secrets("lab", &(lab.size("lab", 3) + ARGOCD))?;
     let uses_api = cluster.plan(Stage::Talos).await?.changes.iter().any(|change| change.detail == "over the Talos API");
     up(&cluster, Stage::Infrastructure).await?;
     let (census, keys) = (lab.census(), stored_keys(&cluster)?);

@@ -9,7 +9,7 @@ mod life_cycle;
 
 use anyhow::Result;
 use futures::future::BoxFuture;
-pub use infrastructure::{interrupted_down_converges, interrupted_up_converges};
+pub use infrastructure::interruptions_converge;
 pub use lab::{Lab, up};
 pub use later_stages::later_stages_survive_interruption;
 pub use life_cycle::life_cycle;

@@ -10,11 +10,11 @@ pub async fn life_cycle(subject: &Subject) -> Result<()> {
     (subject.add_strangers)(&lab.sandbox).await?;
     let strangers = lab.sandbox.inventory();
     ensure!(!strangers.is_empty(), "the subject made no strangers");
-    let neighbour = lab.cluster("lab-two", &lab.size("lab-two", 1))?;
+    let neighbour = lab.cluster_with_own_secrets("lab-two", &lab.size("lab-two", 1))?;
     up(&neighbour, Stage::Infrastructure).await?;
     let (others, writes) = (lab.sandbox.inventory(), lab.writes().len());
 
-    let cluster = lab.cluster("lab", &lab.size("lab", 1))?;
+    let cluster = lab.cluster_with_own_secrets("lab", &lab.size("lab", 1))?;
     ensure!(!cluster.plan(Stage::ArgoCd).await?.changes.is_empty(), "the first plan is empty");
     ensure!(lab.writes().len() == writes && !cluster.state_path().exists(), "planning wrote something");
     up(&cluster, Stage::ArgoCd).await?;

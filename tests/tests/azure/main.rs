@@ -60,13 +60,8 @@ async fn life_cycle() -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn interrupted_up_converges() -> Result<()> {
-    talos_cloud_conformance::interrupted_up_converges(&azure()).await
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn interrupted_down_converges() -> Result<()> {
-    talos_cloud_conformance::interrupted_down_converges(&azure()).await
+async fn interruptions_converge() -> Result<()> {
+    talos_cloud_conformance::interruptions_converge(&azure()).await
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -8,28 +8,18 @@ use talos_cloud_conformance::{Lab, up};
 use talos_cloud_sandbox::Sandbox;
 use talos_cloud_sandbox::world::Machine;
 use talos_cloud_sdk::{Cluster, Deleted, DownOptions, Event, Stage};
-use talos_cloud_tools::Tool;
 use tempfile::NamedTempFile;
 use tokio::process::Command;
 
 const ONE_NODE: &str = "controlPlane: {count: 1}\nworkers: {}\n";
 
 pub async fn lab() -> Result<Lab> {
-    let lab = Lab::start(&crate::libvirt()).await?;
-    // Later versions have an RSA key, and making one for each plan would take most of the time.
-    let mut talosctl = Command::new(talos_cloud_tools::pinned(Tool::Talosctl).await?);
-    let made = talosctl.args(["gen", "secrets", "--talos-version=v1.6"]).current_dir(lab.path("")).output().await?;
-    ensure!(made.status.success(), "talosctl: {}", String::from_utf8_lossy(&made.stderr));
-    Ok(lab)
-}
-
-pub fn load(lab: &Lab, name: &str, keys: &str) -> Result<Cluster> {
-    Ok(lab.cluster(name, keys)?.with_secrets_from(lab.path("secrets.yaml")))
+    Lab::start(&crate::libvirt()).await
 }
 
 /// A cluster of one node, with these keys in its block.
 pub fn small(lab: &Lab, name: &str, keys: &str) -> Result<Cluster> {
-    load(lab, name, &format!("{ONE_NODE}libvirt: {{{keys}}}"))
+    lab.cluster(name, &format!("{ONE_NODE}libvirt: {{{keys}}}"))
 }
 
 /// Makes the machines, and checks that nothing is then left to do.

@@ -7,7 +7,7 @@ use talos_cloud_sandbox::world::Running;
 use talos_cloud_sandbox::{Effect, RequestFault};
 use talos_cloud_sdk::{ErrorClass, Stage};
 
-use crate::host::{assert_refused, bare_domain, build, changes, define, guest, lab, load, small, virsh};
+use crate::host::{assert_refused, bare_domain, build, changes, define, guest, lab, small, virsh};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_domain_boots_talos_by_uefi_with_its_config_under_either_accelerator() -> Result<()> {
@@ -62,7 +62,7 @@ async fn up_starts_what_is_stopped_and_remakes_a_lost_domain_on_its_old_disk() -
 async fn hardware_changes_on_one_shut_off_node_after_another() -> Result<()> {
     let lab = lab().await?;
     let with_type = |types: &str, keys: &str| {
-        load(&lab, "lab", &format!("controlPlane: {{count: 2, type: {types}}}\nworkers: {{}}\nlibvirt: {{{keys}}}"))
+        lab.cluster("lab", &format!("controlPlane: {{count: 2, type: {types}}}\nworkers: {{}}\nlibvirt: {{{keys}}}"))
     };
     build(&with_type("2cpu-4gb", "")?).await?;
     assert!(changes(&with_type("[4cpu-8gb, 2cpu-4gb]", "diskGb: 10")?).await?.is_empty());

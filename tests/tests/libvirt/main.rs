@@ -36,11 +36,6 @@ async fn life_cycle() -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn interrupted_up_converges() -> Result<()> {
-    talos_cloud_conformance::interrupted_up_converges(&libvirt()).await
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn interrupted_down_converges() -> Result<()> {
-    talos_cloud_conformance::interrupted_down_converges(&libvirt()).await
+async fn interruptions_converge() -> Result<()> {
+    talos_cloud_conformance::interruptions_converge(&libvirt()).await
 }

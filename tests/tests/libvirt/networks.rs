@@ -3,7 +3,7 @@ use talos_cloud_conformance::{Lab, up};
 use talos_cloud_sandbox::{Effect, RequestFault};
 use talos_cloud_sdk::Stage;
 
-use crate::host::{assert_refused, bare_domain, build, define, down, guest, lab, load, small, virsh, volumes};
+use crate::host::{assert_refused, bare_domain, build, define, down, guest, lab, small, virsh, volumes};
 
 const BRIDGE: &str =
     "subnets: [192.168.1.0/24, '2001:db8::/64'], bridge: {name: br0, range: 192.168.1.200-192.168.1.209}";
@@ -17,7 +17,7 @@ fn addresses(lab: &Lab, domain: &str) -> Result<Vec<String>> {
 async fn nodes_keep_their_reserved_addresses_as_the_cluster_grows() -> Result<()> {
     let lab = lab().await?;
     let with_workers = |pools: &str, keys: &str| {
-        load(&lab, "lab", &format!("controlPlane: {{count: 1}}\nworkers: {{{pools}}}\nlibvirt: {{{keys}}}"))
+        lab.cluster("lab", &format!("controlPlane: {{count: 1}}\nworkers: {{{pools}}}\nlibvirt: {{{keys}}}"))
     };
     let subnets = "subnets: [10.1.0.0/24, 'fd00::/64']";
     build(&with_workers("web: {count: 1}", subnets)?).await?;

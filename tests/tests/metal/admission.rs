@@ -6,7 +6,7 @@ use talos_cloud_sandbox::Server;
 use talos_cloud_sandbox::world::{Backend, Balancer, BalancerId, Check, Disk, PrivateAddress, Service};
 use talos_cloud_sdk::{Error, ErrorClass, Stage};
 
-use crate::{GB, LONGHORN_EXTENSIONS, LONGHORN_SCHEMATIC, add_server, add_stranger, ip, load, retry, start_lab};
+use crate::{GB, LONGHORN_EXTENSIONS, LONGHORN_SCHEMATIC, add_server, add_stranger, ip, retry, start_lab};
 
 /// A file with the node `mN` at 10.0.0.N, from 11, for each of these further keys.
 fn file(top: &str, nodes: &[&str]) -> String {
@@ -16,7 +16,7 @@ fn file(top: &str, nodes: &[&str]) -> String {
 
 /// Runs `up`, which must refuse each node in turn with these words, and write nothing.
 async fn assert_refused(lab: &Lab, keys: &str, expected: &[&str]) -> Result<Error> {
-    let (cluster, writes) = (load(lab, keys)?, lab.writes().len());
+    let (cluster, writes) = (lab.cluster("lab", keys)?, lab.writes().len());
     let error = up(&cluster, Stage::Talos).await.unwrap_err();
     assert_eq!(error.problems().count(), expected.len(), "{error}");
     for (problem, words) in error.problems().zip(expected) {
@@ -27,7 +27,7 @@ async fn assert_refused(lab: &Lab, keys: &str, expected: &[&str]) -> Result<Erro
 }
 
 async fn notes(lab: &Lab, keys: &str) -> Result<Vec<String>> {
-    let plan = load(lab, keys)?.plan(Stage::Talos).await?;
+    let plan = lab.cluster("lab", keys)?.plan(Stage::Talos).await?;
     Ok(plan.warnings.into_iter().filter(|warning| warning.contains(" (10.0.0.")).collect())
 }
 
@@ -191,7 +191,7 @@ async fn a_vip_that_is_in_use_is_refused() -> Result<()> {
         backends: vec![Backend { machine, use_private_ip: true }],
         firewall: None,
     });
-    let cluster = load(&lab, &file("", &[""]))?;
+    let cluster = lab.cluster("lab", &file("", &[""]))?;
     // The balancer forwards only once it has checked its backend.
     retry(|| async {
         let error = cluster.plan(Stage::Talos).await.err().context("the plan passes")?;

@@ -7,7 +7,7 @@ use talos_cloud_sandbox::{Sandbox, Server};
 use talos_cloud_sdk::{DownOptions, Stage};
 use talos_cloud_tools::Tool;
 
-use crate::{GB, LONGHORN_EXTENSIONS, LONGHORN_SCHEMATIC, add_stranger, configure, ip, load, metal, start_lab};
+use crate::{GB, LONGHORN_EXTENSIONS, LONGHORN_SCHEMATIC, add_stranger, configure, ip, metal, start_lab};
 
 const DISKS: &str = "installDisk: {minSize: 100GB, maxSize: 500GB}, dataDisks: [{name: longhorn, disk: /dev/sdb}]";
 
@@ -40,7 +40,7 @@ async fn up_finds_the_right_disks_and_link_and_down_wipes_only_what_it_says() ->
     let machine = add_machine(&lab.sandbox, NetworkId(lab.sandbox.world().next_id()), 11);
     let node = "{name: boss, ip: '2001:db8:3::11', role: controlplane}";
     let block = format!("metal: {{vip: '2001:db8:3::10', {DISKS}, nodes: [{node}]}}");
-    let cluster = load(&lab, &format!("{LONGHORN_EXTENSIONS}\n{block}"))?;
+    let cluster = lab.cluster("lab", &format!("{LONGHORN_EXTENSIONS}\n{block}"))?;
 
     configure(&lab, &cluster).await?;
     assert_installed(&lab, machine);

@@ -10,7 +10,7 @@ use talos_cloud_sandbox::world::Machine;
 use talos_cloud_sandbox::{Effect, Server};
 use talos_cloud_sdk::{DownOptions, ErrorClass, Event, Stage};
 
-use crate::{add_stranger, arm, configure, ip, load, start_lab};
+use crate::{add_stranger, arm, configure, ip, start_lab};
 
 fn file(addresses: &[u8]) -> String {
     let node = |last| format!("{{name: m{last}, ip: 10.0.0.{last}, role: controlplane}}");
@@ -25,7 +25,7 @@ fn configured(lab: &Lab) -> Vec<String> {
 async fn an_interrupted_down_is_finished_by_the_next() -> Result<()> {
     let check = async |effect| {
         let lab = start_lab().await?;
-        let cluster = load(&lab, &file(&[11, 12]))?;
+        let cluster = lab.cluster("lab", &file(&[11, 12]))?;
         configure(&lab, &cluster).await?;
         arm(&lab, "Reset", effect);
         if effect != Effect::LoseReply {
@@ -57,12 +57,12 @@ async fn dead_machines() -> Result<()> {
 async fn a_dead_machine_is_named_and_can_be_reset_later() -> Result<()> {
     let mut lab = start_lab().await?;
     let dead = lab.sandbox.rack().add(Server::at(ip("10.0.0.12")));
-    let cluster = load(&lab, &file(&[11, 12]))?;
+    let cluster = lab.cluster("lab", &file(&[11, 12]))?;
     configure(&lab, &cluster).await?;
     lab.sandbox.world().kill(dead);
 
     lab.environment.pace.poll = Duration::from_millis(10);
-    let down = load(&lab, &file(&[11, 12]))?.down(DownOptions::default()).await?;
+    let down = lab.cluster("lab", &file(&[11, 12]))?.down(DownOptions::default()).await?;
     assert!(down.changes()[1].detail.starts_with("10.0.0.12, which does not answer now: wipes"));
     let error = down.apply().await.unwrap_err();
     assert_eq!((error.class(), error.problems().count()), (ErrorClass::TimedOut, 1), "{error}");
@@ -79,12 +79,12 @@ async fn a_dead_machine_is_named_and_can_be_reset_later() -> Result<()> {
 /// It needs them to open its API again.
 async fn a_dead_worker_keeps_the_control_planes() -> Result<()> {
     let mut lab = start_lab().await?;
-    configure(&lab, &load(&lab, &file(&[11]))?).await?;
+    configure(&lab, &lab.cluster("lab", &file(&[11]))?).await?;
     lab.sandbox.world().kill(lab.sandbox.rack().add(Server::at(ip("10.0.0.21"))));
 
     lab.environment.pace.poll = Duration::from_millis(10);
     let keys = file(&[11]).replace("}]", "}, {name: nas, ip: 10.0.0.21, role: worker}]");
-    let down = load(&lab, &keys)?.down(DownOptions::default()).await?;
+    let down = lab.cluster("lab", &keys)?.down(DownOptions::default()).await?;
     assert_eq!(Vec::from_iter(down.changes().iter().map(|change| &change.name)), ["nas", "m11"]);
     assert_eq!(down.apply().await.unwrap_err().class(), ErrorClass::TimedOut);
     assert_eq!(configured(&lab), ["10.0.0.11"]);
@@ -95,10 +95,10 @@ async fn a_dead_worker_keeps_the_control_planes() -> Result<()> {
 async fn another_clusters_machine_is_neither_taken_nor_reset() -> Result<()> {
     let lab = start_lab().await?;
     add_stranger(&lab.sandbox, "10.0.0.12").await?;
-    configure(&lab, &load(&lab, &file(&[11]))?).await?;
+    configure(&lab, &lab.cluster("lab", &file(&[11]))?).await?;
 
     let warnings = Arc::new(Mutex::new(Vec::new()));
-    let cluster = load(&lab, &file(&[11, 12]))?.with_listener({
+    let cluster = lab.cluster("lab", &file(&[11, 12]))?.with_listener({
         let warnings = warnings.clone();
         move |event| {
             if let Event::Warning { message } = event {

@@ -21,8 +21,6 @@ use tokio::time::sleep;
 const GB: u64 = 1_000_000_000;
 const LONGHORN_SCHEMATIC: &str = "613e1592b2da41ae5e265e8789429f22e121aab91cb4deb6bc3c0b6262961245";
 const LONGHORN_EXTENSIONS: &str = "talos: {extensions: [siderolabs/util-linux-tools, siderolabs/iscsi-tools]}";
-/// Writes `secrets.yaml`. Later versions have an RSA key, and making one for each plan would take most of the time.
-const QUICK_SECRETS: &str = "gen secrets --talos-version v1.6";
 
 fn metal() -> Subject {
     Subject {
@@ -45,13 +43,7 @@ fn block(name: &str, control_planes: usize) -> String {
 }
 
 async fn start_lab() -> Result<Lab> {
-    let lab = Lab::start(&metal()).await?;
-    talosctl(&lab.path(""), QUICK_SECRETS.to_owned()).await?;
-    Ok(lab)
-}
-
-fn load(lab: &Lab, keys: &str) -> Result<Cluster> {
-    Ok(lab.cluster("lab", keys)?.with_secrets_from(lab.path("secrets.yaml")))
+    Lab::start(&metal()).await
 }
 
 fn ip(text: &str) -> IpAddr {
@@ -92,7 +84,7 @@ async fn add_stranger(sandbox: &Sandbox, address: &str) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let node = sandbox.loopback_of_host(address).context("the stranger has no address")?;
     let run = |line| talosctl(folder.path(), line);
-    run(QUICK_SECRETS.to_owned()).await?;
+    run("gen secrets --talos-version v1.6".to_owned()).await?;
     run(format!("gen config lab https://{address}:6443 --with-secrets secrets.yaml")).await?;
     let apply = format!("apply-config --insecure --nodes {node} --file controlplane.yaml");
     retry(|| run(apply.clone())).await?;
@@ -123,7 +115,7 @@ async fn the_marked_node_is_bootstrapped_or_else_the_first_control_plane() -> Re
         let nodes = format!(
             "{{name: b, ip: 10.0.0.12, role: controlplane}}, {{name: a, ip: 10.0.0.11, role: controlplane, {mark}}}"
         );
-        let cluster = load(&lab, &format!("metal: {{vip: 10.0.0.10, nodes: [{nodes}]}}"))?;
+        let cluster = lab.cluster("lab", &format!("metal: {{vip: 10.0.0.10, nodes: [{nodes}]}}"))?;
         configure(&lab, &cluster).await?;
         let state: serde_json::Value = serde_json::from_slice(&std::fs::read(cluster.state_path())?)?;
         assert_eq!(state["bootstrap"]["node"], chosen);

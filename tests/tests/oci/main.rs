@@ -55,11 +55,6 @@ async fn life_cycle() -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn interrupted_up_converges() -> Result<()> {
-    talos_cloud_conformance::interrupted_up_converges(&oci()).await
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn interrupted_down_converges() -> Result<()> {
-    talos_cloud_conformance::interrupted_down_converges(&oci()).await
+async fn interruptions_converge() -> Result<()> {
+    talos_cloud_conformance::interruptions_converge(&oci()).await
 }

@@ -55,7 +55,7 @@ pub enum FaultCommand {
         #[arg(default_value = "action_failed")]
         code: String,
     },
-    /// Leave new OCI instances in their firmware
+    /// Leave new machines on OCI and Azure in their firmware
     StallBoots,
     /// Carry a write out and cut the connection instead of replying
     LoseReply(Selection),
