@@ -16,7 +16,7 @@ use crate::Kubernetes;
 use crate::release::{DIGEST_LABEL, Release};
 
 /// Helm's exit code is the same for every failure, so these words of Go's and Kubernetes's tell the passing ones.
-const PASSING_FAILURES: [&str; 14] = [
+const PASSING_FAILURES: [&str; 15] = [
     "cannot be reached",
     "cluster unreachable",
     "connection refused",
@@ -25,6 +25,7 @@ const PASSING_FAILURES: [&str; 14] = [
     ": EOF",
     "i/o timeout",
     "handshake timeout",
+    "deadline exceeded",
     "etcdserver:",
     "failed to fetch",
     // The Helm of a killed run lives on, and may get there first.
