@@ -105,6 +105,8 @@ pub struct Layout {
     pub external_cloud_provider: bool,
     /// The address at which nodes reach the Kubernetes API, if it is known before anything exists.
     pub node_endpoint: Option<IpAddr>,
+    /// That address is one machine's, so nodes use the name in `endpoint.host`, if any, with a host entry for it.
+    pub has_no_shared_address: bool,
     /// The most bytes of user data that a machine takes.
     pub user_data_limit: usize,
     /// Every endpoint, if all are known before anything exists.

@@ -44,6 +44,7 @@ pub fn layout(spec: &ClusterSpec, settings: &Settings) -> Layout {
         node_subnets: vec![IpNet::V4(settings.range)],
         external_cloud_provider: true,
         node_endpoint: balancer_address(settings.range).filter(|_| is_known).map(Into::into),
+        has_no_shared_address: !settings.load_balancer,
         user_data_limit: USER_DATA_LIMIT,
         has_firewall: true,
         patches: spec

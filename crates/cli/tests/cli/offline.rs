@@ -106,3 +106,18 @@ fn completions_know_the_commands() {
         assert!(Project::empty().run(&format!("completions {shell}")).exits(0).stdout.contains("talosconfig"));
     }
 }
+
+#[test]
+fn without_a_load_balancer_nodes_know_the_api_by_its_name() {
+    let project = Project::empty();
+    let endpoint_with = |balancer: bool| {
+        project.edit(&format!("endpoint: {{host: api.example.com}}\noci: {{loadBalancer: {balancer}}}"));
+        project.run("render --provider oci --out out").exits(0);
+        project.tool(Tool::Talosctl, "validate -m cloud -c out/lab-general-1.yaml");
+        let documents = documents(&project, "out/lab-general-1.yaml");
+        let entry = documents.iter().find(|document| document["kind"] == "StaticHostConfig");
+        (documents[0]["cluster"]["controlPlane"]["endpoint"].clone(), entry.map(|entry| entry["hostnames"].clone()))
+    };
+    assert_eq!(endpoint_with(false), (json!("https://api.example.com:6443"), Some(json!(["api.example.com"]))));
+    assert!(matches!(endpoint_with(true), (endpoint, None) if endpoint != "https://api.example.com:6443"));
+}

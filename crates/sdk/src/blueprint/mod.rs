@@ -111,7 +111,7 @@ impl Blueprint {
         let decode = |patch: &serde_json::Value| {
             Patch::new(yaml::parse(&self.spec.provider, &patch.to_string())?, &self.versions.talos)
         };
-        let own = self.own_patches(pool);
+        let own = self.own_patches(pool, endpoints);
         let patches = own
             .iter()
             .chain(of_provider)
