@@ -14,8 +14,7 @@ pub fn layout(spec: &ClusterSpec, settings: &Settings) -> Layout {
     for region in &settings.regions {
         for pool in &region.pools {
             let patches = patches(spec, settings, region, pool);
-            let nodes = pool.spec.configured().iter().filter(|_| !patches.is_empty());
-            by_node.extend(nodes.map(|node| (node.name.clone(), patches.clone())));
+            by_node.extend(pool.spec.configured().iter().map(|node| (node.name.clone(), patches.clone())));
         }
     }
     Layout {
@@ -36,7 +35,7 @@ pub fn layout(spec: &ClusterSpec, settings: &Settings) -> Layout {
 }
 
 fn patches(spec: &ClusterSpec, settings: &Settings, region: &RegionSettings, pool: &PoolSettings) -> Vec<Value> {
-    let mut patches = Vec::new();
+    let mut patches = vec![nvme_device_names()];
     if is_dual_stack(spec) {
         patches.push(json!({"machine": {"kubelet": {"nodeIP": {"validSubnets": [settings.range_v6]}}}}));
     }
@@ -52,4 +51,14 @@ fn patches(spec: &ClusterSpec, settings: &Settings, region: &RegionSettings, poo
         patches.push(json!({"machine": {"nodeLabels": label}}));
     }
     patches
+}
+
+/// On NVMe sizes the disk driver waits for a volume at a link that only Microsoft's udev rules make. The boot disk is
+/// namespace 1, and the 64 LUNs follow it. Azure's hosts may pause a disk for longer than Linux waits by default.
+fn nvme_device_names() -> Value {
+    let remote_disk = r#"SUBSYSTEM=="block", ENV{DEVTYPE}=="disk", ATTRS{model}=="MSFT NVMe Accelerator v1.0""#;
+    let mark = format!(r#"{remote_disk}, ENV{{AZURE_NSID}}="$attr{{nsid}}", ATTR{{queue/io_timeout}}="240000""#);
+    let link = |lun: u8| format!(r#"ENV{{AZURE_NSID}}=="{}", SYMLINK+="disk/azure/data/by-lun/{lun}""#, lun + 2);
+    let rules: Vec<_> = [mark].into_iter().chain((0..64).map(link)).collect();
+    json!({"machine": {"udev": {"rules": rules}}})
 }

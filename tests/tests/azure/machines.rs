@@ -71,6 +71,27 @@ async fn a_sold_out_size_gives_way_to_the_next_and_leaves_no_wreck() -> Result<(
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_scale_set_takes_the_first_size_with_room_and_keeps_it() -> Result<()> {
+    let lab = Lab::start(&azure()).await?;
+    let file = |sizes: &str| {
+        let pool = format!("{{autoscale: {{min: 1, max: 2}}, type: [{sizes}]}}");
+        lab.cluster("lab", &format!("controlPlane: {{count: 1}}\nworkers: {{batch: {pool}}}"))
+    };
+    lab.sandbox.azure().sell_out("Standard_D4as_v5", None, Shortage::Hidden)?;
+    let error = up(&file("Standard_D4as_v5")?, Stage::Infrastructure).await.unwrap_err();
+    assert_eq!((error.class(), names(&lab, "scale_set")), (ErrorClass::OutOfCapacity, vec![]), "{error}");
+
+    let cluster = file("Standard_D4as_v5, Standard_D8as_v5")?;
+    build(&cluster).await?;
+    let set = Portal::of(&lab.sandbox, "lab")?.get(SCALE_SET, "lab-batch").await?;
+    assert_eq!(set["sku"]["name"], "Standard_D8as_v5");
+
+    lab.sandbox.azure().sell_out("Standard_D8as_v5", None, Shortage::Listed)?;
+    assert_eq!(cluster.plan(Stage::Infrastructure).await?.changes, []);
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn clusters_share_an_image_and_a_failed_copy_does_not_take_it_away() -> Result<()> {
     let lab = Lab::start(&azure()).await?;
     let first = lab.cluster("first", "controlPlane: {count: 1}\nworkers: {auto: {autoscale: {min: 0, max: 1}}}")?;

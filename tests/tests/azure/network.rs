@@ -9,7 +9,7 @@ use talos_cloud_conformance::{Lab, up};
 use talos_cloud_sandbox::world::{DEFAULT_OPERATOR, Protocol, Source, Verdict};
 use talos_cloud_sdk::{Cluster, Definition, Stage};
 
-use crate::portal::{ADDRESS, Portal, SECURITY_GROUP};
+use crate::portal::{ADDRESS, NETWORK, Portal, SECURITY_GROUP};
 use crate::{ONE_NODE, azure, build, names};
 
 const EXAMPLE: &str = include_str!("../../../examples/azure-two-regions/talos-cloud.yaml");
@@ -96,6 +96,10 @@ async fn the_example_spans_two_regions_one_at_a_time() -> Result<()> {
     assert_eq!(up(&cluster, Stage::Infrastructure).await?.addresses, records);
     assert_connected(&lab, records[0], 8);
 
+    portal.delete(NETWORK, "uk-uksouth-net/virtualNetworkPeerings/talos-cloud-ukwest").await?;
+    build(&cluster).await?;
+    assert_connected(&lab, records[0], 8);
+
     let (wider, writes) = (EXAMPLE.replace("web:\n    count: 1", "web:\n    count: 2"), lab.writes().len());
     build(&load(&lab, &wider, Some("ukwest"))?).await?;
     let written: Vec<_> = lab.writes().split_off(writes).into_iter().map(|write| write.path).collect();
@@ -103,6 +107,23 @@ async fn the_example_spans_two_regions_one_at_a_time() -> Result<()> {
 
     lab.down(&cluster).await?;
     assert_eq!(lab.sandbox.inventory(), []);
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_failed_address_is_revived_in_its_zones() -> Result<()> {
+    let lab = Lab::start(&azure()).await?;
+    let cluster = lab.cluster("lab", ONE_NODE)?;
+    build(&cluster).await?;
+    let portal = Portal::of(&lab.sandbox, "lab")?;
+    let before = portal.get(ADDRESS, "lab-api-v4").await?;
+    lab.sandbox.azure().fail_next_operation("public_ip_address", "InternalServerError")?;
+    portal.write(Method::PUT, ADDRESS, "lab-api-v4", before.clone()).await?;
+    assert_eq!(cluster.plan(Stage::Infrastructure).await?.changes.len(), 1);
+
+    build(&cluster).await?;
+    let after = portal.get(ADDRESS, "lab-api-v4").await?;
+    assert_eq!((&after["zones"], &after["properties"]), (&json!(["1", "2", "3"]), &before["properties"]));
     Ok(())
 }
 

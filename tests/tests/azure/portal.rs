@@ -12,6 +12,7 @@ pub type Kind = (&'static str, &'static str);
 
 pub const GROUP: Kind = ("", "2022-09-01");
 pub const ADDRESS: Kind = ("/providers/Microsoft.Network/publicIPAddresses/", "2024-03-01");
+pub const BALANCER: Kind = ("/providers/Microsoft.Network/loadBalancers/", "2024-03-01");
 pub const NETWORK: Kind = ("/providers/Microsoft.Network/virtualNetworks/", "2024-03-01");
 pub const SECURITY_GROUP: Kind = ("/providers/Microsoft.Network/networkSecurityGroups/", "2024-03-01");
 pub const DISK: Kind = ("/providers/Microsoft.Compute/disks/", "2024-03-02");
@@ -55,6 +56,15 @@ impl Portal {
             .as_str()
             .is_some_and(|it| it.ends_with("ing"))
         {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        Ok(())
+    }
+
+    /// Returns once it has gone.
+    pub async fn delete(&self, kind: Kind, name: &str) -> Result<()> {
+        self.send(Method::DELETE, kind, name, None).await?;
+        while self.get(kind, name).await.is_ok() {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
         Ok(())

@@ -19,11 +19,17 @@ async fn assert_refused(lab: &Lab, cases: &[(&str, &str)]) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn mistakes_in_the_file() -> Result<()> {
+    let subnet = "/subscriptions/other/resourceGroups/g/providers/Microsoft.Network/virtualNetworks/n/subnets/a";
+    let own = "subscription: 11111111-1111-1111-1111-111111111111";
     let cases = [
         ("azure: {region: UK South}", "write uksouth"),
         ("azure: {subscription: prod}", "given by its id"),
         ("azure: {resourceGroup: a/b}", "not a resource group's name"),
         ("azure: {networkRange: 10.244.0.0/16}", "overlaps the node subnet"),
+        ("azure: {networkRange: 168.63.0.0/16}", "overlaps 168.63.129.16/32"),
+        ("azure: {networkRangeV6: 'fe80::/48'}", "overlaps fe80::/10"),
+        ("azure: {resourceGroup: Talos-Cloud-Images}", "for the images that clusters share"),
+        (&format!("azure: {{{own}, subnets: {{controlPlane: {subnet}, private: {subnet}}}}}"), "its own subscription"),
         ("azure: {identity: controllers}", "is not an id of the form"),
         ("azure: {sshKey: ssh-rsa AAAA}", "at least 2048 bits"),
         ("azure: {tags: {a/b: c}}", "which Azure does not allow"),

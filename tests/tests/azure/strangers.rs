@@ -6,7 +6,7 @@ use serde_json::json;
 use talos_cloud_conformance::{Lab, up};
 use talos_cloud_sdk::{DownOptions, ErrorClass, Stage};
 
-use crate::portal::{ADDRESS, DISK, GROUP, NETWORK, Portal};
+use crate::portal::{ADDRESS, BALANCER, DISK, GROUP, NETWORK, Portal};
 use crate::{ONE_NODE, azure, build, names};
 
 #[tokio::test(flavor = "multi_thread")]
@@ -20,6 +20,26 @@ async fn a_name_that_is_taken_is_refused() -> Result<()> {
     }
     lab.down(&lab.cluster("lab", ONE_NODE)?).await?;
     assert_eq!(lab.writes().len(), writes);
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_load_balancer_that_the_cloud_controller_would_take_over_is_refused() -> Result<()> {
+    let lab = Lab::start(&azure()).await?;
+    let cluster = lab.cluster("lab", ONE_NODE)?;
+    build(&cluster).await?;
+    let portal = Portal::of(&lab.sandbox, "lab")?;
+    let balancer = |tags| json!({"location": "uksouth", "tags": tags, "sku": {"name": "Standard"}, "properties": {}});
+    let mut tags = portal.get(NETWORK, "lab-net").await?["tags"].take();
+    tags.as_object_mut().unwrap().remove("talos-cloud-purpose");
+    portal.write(Method::PUT, BALANCER, "lab", balancer(tags)).await?;
+    build(&cluster).await?;
+
+    portal.write(Method::PUT, BALANCER, "lab-internal", balancer(json!({}))).await?;
+    let error = up(&cluster, Stage::Infrastructure).await.unwrap_err();
+    assert!(error.message().contains("load balancer named lab-internal"), "{error}");
+    lab.down(&cluster).await?;
+    assert_eq!(names(&lab, "load_balancer"), ["lab-internal"]);
     Ok(())
 }
 

@@ -121,3 +121,14 @@ fn without_a_load_balancer_nodes_know_the_api_by_its_name() {
     assert_eq!(endpoint_with(false), (json!("https://api.example.com:6443"), Some(json!(["api.example.com"]))));
     assert!(matches!(endpoint_with(true), (endpoint, None) if endpoint != "https://api.example.com:6443"));
 }
+
+#[test]
+fn on_azure_each_nvme_volume_gets_the_link_of_its_lun() {
+    let project = Project::empty();
+    project.edit("");
+    project.run("render --provider azure --out out").exits(0);
+    project.tool(Tool::Talosctl, "validate -m cloud -c out/lab-general-1.yaml");
+    let rules = documents(&project, "out/lab-general-1.yaml")[0]["machine"]["udev"]["rules"].take();
+    assert_eq!(rules[1], r#"ENV{AZURE_NSID}=="2", SYMLINK+="disk/azure/data/by-lun/0""#);
+    assert_eq!(rules[64], r#"ENV{AZURE_NSID}=="65", SYMLINK+="disk/azure/data/by-lun/63""#);
+}

@@ -18,7 +18,7 @@ pub const UNREGISTERED: &str = "MissingSubscriptionRegistration";
 
 const LONGEST_PAUSE: Duration = Duration::from_mins(2);
 
-const BUSY: [&str; 13] = [
+const BUSY: [&str; 14] = [
     "AnotherOperationInProgress",
     "CanceledAndSupersededDueToAnotherOperation",
     "ConflictingConcurrentWriteNotAllowed",
@@ -27,6 +27,7 @@ const BUSY: [&str; 13] = [
     "PreconditionFailed",
     "PrincipalNotFound",
     "ReferencedResourceNotProvisioned",
+    "RemotePeeringIsDisconnected",
     "ResourceGroupBeingDeleted",
     "RetryableError",
     "RoleAssignmentScopeNotAssignableToRoleDefinition",
@@ -40,13 +41,17 @@ const SOLD_OUT: [&str; 5] = [
     "SkuNotAvailable",
     "ZonalAllocationFailed",
 ];
-const PASSING: [&str; 6] = [
+const PASSING: [&str; 9] = [
     "CannotDeleteResource",
     "Conflict",
     "InternalExecutionError",
     "InternalOperationError",
     "InternalServerError",
     "NetworkingInternalOperationError",
+    // Reads of roles lag behind writes. Their names are the cluster's own, so a later look finds what is in the way.
+    "RoleAssignmentExists",
+    "RoleAssignmentUpdateNotPermitted",
+    "RoleDefinitionWithSameNameExists",
 ];
 
 /// An error as a reply or a failed operation holds it. The real cause is often in the details.

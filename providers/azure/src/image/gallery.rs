@@ -9,9 +9,7 @@ use talos_cloud_core::{Diff, Error, Found, Lifetime, Progress, Resource, Result}
 use super::{Images, cache_tags, is_cached, visible};
 use crate::account::Account;
 use crate::arm::{FORBIDDEN, Id, Life, Record, types};
-use crate::settings::RegionName;
-
-const GROUP: &str = "talos-cloud-images";
+use crate::settings::{IMAGE_GROUP, RegionName};
 
 #[derive(Clone)]
 pub struct Gallery {
@@ -31,7 +29,7 @@ pub struct Cache {
 /// The one that the file names, or else the shared one.
 pub fn id(account: &Account) -> Id {
     let shared =
-        || account.group.subscription().child("resourceGroups", GROUP).all(types::GALLERY).join(Galleries::NAME);
+        || account.group.subscription().child("resourceGroups", IMAGE_GROUP).all(types::GALLERY).join(Galleries::NAME);
     account.settings.gallery.clone().unwrap_or_else(shared)
 }
 
@@ -104,7 +102,7 @@ impl Galleries {
     pub const NAME: &str = "talos_cloud";
 
     pub fn not_ours() -> Error {
-        Error::refused(format!("the resource group {GROUP} is somebody else's, or the login has no rights there"))
+        Error::refused(format!("the resource group {IMAGE_GROUP} is somebody else's, or the login has no rights there"))
             .with_hint("name a gallery of your own in `azure.gallery`, or existing images in `azure.images`")
     }
 

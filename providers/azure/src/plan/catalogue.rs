@@ -139,22 +139,25 @@ impl Stock {
             self.notes.push(format!("{name} has no zones, so the pool {} uses none there", pool.spec.name));
         }
         let count = missing(pool, observed);
+        // A scale set keeps its size for as long as the file allows it, whatever Azure has restricted since.
+        let set = pool.spec.autoscale.as_ref().and_then(|set| observed.get::<ScaleSets>(set.template.name.as_str()));
+        let is_present = |size: &str| set.is_some_and(|set| set.record.sku["name"] == size);
         let offer = |size: &String| {
             let sku = skus.iter().find(|sku| sku.name.eq_ignore_ascii_case(size)).ok_or_else(|| {
                 let hint =
                     suggestion(size, skus.iter().map(|sku| sku.name.as_str()), &format!("az vm list-skus -l {name}"));
                 Error::input("the region has no such size").with_hint(hint)
             });
-            let offer = sku.and_then(|sku| sku.offer(pool, !self.zones.is_empty()));
+            let offer = sku.and_then(|sku| {
+                let restrictions = if is_present(&sku.name) { &[][..] } else { &sku.restrictions };
+                sku.offer(pool, restrictions, !self.zones.is_empty())
+            });
             let offer = offer.and_then(|offer| quotas.check(&offer, count, pool.keys.spot).map(|()| offer));
             offer.map_err(|error| error.context(format_args!("{size} in {name}")).at(&pool.spec.type_place))
         };
         let (mut offers, mut problems) = (Vec::new(), Problems::default());
         offers.extend(pool.sizes.iter().filter_map(|size| problems.check(offer(size))));
-        // A scale set keeps its size for as long as the file allows it.
-        let present =
-            pool.spec.autoscale.as_ref().and_then(|set| observed.get::<ScaleSets>(set.template.name.as_str()));
-        offers.sort_by_key(|offer| present.is_none_or(|set| set.record.sku["name"] != *offer.size));
+        offers.sort_by_key(|offer| !is_present(&offer.size));
         let Some(chosen) = offers.first().cloned() else { return problems.finish() };
         if count > 0 && !pool.sizes.first().is_some_and(|first| first.eq_ignore_ascii_case(&chosen.size)) {
             let why = problems.finish().err().map(|error| error.message().to_owned()).unwrap_or_default();
@@ -180,9 +183,9 @@ fn missing(pool: &PoolSettings, observed: &Observed) -> usize {
 }
 
 impl Sku {
-    fn offer(&self, pool: &PoolSettings, region_has_zones: bool) -> Result<Offer> {
+    fn offer(&self, pool: &PoolSettings, restrictions: &[Restriction], region_has_zones: bool) -> Result<Offer> {
         let refuse = |problem: &str| Err(Error::input(problem));
-        if self.restrictions.iter().any(|restriction| restriction.r#type == "Location") {
+        if restrictions.iter().any(|restriction| restriction.r#type == "Location") {
             return refuse("it is not available to this subscription");
         }
         if !self.capability("HyperVGenerations").contains("V2") {
@@ -191,7 +194,7 @@ impl Sku {
         if pool.keys.spot && !self.can("LowPriorityCapable") {
             return refuse("it is not sold as Spot");
         }
-        let is_barred = |zone: &&String| self.restrictions.iter().any(|it| it.restriction_info.zones.contains(zone));
+        let is_barred = |zone: &&String| restrictions.iter().any(|it| it.restriction_info.zones.contains(zone));
         let mut zones: Vec<_> = self.zones().filter(|zone| !is_barred(zone)).cloned().collect();
         zones.sort();
         if region_has_zones && !pool.keys.zones.is_empty() {

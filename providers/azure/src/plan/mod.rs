@@ -26,10 +26,12 @@ use crate::addons::Addons;
 use crate::arm::Record;
 use crate::image::Galleries;
 use crate::provider::address;
+use crate::resources::balancer::Balancer;
 use crate::resources::group::Groups;
 use crate::resources::machine::Machines;
 use crate::resources::part::{Part, Parts, Wanted};
 use crate::resources::scale_set::ScaleSets;
+use crate::resources::workloads::{ServiceBalancer, Workloads};
 use crate::settings::{Front, RegionName, RegionSettings, Settings, Tier};
 
 /// Something that must exist first. Ids follow from names, so most bodies need nothing else of it.
@@ -154,7 +156,13 @@ impl Planner<'_> {
     fn check_names(&self) -> Result<()> {
         let mut problems = Problems::default();
         let declared = self.graph.declarations().iter().map(|each| (each.kind.name(), &each.name));
-        for (kind, name) in declared.filter(|(kind, name)| self.account.strangers_of(kind).contains(name)) {
+        // The cloud controller would take over whatever has one of these names, and give it the cluster's tags.
+        let prefix = &self.account.settings.prefix;
+        let of_services = [prefix.clone(), format!("{prefix}-internal")];
+        let unmade =
+            of_services.iter().filter(|name| self.request.observed.get::<Workloads<ServiceBalancer>>(name).is_none());
+        let needed = declared.chain(unmade.map(|name| (Balancer::KIND, name)));
+        for (kind, name) in needed.filter(|(kind, name)| self.account.strangers_of(kind).contains(name)) {
             problems.add(match kind {
                 Galleries::KIND => Galleries::not_ours(),
                 Groups::KIND => name_taken(kind, name).with_hint(format!("to share it, write `resourceGroup: {name}`")),

@@ -15,6 +15,7 @@ use super::site::Site;
 use super::{Need, Planner};
 use crate::arm::{Id, types};
 use crate::provider::{living, machine};
+use crate::resources::launch::Launches;
 use crate::resources::machine::{AvailabilitySet, Machines, Order, with_identity};
 use crate::resources::network::Interface;
 use crate::resources::part::{Parts, Wanted};
@@ -107,16 +108,16 @@ impl Planner<'_> {
 
         let identity = Handle::all(pool.is_control_plane().then(|| batch.supplies.identity.clone()));
         let launches = match living::<Machines>(self.request.observed, name) {
-            Some(_) => Handle::known(Vec::new()),
+            Some(_) => Handle::known(Launches::default()),
             None => self.launches(batch, node, &interface.map(|interface| interface.id))?,
         };
         let sizes = pool.sizes.clone();
         let order = launches.zip(&identity).map(move |(mut launches, mut attached)| {
             let attached = attached.pop();
-            for (launch, id) in launches.iter_mut().zip(attached.iter().cycle()) {
+            for (launch, id) in launches.bodies.iter_mut().zip(attached.iter().cycle()) {
                 launch.body["identity"] = with_identity(id);
             }
-            Order { sizes: sizes.clone(), identity: attached, launches, sold_out: Arc::default() }
+            Order { sizes: sizes.clone(), identity: attached, launches }
         });
         let record = self.graph.declare(&Arc::new(Machines(self.account.clone())), name, order);
         let name = node.name.clone();
@@ -124,7 +125,7 @@ impl Planner<'_> {
         Ok(parts.map(move |((record, interface), mut public)| machine(&name, &record, Some(&interface), public.pop())))
     }
 
-    fn launches(&self, batch: &Batch<'_>, node: &NodeSpec, interface: &Handle<Id>) -> Result<Handle<Vec<Wanted>>> {
+    fn launches(&self, batch: &Batch<'_>, node: &NodeSpec, interface: &Handle<Id>) -> Result<Handle<Launches>> {
         let (chosen, boot) = self.boot(batch, node)?;
         let zone = chosen.zones.iter().cycle().nth(node.number.saturating_sub(1)).cloned();
         let offers = batch.offers.iter().filter(|offer| zone.as_ref().is_none_or(|zone| offer.zones.contains(zone)));
@@ -142,12 +143,16 @@ impl Planner<'_> {
         let tags = self.autoscaler_tags(batch, bounds, &offer)?;
         let (name, region, count) = (bounds.template.name.clone(), batch.site.region.name.clone(), bounds.min);
         let interface: Value = batch.plug.properties(None);
+        let fits = |other: &&Offer| offer.zones.iter().all(|zone| other.zones.contains(zone));
+        let in_same_zones = |other: &Offer| Offer { zones: offer.zones.clone(), ..other.clone() };
+        let offers: Vec<_> = batch.offers.iter().filter(fits).map(in_same_zones).collect();
         let model = boot.zip(&Handle::all(batch.needs.clone())).map(move |(boot, _)| {
             let config = digest(&SHA256, boot.user_data.as_ref().map_or("", Secret::expose).as_bytes());
             let tags = tags.clone().with(tags::CONFIG, hex::encode(&config.as_ref()[..8]));
-            let body = boot.scale_set(&name, &offer, count, &interface);
+            let wanted =
+                |offer| Wanted { region: region.clone(), body: boot.scale_set(&name, offer, count, &interface) };
             let tags = tags.with(tags::IMAGE, boot.image.parent().name().to_lowercase());
-            Model { wanted: Wanted { region: region.clone(), body }, tags }
+            Model { wanted: wanted(&offer), launches: offers.iter().map(wanted).collect(), tags }
         });
         self.graph.declare(&Arc::new(ScaleSets(self.account.clone())), bounds.template.name.as_str(), model);
         Ok(())

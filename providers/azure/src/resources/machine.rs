@@ -1,16 +1,16 @@
 //! Virtual machines, and the availability set that keeps control planes apart where there are no zones.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_trait::async_trait;
 use reqwest::Method;
 use serde_json::{Value, json};
 use talos_cloud_core::spec::Role;
-use talos_cloud_core::{Diff, Error, ErrorClass, Found, Lifetime, Progress, Resource, Result};
+use talos_cloud_core::{Diff, Error, Found, Lifetime, Progress, Resource, Result};
 use talos_cloud_http::Transport;
 
-use super::part::{Part, Wanted, vanished};
+use super::launch::{Launches, Remains};
+use super::part::{Part, vanished};
 use super::read_all;
 use crate::account::{Account, found};
 use crate::arm::{Id, Life, Record, Storage, text, types};
@@ -23,10 +23,8 @@ pub struct Order {
     /// Any of them will do.
     pub sizes: Vec<String>,
     pub identity: Option<Id>,
-    /// One for each size to try. A machine that exists has none, so it depends on no image and no config.
-    pub launches: Vec<Wanted>,
-    /// How many of them Azure had no room for. A retry goes on from there.
-    pub sold_out: Arc<AtomicUsize>,
+    /// A machine that exists has none, so it depends on no image and no config.
+    pub launches: Launches,
 }
 
 pub struct Machines(pub Arc<Account>);
@@ -71,7 +69,7 @@ impl Resource for Machines {
     async fn create(&self, name: &str, order: &Order, progress: &Progress) -> Result<Record> {
         let id = self.0.id(types::MACHINE, name);
         if self.0.claim(Self::KIND, &id, progress).await?.is_none() {
-            self.launch(&id, order, progress).await?;
+            order.launches.run(&self.0, &id, &self.0.tags(), || self.remains(&id), progress).await?;
         }
         self.read(&id).await?.ok_or_else(vanished)
     }
@@ -125,25 +123,12 @@ impl Machines {
         Ok(self.0.arm.get_as(id, &[("$expand", "instanceView")]).await?)
     }
 
-    async fn launch(&self, id: &Id, order: &Order, progress: &Progress) -> Result<()> {
-        let mut error = Error::permanent("it was deleted during this run").with_hint("run `up` again");
-        for (index, launch) in order.launches.iter().enumerate().skip(order.sold_out.load(Ordering::Relaxed)) {
-            error = match self.0.arm.put(id, &launch.tagged(&self.0.tags()), progress).await {
-                Ok(_) => return Ok(()),
-                Err(error) => error,
-            };
-            // It has never run, so nothing is lost. Left there, it would turn the next size into a resize, which Azure
-            // refuses between SCSI and NVMe.
-            let is_wreck = |it: Record| self.0.owns(&it) && it.life() == Life::Failed && !is_running(&it);
-            if self.read(id).await?.is_some_and(is_wreck) {
-                self.0.arm.delete(id, progress).await?;
-            }
-            if error.class() != ErrorClass::OutOfCapacity {
-                break;
-            }
-            order.sold_out.store(index + 1, Ordering::Relaxed);
-        }
-        Err(error)
+    async fn remains(&self, id: &Id) -> Result<Remains> {
+        Ok(match self.read(id).await? {
+            None => Remains::Nothing,
+            Some(it) if self.0.owns(&it) && it.life() == Life::Failed && !is_running(&it) => Remains::Wreck,
+            Some(_) => Remains::Running,
+        })
     }
 }
 

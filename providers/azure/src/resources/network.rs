@@ -60,6 +60,7 @@ fn outdated_subnets<'a>(wanted: &'a Wanted, network: &'a Record) -> impl Iterato
 
 pub struct PublicIp;
 
+#[async_trait]
 impl Part for PublicIp {
     const KIND: &'static str = "public IP";
     const TYPE: &'static str = types::PUBLIC_IP;
@@ -72,6 +73,11 @@ impl Part for PublicIp {
             names
         };
         settings.regions.iter().flat_map(of_region).collect()
+    }
+
+    /// It has only failed, and its zones can never change.
+    async fn mend(account: &Account, _: &Wanted, address: &Record, progress: &Progress) -> Result<Record> {
+        account.put_back(&address.id, progress).await
     }
 }
 

@@ -8,8 +8,9 @@ use futures::future::try_join_all;
 use serde_json::{Value, json};
 use talos_cloud_core::{Diff, Found, Lifetime, Machine, NodeName, Progress, Resource, Result};
 
+use super::launch::{Launches, Remains};
 use super::network::cannot_move;
-use super::part::Wanted;
+use super::part::{Wanted, vanished};
 use crate::account::Account;
 use crate::arm::{Id, Life, Record, covers, types};
 use crate::tags::{self, Tags};
@@ -22,6 +23,8 @@ const INTERFACE: &str = "/virtualMachineProfile/networkProfile/networkInterfaceC
 #[derive(Clone)]
 pub struct Model {
     pub wanted: Wanted,
+    /// That one, and then the same in each size that can stand in for it.
+    pub launches: Launches,
     /// Beside those that everything has.
     pub tags: Tags,
 }
@@ -66,7 +69,7 @@ impl Resource for ScaleSets {
             return Diff::Refuse(cannot_move());
         }
         let changes = [
-            ("size", covers(&record.sku["name"], &model.wanted.body["sku"]["name"])),
+            ("size", model.allows_size(record)),
             ("image", is_same(IMAGE)),
             ("config", record.tags.get(tags::CONFIG) == model.tags.get(tags::CONFIG)),
         ];
@@ -83,11 +86,11 @@ impl Resource for ScaleSets {
 
     async fn create(&self, name: &str, model: &Model, progress: &Progress) -> Result<ScaleSet> {
         let (account, id) = (&self.0, self.0.id(types::SCALE_SET, name));
-        let record = match account.claim(Self::KIND, &id, progress).await? {
-            Some(record) => record,
-            None => account.arm.put(&id, &model.wanted.tagged(&account.tags().with_all(&model.tags)), progress).await?,
-        };
-        Ok(self.found(record).await?.state)
+        if account.claim(Self::KIND, &id, progress).await?.is_none() {
+            let tags = account.tags().with_all(&model.tags);
+            model.launches.run(account, &id, &tags, || self.remains(&id), progress).await?;
+        }
+        Ok(self.find(name).await?.ok_or_else(vanished)?.state)
     }
 
     async fn update(&self, model: &Model, ScaleSet { record, .. }: &ScaleSet, progress: &Progress) -> Result<ScaleSet> {
@@ -99,7 +102,7 @@ impl Resource for ScaleSets {
             "storageProfile": {"imageReference": at(properties, IMAGE)},
             "osProfile": {"customData": at(properties, "/virtualMachineProfile/osProfile/customData")},
         }}});
-        if !covers(&record.sku["name"], size) {
+        if !model.allows_size(record) {
             patch["sku"] = json!({"name": size});
         }
         Ok(self.found(self.0.arm.patch(&record.id, &patch, progress).await?).await?.state)
@@ -123,6 +126,14 @@ impl ScaleSets {
         tags.with_all(&self.0.tags()).with_all(&model.tags)
     }
 
+    /// A set that got some of its machines stays, as they may have joined the cluster.
+    async fn remains(&self, id: &Id) -> Result<Remains> {
+        let Some(set) = self.0.arm.get(id).await? else { return Ok(Remains::Nothing) };
+        let instances = self.0.arm.records(&id.join("virtualMachines")).await?;
+        let have_all_failed = instances.iter().chain([&set]).all(|it| it.life() == Life::Failed);
+        Ok(if self.0.owns(&set) && have_all_failed { Remains::Wreck } else { Remains::Running })
+    }
+
     async fn found(&self, record: Record) -> Result<Found<ScaleSet>> {
         let (instances, interfaces) = (record.id.join("virtualMachines"), record.id.join("networkInterfaces"));
         let (instances, interfaces) =
@@ -137,6 +148,12 @@ impl ScaleSets {
         let machines =
             instances.iter().filter(|instance| instance.life() != Life::Deleting).filter_map(machine).collect();
         Ok(Found { name: record.name(), owner: record.tags.owner(), state: ScaleSet { record, machines } })
+    }
+}
+
+impl Model {
+    fn allows_size(&self, set: &Record) -> bool {
+        self.launches.bodies.iter().any(|launch| covers(&set.sku["name"], &launch.body["sku"]["name"]))
     }
 }
 

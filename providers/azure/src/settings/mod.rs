@@ -19,6 +19,12 @@ use crate::NAME;
 use crate::arm::{Guid, Id};
 use crate::tags::{self, Tags};
 
+/// Holds the gallery that a subscription's clusters share.
+pub const IMAGE_GROUP: &str = "talos-cloud-images";
+
+/// No virtual network may overlap these.
+const RESERVED_RANGES: [&str; 7] =
+    ["127.0.0.0/8", "168.63.129.16/32", "169.254.0.0/16", "224.0.0.0/4", "255.255.255.255/32", "fe80::/10", "ff00::/8"];
 const DEFAULT_RANGE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(172, 16, 0, 0), 16);
 const DEFAULT_RANGE_V6: Ipv6Net = Ipv6Net::new_assert(Ipv6Addr::new(0xfd00, 0x172, 0x16, 0, 0, 0, 0, 0), 48);
 /// A scale set has nine of ours, and the cloud controller and policies add theirs.
@@ -102,6 +108,10 @@ impl Reader<'_> {
             prefix,
             home,
         };
+        if settings.group.eq_ignore_ascii_case(IMAGE_GROUP) {
+            let error = Error::input(format!("the resource group {IMAGE_GROUP} is for the images that clusters share"));
+            self.refuse(&["resourceGroup"], error.with_hint("name another in `azure.resourceGroup`"));
+        }
         self.check_pool_names(block);
         self.check_endpoint(&settings, block);
         settings
@@ -141,7 +151,7 @@ impl Reader<'_> {
 
     fn range(&mut self, range: Option<Cidr>, smallest: u8, path: &[&str]) -> Option<Ipv4Net> {
         let range = match range?.0 {
-            IpNet::V4(range) if (8..=smallest).contains(&range.prefix_len()) => Ok(range),
+            IpNet::V4(range) if (8..=smallest).contains(&range.prefix_len()) => unreserved(range),
             other => Err(Error::input(format!("{other} is not an IPv4 range between a /8 and a /{smallest}"))),
         };
         self.check(path, range)
@@ -149,7 +159,7 @@ impl Reader<'_> {
 
     fn range_v6(&mut self, range: Option<Cidr>) -> Option<Ipv6Net> {
         let range = match range?.0 {
-            IpNet::V6(range) if (7..=56).contains(&range.prefix_len()) => Ok(range),
+            IpNet::V6(range) if (7..=56).contains(&range.prefix_len()) => unreserved(range),
             other => Err(Error::input(format!("{other} is not an IPv6 range between a /7 and a /56"))),
         };
         self.check(&["networkRangeV6"], range)
@@ -202,6 +212,14 @@ pub fn place<'a>(spec: &'a ClusterSpec, path: &[&str]) -> &'a Place {
 
 pub fn is_dual_stack(spec: &ClusterSpec) -> bool {
     spec.network.pod_subnets.iter().any(|range| range.0.addr().is_ipv6())
+}
+
+fn unreserved<R: Copy + Into<IpNet>>(range: R) -> Result<R> {
+    let (given, mut reserved) = (range.into(), RESERVED_RANGES.iter().filter_map(|text| text.parse::<IpNet>().ok()));
+    match reserved.find(|reserved| reserved.contains(&given) || given.contains(reserved)) {
+        Some(reserved) => Err(Error::input(format!("{given} overlaps {reserved}, which Azure keeps from networks"))),
+        None => Ok(range),
+    }
 }
 
 /// The text is never repeated, as it may be a private key.

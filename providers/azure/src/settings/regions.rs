@@ -121,11 +121,16 @@ impl Reader<'_> {
         let pools: Vec<_> = pools.map(|pool| self.pool(block, pool)).collect();
         let path = key.map_or(vec!["subnets"], |key| vec!["regions", key, "subnets"]);
         let prefix = spec.name.prefix();
+        let subnets = subnets.as_ref().map(|subnets| self.subnets(subnets, &pools, &path));
+        let own = block.subscription.as_ref().map(|guid| Id::subscriptions().join(guid));
+        if own.is_some_and(|own| subnets.iter().flatten().any(|(_, id)| !id.is_within(&own))) {
+            self.refuse(&path, Error::input("a machine can join only a subnet of its own subscription"));
+        }
         RegionSettings {
             name: name.clone(),
             stem: key.map_or_else(|| prefix.clone(), |key| format!("{prefix}-{key}")),
             range: None,
-            subnets: subnets.as_ref().map(|subnets| self.subnets(subnets, &pools, &path)),
+            subnets,
             pools,
             place: place(spec, &key.map_or(vec!["region"], |key| vec!["regions", key])).clone(),
             subnets_place: place(spec, &path).clone(),
