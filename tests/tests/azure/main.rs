@@ -13,11 +13,11 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::json;
 use talos_cloud_conformance::{Lab, Machines, Subject};
-use talos_cloud_sandbox::Sandbox;
 use talos_cloud_sandbox::azure::Options;
+use talos_cloud_sandbox::{Effect, RequestFault, Sandbox};
 use talos_cloud_sdk::{Cluster, Registry, Stage};
 
-use crate::portal::Portal;
+use crate::portal::{GROUP, Portal};
 
 const ONE_NODE: &str = "controlPlane: {count: 1}\nworkers: {}\n";
 
@@ -76,5 +76,23 @@ async fn a_new_subscription_with_lagging_lists_and_short_pages() -> Result<()> {
     build(&cluster).await?;
     cluster.down(talos_cloud_sdk::DownOptions::default()).await?.apply().await?;
     assert_eq!(lab.census(), ["1 gallery", "1 gallery_image", "1 gallery_image_version", "1 resource_group"]);
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn down_goes_on_if_the_group_vanishes_between_two_pages() -> Result<()> {
+    let lab = Lab::start(&azure()).await?;
+    let (world, cluster) = (lab.sandbox.world(), lab.cluster("lab", ONE_NODE)?);
+    build(&cluster).await?;
+    let path = Some("/resourceGroups/lab/resources".to_owned());
+    world.arm(RequestFault { path, writes_only: false, nth: 2, ..RequestFault::new(Effect::HoldBefore) });
+    let vanish = async {
+        world.held().await;
+        Portal::of(&lab.sandbox, "lab")?.delete(GROUP, "").await?;
+        world.clear_faults();
+        Ok(())
+    };
+    tokio::try_join!(lab.down(&cluster), vanish)?;
+    assert_eq!(names(&lab, "resource_group"), [""; 0]);
     Ok(())
 }

@@ -9,7 +9,7 @@ mod record;
 
 use reqwest::{Method, StatusCode};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use talos_cloud_core::{Environment, Error, Pace, Result};
 use talos_cloud_http::{Dialer, Failure, Page, Reply, Transport, all_pages};
@@ -78,7 +78,12 @@ impl Arm {
             let page: Listing<T> = parse(&self.send(Method::GET, link.unwrap_or_else(|| second.clone()), None).await?)?;
             Ok(Page { items: page.value, next: self.next_page(page.next_link)? })
         };
-        all.extend(all_pages(read).await?);
+        match all_pages(read).await {
+            Ok(rest) => all.extend(rest),
+            // The parent can go between two pages. Only the first page tells that from a link that has expired.
+            Err(_) if self.get_as::<IgnoredAny>(collection, query).await?.is_none() => return Ok(None),
+            Err(error) => return Err(error.into()),
+        }
         Ok(Some(all))
     }
 
