@@ -1,13 +1,16 @@
 //! Every write of the infrastructure stage is a point at which a run may die or lose its reply.
 
-use anyhow::{Context, Result, bail, ensure};
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use talos_cloud_sandbox::{Effect, RequestFault};
+use talos_cloud_sandbox::{Effect, Request, RequestFault};
 use talos_cloud_sdk::{Cluster, Stage};
 
 use crate::{Lab, Subject, up};
 
-const CASES_AT_ONCE: usize = 8;
+const CASES_AT_ONCE: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Command {
@@ -26,47 +29,64 @@ enum Mishap {
 
 /// Kills `up` and `down` before and after each write and goes on with either command; loses each reply.
 pub async fn interruptions_converge(subject: &Subject) -> Result<()> {
-    let matrix = Matrix::measure(subject).await?;
+    let matrix = Arc::new(Matrix::measure(subject).await?);
     let mishaps = [Mishap::LostReply, Mishap::KilledBefore, Mishap::KilledAfter, Mishap::KilledAfterAndUndone];
-    let cases = (1..=matrix.up_writes.max(matrix.down_writes)).flat_map(|nth| mishaps.map(|mishap| (mishap, nth)));
-    let checks = stream::iter(cases).map(|(mishap, nth)| matrix.check(mishap, nth));
+    let cases = (1..=matrix.up.seen.max(matrix.down.seen)).flat_map(|nth| mishaps.map(|mishap| (mishap, nth)));
+    let checks = stream::iter(cases).map(|(mishap, nth)| {
+        let matrix = matrix.clone();
+        async move { tokio::spawn(async move { matrix.check(mishap, nth).await }).await? }
+    });
     checks.buffer_unordered(CASES_AT_ONCE).try_collect().await
 }
 
-struct Matrix<'a> {
-    subject: &'a Subject,
+struct Matrix {
+    subject: Subject,
     census: Vec<String>,
-    up_writes: usize,
-    down_writes: usize,
+    up: Writes,
+    down: Writes,
 }
 
-impl<'a> Matrix<'a> {
+/// A write that the cloud refused for the moment is sent again, so their number varies from run to run.
+struct Writes {
+    seen: usize,
+    /// No run makes fewer.
+    distinct: usize,
+}
+
+impl Writes {
+    fn count(writes: &[Request]) -> Self {
+        let distinct: HashSet<_> = writes.iter().map(|write| (&write.method, &write.path)).collect();
+        Self { seen: writes.len(), distinct: distinct.len() }
+    }
+}
+
+impl Matrix {
     /// An undisturbed run shows how many writes there are, and what must exist afterwards.
-    async fn measure(subject: &'a Subject) -> Result<Self> {
+    async fn measure(subject: &Subject) -> Result<Self> {
         let (lab, cluster) = start(subject).await?;
         up(&cluster, Stage::Infrastructure).await?;
-        let (census, up_writes) = (lab.census(), lab.writes().len());
+        let (census, up) = (lab.census(), Writes::count(&lab.writes()));
         lab.down(&cluster).await?;
-        let down_writes = lab.writes().len() - up_writes;
-        ensure!(up_writes > 0 && down_writes > 0, "the sandbox saw no writes");
-        Ok(Self { subject, census, up_writes, down_writes })
+        let down = Writes::count(&lab.writes().split_off(up.seen));
+        ensure!(up.seen > 0 && down.seen > 0, "the sandbox saw no writes");
+        Ok(Self { subject: subject.clone(), census, up, down })
     }
 
     /// One cluster meets the mishap at the nth write of `up`, and then at that of `down`.
     async fn check(&self, mishap: Mishap, nth: usize) -> Result<()> {
-        let (mut lab, mut cluster) = start(self.subject).await?;
+        let (mut lab, mut cluster) = start(&self.subject).await?;
         let case = |command| format!("{command:?}, write {nth}: {mishap:?}");
         let is_undone = matches!(mishap, Mishap::KilledAfterAndUndone);
-        if nth > self.up_writes {
+        if nth > self.up.seen {
             self.converge(&lab, &cluster, Command::Up).await?;
         } else {
             self.disturb(&lab, &cluster, Command::Up, mishap, nth).await.with_context(|| case(Command::Up))?;
-            if is_undone && nth <= self.down_writes {
-                (lab, cluster) = start(self.subject).await?;
+            if is_undone && nth <= self.down.seen {
+                (lab, cluster) = start(&self.subject).await?;
                 up(&cluster, Stage::Infrastructure).await?;
             }
         }
-        if nth <= self.down_writes {
+        if nth <= self.down.seen {
             self.disturb(&lab, &cluster, Command::Down, mishap, nth).await.with_context(|| case(Command::Down))
         } else if !is_undone {
             self.converge(&lab, &cluster, Command::Down).await.with_context(|| case(Command::Up))
@@ -76,7 +96,8 @@ impl<'a> Matrix<'a> {
     }
 
     async fn disturb(&self, lab: &Lab, cluster: &Cluster, command: Command, mishap: Mishap, nth: usize) -> Result<()> {
-        let other = if command == Command::Up { Command::Down } else { Command::Up };
+        let (writes, other) =
+            if command == Command::Up { (&self.up, Command::Down) } else { (&self.down, Command::Up) };
         let (effect, then) = match mishap {
             Mishap::LostReply => (Effect::LoseReply, None),
             Mishap::KilledBefore => (Effect::HoldBefore, Some(command)),
@@ -85,16 +106,14 @@ impl<'a> Matrix<'a> {
         };
         let world = lab.sandbox.world();
         world.arm(RequestFault { nth: nth.try_into()?, ..RequestFault::new(effect) });
-        let Some(then) = then else {
-            self.converge(lab, cluster, command).await?;
-            ensure!(world.armed_faults().is_empty(), "no reply was lost");
-            return Ok(());
-        };
         let held = tokio::select! {
-            held = world.held() => held,
-            outcome = self.converge(lab, cluster, command) => bail!("the run was never held: {outcome:?}"),
+            held = world.held() => Some(held),
+            outcome = self.converge(lab, cluster, command) => outcome.map(|()| None)?,
         };
+        let is_met = if then.is_some() { held.is_some() } else { world.armed_faults().is_empty() };
+        ensure!(is_met || nth > writes.distinct, "the run ended without that write");
         world.clear_faults();
+        let Some(then) = then else { return Ok(()) };
         self.converge(lab, cluster, then).await.with_context(|| format!("killed at {held:?}"))
     }
 

@@ -6,6 +6,12 @@ use crate::{Lab, Machines, Subject, up};
 
 /// `up`, an empty plan, a second `up` with no writes, and a `down` that needs no living node and spares strangers.
 pub async fn life_cycle(subject: &Subject) -> Result<()> {
+    // Users spawn the SDK's futures, and this compiles only while they can.
+    let subject = subject.clone();
+    tokio::spawn(async move { live(&subject).await }).await?
+}
+
+async fn live(subject: &Subject) -> Result<()> {
     let lab = Lab::start(subject).await?;
     (subject.add_strangers)(&lab.sandbox).await?;
     let strangers = lab.sandbox.inventory();

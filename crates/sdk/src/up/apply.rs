@@ -73,7 +73,8 @@ impl Run {
             Err(error) if error.class() == ErrorClass::TimedOut => Err(match nursery.culprit(&node.name) {
                 // Their deadlines pass at nearly the same time, and the first ends the run.
                 Some((other, reason)) => {
-                    self.with_console(error.followed_by(format_args!("node {other}: {reason}")), &other).await
+                    let error = error.followed_by(format_args!("node {other}: {reason}"));
+                    self.with_console(error, &other).await
                 }
                 None => self.with_console(error, &node.name).await,
             }),
