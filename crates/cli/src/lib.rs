@@ -35,6 +35,8 @@ pub fn run(registry: &Registry) -> ExitCode {
             tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(console::colors_enabled_stderr());
         tracing_subscriber::registry().with(layer).with(ours).init();
     }
+    // Each node takes a connection, and shells allow as few as 256. A small cluster does without more.
+    rlimit::increase_nofile_limit(u64::MAX).ok();
     let terminal = Terminal::new(&args);
     let outcome =
         tokio::runtime::Runtime::new().map_err(|cause| Error::permanent(cause.to_string())).and_then(|runtime| {

@@ -66,6 +66,8 @@ struct RunningWorld(World);
 impl Sandbox {
     /// Starts an empty sandbox that keeps its files in `dir`. Kubernetes is installed when a node first needs it.
     pub async fn start(dir: impl AsRef<Path>) -> Result<Self> {
+        // Both ends of every connection may be in this process.
+        rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
         let folder = dir.as_ref().join(NODES_FOLDER);
         if folder.exists() {
             fs::remove_dir_all(&folder).with_context(|| format!("cannot empty {}", folder.display()))?;
