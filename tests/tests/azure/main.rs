@@ -80,6 +80,19 @@ async fn a_new_subscription_with_lagging_lists_and_short_pages() -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn an_absent_role_is_asked_for_once() -> Result<()> {
+    let lab = Lab::start(&azure()).await?;
+    let cluster = lab.cluster("lab", ONE_NODE)?;
+    build(&cluster).await?;
+    let earlier = lab.sandbox.requests().len();
+    cluster.plan(Stage::Infrastructure).await?;
+    let requests = lab.sandbox.requests().into_iter().skip(earlier);
+    // One for each controller, though this cluster has no autoscaler.
+    assert_eq!(requests.filter(|request| request.path.contains("/roleDefinitions/")).count(), 3);
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn down_goes_on_if_the_group_vanishes_between_two_pages() -> Result<()> {
     let lab = Lab::start(&azure()).await?;
     let (world, cluster) = (lab.sandbox.world(), lab.cluster("lab", ONE_NODE)?);

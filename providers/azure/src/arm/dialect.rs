@@ -112,7 +112,9 @@ impl Dialect for ResourceManager {
         let is_permanent = failure.error.class() == ErrorClass::Permanent;
         match status {
             // A gateway's 404 does not mean that the resource is gone.
-            StatusCode::NOT_FOUND if failure.code.is_some() => by_status(failure.error),
+            StatusCode::NOT_FOUND if failure.code.is_some() => {
+                by_status(failure.error.with_class(ErrorClass::Permanent))
+            }
             StatusCode::UNAUTHORIZED => by_status(failure.error.with_class(ErrorClass::Input)),
             StatusCode::FORBIDDEN if failure.is("AuthorizationFailed") => by_status(failure.error.with_hint(
                 "the login needs Contributor, and for the controllers' roles also User Access Administrator; \
@@ -212,6 +214,8 @@ mod tests {
             (409, "ResourceOperationFailure", "ZonalAllocationFailed", ErrorClass::OutOfCapacity),
             (400, "InUseSubnetCannotBeDeleted", "", ErrorClass::Transient),
             (400, "NicReservedForAnotherVm", "", ErrorClass::Conflict),
+            (400, "RoleDefinitionDoesNotExist", "", ErrorClass::Conflict),
+            (404, "RoleDefinitionDoesNotExist", "", ErrorClass::Permanent),
             (503, "NeverHeardOf", "", ErrorClass::Transient),
         ] {
             assert_eq!(judge(status, code, detail).error.class(), class, "{status} {code}");

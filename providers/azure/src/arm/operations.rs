@@ -10,7 +10,7 @@ use talos_cloud_http::{Failure, Reply};
 use url::Url;
 
 use super::dialect::{Fault, UNREGISTERED, retry_after};
-use super::{Arm, Id, Life, NOT_FOUND, Query, Record, parse};
+use super::{Arm, Id, Life, NOT_FOUND, Query, Record, parse, types};
 
 #[derive(Deserialize)]
 struct Status {
@@ -75,6 +75,10 @@ impl Arm {
     async fn change(&self, method: Method, id: &Id, body: &Value, progress: &Progress) -> Result<Record> {
         let reply = match self.send(method, self.url(id, &[]), Some(body)).await {
             Err(failure) if failure.is(UNREGISTERED) => return Err(self.register(id, failure.error).await),
+            // A role that was just made may not have reached every replica.
+            Err(failure) if failure.is(NOT_FOUND) && id.as_str().contains(types::ASSIGNMENT) => {
+                return Err(failure.error.with_class(ErrorClass::Conflict));
+            }
             reply => reply?,
         };
         let is_complete = reply.status != StatusCode::ACCEPTED && !reply.headers.contains_key(ASYNC_OPERATION);
