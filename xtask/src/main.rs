@@ -17,7 +17,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Judge the product and its emulators by the vendors' own specs and SDKs. Needs Python 3.10 or later
+    /// Judge the product and its emulators by the vendors' own specs and SDKs. Needs Python 3.11
     Conformance(conformance::Arguments),
     /// Drive the CLI through a cluster's life on real libvirt and QEMU
     E2e(e2e::Arguments),
