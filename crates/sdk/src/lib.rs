@@ -14,6 +14,8 @@
 //! ```
 //!
 //! Dropping any future cancels its run safely: the next `up` or `down` finishes the job.
+//!
+//! `k8s-openapi` leaves its Kubernetes version to the final program. So add it to yours, with the feature `earliest`.
 
 mod access;
 mod addresses;
