@@ -17,6 +17,8 @@ pub struct Declaration {
     pub kind: Arc<dyn Kind>,
     pub name: String,
     pub spec: Handle<Erased>,
+    /// It is neither made nor mended. If it is missing, so is all that needs it.
+    pub is_held: bool,
 }
 
 impl Graph {
@@ -27,7 +29,7 @@ impl Graph {
     {
         let index = self.declarations.len();
         let spec = spec.map(|spec| Arc::new(spec) as Erased);
-        self.declarations.push(Declaration { kind: driver.clone(), name: name.into(), spec });
+        self.declarations.push(Declaration { kind: driver.clone(), name: name.into(), spec, is_held: false });
         Handle::new(vec![index], move |values| restore::<R::State>(values.state(index)?).cloned())
     }
 
@@ -38,6 +40,13 @@ impl Graph {
     /// Keeps a resource as it is, although it is not declared.
     pub fn spare(&mut self, kind: &'static str, name: impl Into<String>) {
         self.spared.push((kind, name.into()));
+    }
+
+    /// Holds these resources back, by kind and name, and no others.
+    pub fn hold(&mut self, held: &[(&'static str, String)]) {
+        for each in &mut self.declarations {
+            each.is_held = held.iter().any(|(kind, name)| *kind == each.kind.name() && *name == each.name);
+        }
     }
 
     /// The kind and name of each resource that must not be deleted.
@@ -77,6 +86,11 @@ impl<T: 'static> Handle<T> {
         T: Clone + Send + Sync,
     {
         Self::new(Vec::new(), move |_| Ok(value.clone()))
+    }
+
+    /// The indexes of the declarations that it waits for.
+    pub fn sources(&self) -> &[usize] {
+        &self.sources
     }
 
     pub fn map<U: 'static>(&self, convert: impl Fn(T) -> U + Send + Sync + 'static) -> Handle<U> {

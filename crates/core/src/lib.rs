@@ -18,7 +18,7 @@ pub use environment::{Environment, Pace};
 pub use error::{Error, ErrorClass, Place, Problems, Result};
 pub use event::{Action, Event, Events, Progress, Stage, StepState};
 pub use graph::{Declaration, Graph, Handle, Values};
-pub use name::{ClusterId, ClusterName, NodeName, Owner, TalosAdmin};
+pub use name::{ClusterId, ClusterName, LeavingNode, NodeName, Owner, TalosAdmin};
 pub use provider::{
     Architecture, Cost, CostItem, Declared, Endpoints, Image, Layout, Machine, Plugin, Provider, Request, Survey,
     UserData,

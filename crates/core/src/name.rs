@@ -1,8 +1,10 @@
 use std::fmt;
+use std::net::IpAddr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::spec::Role;
 use crate::{Error, Result, Secret};
 
 macro_rules! name {
@@ -74,11 +76,20 @@ pub struct Owner {
     pub id: ClusterId,
     /// For machines that cannot carry a mark: those that accept this are the cluster's. `None` before it has keys.
     pub talos_admin: Option<TalosAdmin>,
+    /// For machines that cannot be listed: the nodes that have not left yet, although the file no longer has them.
+    pub leaving: Vec<LeavingNode>,
+}
+
+#[derive(Clone, Debug)]
+pub struct LeavingNode {
+    pub name: NodeName,
+    pub role: Role,
+    pub address: IpAddr,
 }
 
 impl Owner {
     pub fn new(name: ClusterName, id: ClusterId) -> Self {
-        Self { name, id, talos_admin: None }
+        Self { name, id, talos_admin: None, leaving: Vec::new() }
     }
 }
 

@@ -12,8 +12,8 @@ use url::Url;
 use crate::spec::{Delivery, Host, ListedNode, Region};
 use crate::yaml::Node;
 use crate::{
-    Addon, ClusterSpec, Environment, Graph, Handle, Kind, KubernetesVersion, NodeName, Observed, Owner, Place,
-    Problems, Result, Secret, TalosVersion,
+    Addon, ClusterSpec, Environment, Graph, Handle, Kind, KubernetesVersion, Lifetime, NodeName, Observed, Owner,
+    Place, Problems, Progress, Result, Secret, TalosVersion,
 };
 
 /// A provider as the registry holds it: what it knows without credentials, and the way to connect.
@@ -57,6 +57,22 @@ pub trait Provider: Send + Sync {
 
     /// Checks stock and prices, and declares every resource of the cluster. It writes nothing.
     async fn declare(&self, request: &Request<'_>, graph: &mut Graph) -> Result<Declared>;
+
+    /// The kind and name of each resource that makes up a node's machine, whether or not it exists, in the order to
+    /// delete them. They are deleted when the node is removed or rebuilt, so a data disk is not among them.
+    ///
+    /// Whatever else a machine needs must stay, declared or spared, for as long as that machine exists, although the
+    /// file may no longer have its node. That includes a control plane's place in the API's load balancer.
+    fn parts_of(&self, node: &NodeName) -> Vec<(&'static str, String)> {
+        let machines = self.kinds().into_iter().rev().filter(|kind| kind.lifetime() == Lifetime::Machine);
+        machines.map(|kind| (kind.name(), node.to_string())).collect()
+    }
+
+    /// Takes a control plane out of the API's load balancer just before its machine is deleted, where deleting it is
+    /// not enough. It may be asked again, and for a machine that is gone.
+    async fn withdraw(&self, _node: &NodeName, _observed: &Observed, _progress: &Progress) -> Result<()> {
+        Ok(())
+    }
 
     /// The machine with all of its patches, where they must be read from one that was silent when it was observed.
     /// After an error that may pass, it is asked again.
@@ -125,6 +141,8 @@ pub struct Layout {
     pub has_own_image: bool,
     /// The provider can hand a pool to the cluster autoscaler.
     pub can_autoscale: bool,
+    /// The file lists the machines, so none can be added for a while, and deleting one wipes it through Talos.
+    pub lists_machines: bool,
     /// What is allowed but unwise.
     pub warnings: Vec<String>,
 }
@@ -138,6 +156,8 @@ pub struct Request<'a> {
     /// The version that the cluster runs, which its add-ons must suit.
     pub kubernetes: &'a KubernetesVersion,
     pub user_data: &'a dyn UserData,
+    /// The private address that each node has or last had. A rebuilt machine gets its own again, and no other does.
+    pub addresses: &'a BTreeMap<NodeName, IpAddr>,
 }
 
 /// Makes the user data of machines that get their config that way.
@@ -189,6 +209,9 @@ pub struct Declared {
     /// Each node's machine, once it is switched on.
     pub machines: BTreeMap<NodeName, Handle<Machine>>,
     pub endpoints: Handle<Endpoints>,
+    /// The machines that differ from the file in a way that only a new one mends, each with how. Until one has been
+    /// replaced, its drivers take it as it is.
+    pub outdated: BTreeMap<NodeName, String>,
     /// The platform's own add-ons, in the order to install them.
     pub addons: Vec<Addon>,
     pub cost: Option<Cost>,

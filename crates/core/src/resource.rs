@@ -59,7 +59,7 @@ pub trait Resource: Send + Sync + 'static {
 pub enum Lifetime {
     /// After the rest of `up`, and on `down`.
     Cluster,
-    /// Only on `down`. A machine holds data and must leave its cluster first.
+    /// Once its node has left the cluster, and on `down`.
     Machine,
     /// Before the rest of `up`, and on `down`: it was left behind by an interrupted step.
     Scratch,

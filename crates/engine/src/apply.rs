@@ -4,7 +4,7 @@ use futures::future::join_all;
 use talos_cloud_core::{Error, Graph, Lifetime, Observed, Problems, Result, Values};
 use tokio::sync::SetOnce;
 
-use crate::plan::{Batch, existing};
+use crate::plan::{Batch, active, existing};
 use crate::{Engine, Extras};
 
 /// Lists can lag behind a create, so `destroy` looks again until it finds nothing.
@@ -18,7 +18,15 @@ impl Engine {
     pub async fn apply(&self, graph: &Graph, observed: &Observed, values: &Values) -> Result<()> {
         self.delete_all(self.undeclared(graph, observed, Lifetime::Scratch)).await?;
         let failed = &SetOnce::new();
-        let steps = graph.declarations().iter().enumerate().map(|(index, declaration)| async move {
+        let active = active(graph, observed);
+        for (index, declaration) in graph.declarations().iter().enumerate() {
+            if active.binary_search_by_key(&index, |(index, _)| *index).is_err()
+                && let Some(state) = existing(declaration, observed)
+            {
+                values.set(index, state.clone());
+            }
+        }
+        let steps = active.into_iter().map(|(index, declaration)| async move {
             let spec = tokio::select! {
                 biased;
                 _ = failed.wait() => return Ok(()),
@@ -32,6 +40,17 @@ impl Engine {
         });
         all_or_every_error(join_all(steps).await)?;
         self.delete_all(self.undeclared(graph, observed, Lifetime::Cluster)).await
+    }
+
+    /// Deletes those of these resources that were observed, by kind and name, one after another.
+    pub async fn delete_parts(&self, parts: &[(&'static str, String)], observed: &Observed) -> Result<()> {
+        for (kind, name) in parts {
+            let Some(kind) = self.kinds.iter().find(|each| each.name() == *kind) else { continue };
+            for found in observed.of_kind(kind.name()).iter().filter(|found| found.name == *name) {
+                self.delete(kind.as_ref(), found).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Deletes the cluster, and the extras that are asked for.

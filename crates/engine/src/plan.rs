@@ -42,8 +42,8 @@ impl Engine {
         let mut plan = Changes::default();
         plan.changes.extend(deletions(&self.undeclared(graph, observed, Lifetime::Scratch)));
         let values = known_values(graph, observed);
-        for declaration in graph.declarations() {
-            let Declaration { kind, name, spec } = declaration;
+        for (_, declaration) in active(graph, observed) {
+            let Declaration { kind, name, spec, .. } = declaration;
             let Some(state) = existing(declaration, observed) else {
                 plan.changes.push(Change::new(Action::Create, kind.name(), name, ""));
                 continue;
@@ -114,6 +114,19 @@ pub fn known_values(graph: &Graph, observed: &Observed) -> Values {
         }
     }
     values
+}
+
+/// The declarations to act on, with their indexes: neither held nor in need of a missing one that is not acted on.
+pub(crate) fn active<'a>(graph: &'a Graph, observed: &Observed) -> Vec<(usize, &'a Declaration)> {
+    let (mut active, mut absent) = (Vec::new(), HashSet::new());
+    for (index, declaration) in graph.declarations().iter().enumerate() {
+        if !declaration.is_held && !declaration.spec.sources().iter().any(|source| absent.contains(source)) {
+            active.push((index, declaration));
+        } else if existing(declaration, observed).is_none() {
+            absent.insert(index);
+        }
+    }
+    active
 }
 
 pub(crate) fn existing<'a>(declaration: &Declaration, observed: &'a Observed) -> Option<&'a Erased> {

@@ -79,7 +79,7 @@ impl Provider for MetalProvider {
         problems.check(self.check_vip().await);
         problems.finish()?;
         let endpoints = Handle::known(settings.endpoint.endpoints());
-        Ok(Declared { machines, endpoints, addons: Vec::new(), cost: None, notes })
+        Ok(Declared { machines, endpoints, outdated: Default::default(), addons: Vec::new(), cost: None, notes })
     }
 
     fn left_alone(&self) -> Vec<String> {

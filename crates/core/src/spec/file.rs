@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
-use super::{ArgoCd, Bounds, Host, ImageRepository, LabelKey, LabelValue, Network, Registry, RegistryHost, Taint};
+use super::{
+    ArgoCd, Bounds, Host, ImageRepository, LabelKey, LabelValue, MaxUnavailable, Network, Registry, RegistryHost, Taint,
+};
 use crate::yaml::Node;
 use crate::{ClusterName, Error, KubernetesVersion, NodeName, Result, TalosVersion};
 
@@ -32,6 +34,8 @@ pub struct ClusterFile {
     /// Pull credentials and mirrors, by the registry's host, such as docker.io.
     pub(super) registries: BTreeMap<RegistryHost, Registry>,
     pub(super) argocd: ArgoCd,
+    /// Makes `down` refuse, until this key is taken out.
+    pub(super) deletion_protection: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -96,10 +100,12 @@ pub(super) struct PoolKeys {
     pub autoscale: Option<Bounds>,
     /// Holds a worker pool's kubelet at an older version than the cluster's.
     pub kubelet_version: Option<KubernetesVersion>,
+    /// How many of a worker pool's nodes a change may take at once: a number, or a share such as 25%. Default: 1.
+    pub max_unavailable: Option<MaxUnavailable>,
     /// Kubernetes labels of each node.
     #[schemars(with = "BTreeMap<String, String>")]
     pub labels: BTreeMap<LabelKey, LabelValue>,
-    /// Kubernetes taints that each node registers with.
+    /// Kubernetes taints of each node.
     pub taints: Vec<Taint>,
     /// Machine config patches, applied after the cluster's.
     #[schemars(schema_with = "patches")]

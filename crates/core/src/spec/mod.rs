@@ -8,6 +8,7 @@ mod listed;
 mod network;
 mod nodes;
 mod registries;
+mod unavailable;
 
 use std::collections::BTreeMap;
 
@@ -20,6 +21,7 @@ pub use network::{AdminRange, Cidr, Host, Network};
 pub use nodes::{Autoscale, NodeSpec, Pool, Role};
 pub use registries::{ImageRepository, Registry, RegistryHost};
 use serde::de::DeserializeOwned;
+pub use unavailable::MaxUnavailable;
 
 use crate::yaml::{Node, Value};
 use crate::{ClusterName, Error, KubernetesVersion, NodeName, Place, Plugin, Problems, TalosVersion};
@@ -49,6 +51,7 @@ pub struct ClusterSpec {
     pub endpoint_host: Option<Host>,
     pub registries: BTreeMap<RegistryHost, Registry>,
     pub argocd: ArgoCd,
+    pub deletion_protection: bool,
     root: Node,
 }
 
@@ -96,6 +99,10 @@ impl ClusterSpec {
                     .pools(&regions, problems)
             }
         };
+        if file.control_plane.max_unavailable.is_some() {
+            let error = Error::input("`maxUnavailable` belongs to a worker pool: control planes go one at a time");
+            problems.add(error.at(root.place_of(&["controlPlane", "maxUnavailable"])));
+        }
         let mut extensions: Vec<String> = file.talos.extensions.into_iter().map(|extension| extension.0).collect();
         extensions.sort();
         extensions.dedup();
@@ -115,6 +122,7 @@ impl ClusterSpec {
             endpoint_host: file.endpoint.host,
             registries: file.registries,
             argocd: file.argocd,
+            deletion_protection: file.deletion_protection,
             root,
         })
     }

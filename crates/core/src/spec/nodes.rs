@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::file::{ClusterFile, PoolKeys};
-use super::{Delivery, LabelKey, LabelValue, Taint};
+use super::{Delivery, LabelKey, LabelValue, MaxUnavailable, Taint};
 use crate::yaml::Node;
 use crate::{Error, KubernetesVersion, NodeName, Place, Result};
 
@@ -43,6 +43,7 @@ pub struct Pool {
     pub patches: Vec<Node>,
     pub delivery: Option<Delivery>,
     pub kubelet_version: Option<KubernetesVersion>,
+    pub max_unavailable: Option<MaxUnavailable>,
     /// Empty if the pool is autoscaled.
     pub nodes: Vec<NodeSpec>,
     pub autoscale: Option<Autoscale>,
@@ -77,6 +78,16 @@ impl Pool {
         self.autoscale.as_ref().map_or(&self.nodes, |autoscale| std::slice::from_ref(&autoscale.template))
     }
 
+    /// Adds the node that a `count` of one more would give, and returns its name.
+    pub fn grow(&mut self) -> Result<NodeName> {
+        let stem = self.nodes.last().and_then(|last| last.name.as_str().strip_suffix(&last.number.to_string()));
+        let stem = stem.ok_or_else(|| Error::refused(format!("the pool {} has no numbered nodes", self.name)))?;
+        let number = self.nodes.len() + 1;
+        let name = NodeName::new(format!("{stem}{number}"))?;
+        self.nodes.push(NodeSpec { name: name.clone(), number, labels: BTreeMap::new(), patches: Vec::new() });
+        Ok(name)
+    }
+
     pub(super) fn empty(name: &str, role: Role, keys: &PoolKeys, place: Place) -> Self {
         Self {
             name: name.to_owned(),
@@ -88,6 +99,7 @@ impl Pool {
             patches: keys.patches.clone(),
             delivery: keys.config_delivery,
             kubelet_version: keys.kubelet_version.clone(),
+            max_unavailable: keys.max_unavailable,
             nodes: Vec::new(),
             autoscale: None,
             type_place: keys.machine_type.as_ref().map_or(&place, |node| &node.place).clone(),

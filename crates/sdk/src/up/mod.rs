@@ -142,6 +142,7 @@ impl Cluster {
             secrets: (*secrets).clone(),
         };
         let request = Request {
+            addresses: &Default::default(),
             observed: &cloud.observed,
             admin_cidrs: &admin_cidrs,
             image: &Image {

@@ -89,6 +89,7 @@ pub async fn declare(
     let subnet = subnet.ok_or_else(|| Error::permanent("the home region has no subnet"))?.id.clone();
     let addons = Addons { account, spec, kubernetes: request.kubernetes, client_id: controllers.client_id, subnet };
     Ok(Declared {
+        outdated: Default::default(),
         machines,
         endpoints: endpoint.zip(&public).map(|(nodes, public)| Endpoints::at(nodes, public)),
         addons: addons.all()?,

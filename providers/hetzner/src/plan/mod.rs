@@ -71,7 +71,7 @@ pub async fn declare(
     let cost = cost::monthly(&blueprint, balancer).await;
     let cost = cost.inspect_err(|error| notes.push(format!("The cost is unknown: {}.", error.message()))).ok();
     let addons = vec![controller::addon(spec, &settings.location.name, &name, &project.api.token)];
-    Ok(Declared { machines, endpoints, addons, cost, notes })
+    Ok(Declared { machines, endpoints, outdated: Default::default(), addons, cost, notes })
 }
 
 fn build_note(snapshot: &SnapshotSpec) -> Option<String> {

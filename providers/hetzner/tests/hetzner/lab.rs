@@ -138,6 +138,7 @@ impl Lab {
         let (provider, engine) = self.connect(keys).await?;
         let (observed, mut graph) = (engine.observe().await?.ours, Graph::default());
         let request = Request {
+            addresses: &Default::default(),
             observed: &observed,
             admin_cidrs: &self.admin_cidrs,
             image: &self.image,

@@ -68,7 +68,7 @@ impl Planner<'_> {
             members.iter().map(|member| (member.name.clone(), self.machine(member, &foundation, graph))).collect();
         notes.extend(self.inherited_data(&members));
         let endpoints = Handle::known(provider::endpoints(self.settings.lan.vip));
-        Ok(Declared { machines, endpoints, addons: Vec::new(), cost: None, notes })
+        Ok(Declared { machines, endpoints, outdated: Default::default(), addons: Vec::new(), cost: None, notes })
     }
 
     /// The label and source of the image, unless every node has its system disk.

@@ -71,7 +71,7 @@ pub async fn declare(
     let network = planner.network(&orders, graph)?;
     let (machines, endpoints) = planner.nodes(&orders, &network, &boots, graph)?;
     let addons = controllers::addons(account, settings, &network.vcn, &network.subnet(&sites.services)?);
-    Ok(Declared { machines, endpoints, addons, cost: None, notes })
+    Ok(Declared { machines, endpoints, outdated: Default::default(), addons, cost: None, notes })
 }
 
 impl Planner<'_> {

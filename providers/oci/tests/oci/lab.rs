@@ -101,7 +101,14 @@ impl Lab {
         let (run, mut graph) = (self.observe(keys).await?, Graph::default());
         let (observed, admin_cidrs) = (&run.observed, &self.admin_cidrs[..]);
         let kubernetes = &talos_cloud_core::KubernetesVersion::new(1, 36, 3);
-        let request = Request { observed, admin_cidrs, image: &self.image, kubernetes, user_data: &ForWorkers };
+        let request = Request {
+            observed,
+            admin_cidrs,
+            image: &self.image,
+            kubernetes,
+            user_data: &ForWorkers,
+            addresses: &Default::default(),
+        };
         let declared = run.provider.declare(&request, &mut graph).await?;
         let plan = run.engine.plan(&graph, observed)?;
         plan.refusals.first().cloned().map_or(Ok((run, graph, declared, plan.changes)), Err)
