@@ -7,6 +7,7 @@ mod labels;
 mod plan;
 mod project;
 mod provider;
+mod recent;
 mod resources;
 mod settings;
 

@@ -5,11 +5,13 @@ use talos_cloud_http::Dialer;
 
 use crate::api::{Api, Id, Named};
 use crate::labels::{self, Labels};
+use crate::recent::Recent;
 
 pub struct Project {
     pub api: Api,
     pub dialer: Dialer,
     pub owner: Owner,
+    pub recent: Recent,
 }
 
 impl Project {
@@ -53,6 +55,6 @@ pub fn describe<T: Named>(entity: &T) -> String {
     format!("{} `{}` (id {})", T::KEY.replace('_', " "), entity.name(), entity.id())
 }
 
-fn found<T: Named>(entity: T) -> Found<T> {
+pub fn found<T: Named>(entity: T) -> Found<T> {
     Found { name: entity.name().to_owned(), owner: labels::owner(entity.labels()), state: entity }
 }

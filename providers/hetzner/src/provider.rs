@@ -11,6 +11,7 @@ use talos_cloud_http::Dialer;
 use crate::api::Api;
 use crate::plan::{self, machine};
 use crate::project::Project;
+use crate::recent::Recent;
 use crate::resources::builder::BuilderServers;
 use crate::resources::firewall::Firewalls;
 use crate::resources::load_balancer::LoadBalancers;
@@ -30,7 +31,8 @@ impl HetznerProvider {
     pub async fn connect(spec: &ClusterSpec, owner: &Owner, environment: &Environment) -> Result<Self> {
         let dialer = Dialer::new(environment)?;
         let api = Api::new(environment, &dialer).await?;
-        Ok(Self { project: Arc::new(Project { api, dialer, owner: owner.clone() }), spec: spec.clone() })
+        let project = Project { api, dialer, owner: owner.clone(), recent: Recent::default() };
+        Ok(Self { project: Arc::new(project), spec: spec.clone() })
     }
 }
 

@@ -61,12 +61,9 @@ impl Blueprint<'_> {
                 None => Handle::known(None),
             };
             let (location, labels) = (self.settings.location.clone(), labels::of_pool(&self.project.owner, pool));
-            let (types, type_place) = (pool.types.clone(), pool.type_place.clone());
             let spec =
                 foundation.network.zip(&foundation.firewall).zip(&order).map(move |((network, firewall), order)| {
-                    let (location, labels, types, type_place) =
-                        (location.clone(), labels.clone(), types.clone(), type_place.clone());
-                    ServerSpec { location, types, type_place, labels, network, address, firewall, order }
+                    ServerSpec { location: location.clone(), labels: labels.clone(), network, address, firewall, order }
                 });
             let server = graph.declare(&servers, node.name.as_str(), spec).zip(&foundation.network);
             machines.insert(node.name.clone(), server.map(|(server, network)| machine(&server, Some(network))));
@@ -78,7 +75,7 @@ impl Blueprint<'_> {
     /// The images that the missing servers need.
     pub fn snapshots(&self) -> Vec<SnapshotSpec> {
         let mut smallest_disks = BTreeMap::new();
-        for Purchase { choice, .. } in self.purchases {
+        for Purchase { choice, .. } in self.purchases.iter().filter(|purchase| purchase.missing > 0) {
             let smallest = smallest_disks.entry(choice.architecture).or_insert(f64::MAX);
             *smallest = choice.types().map(|server_type| server_type.disk).fold(*smallest, f64::min);
         }
@@ -134,7 +131,8 @@ impl Blueprint<'_> {
 
     fn placement_groups(&self, graph: &mut Graph) -> BTreeMap<String, Handle<Id>> {
         // A group stays while it holds servers, also when the file no longer has their nodes.
-        let occupied = self.request.observed.all::<PlacementGroups>().filter(|(_, group)| !group.servers.is_empty());
+        let groups = self.request.observed.all::<PlacementGroups>();
+        let occupied = groups.filter(|(_, group)| group.servers.iter().any(|id| !self.project.recent.is_deleted(*id)));
         let occupied = occupied.map(|(name, group)| (name.to_owned(), group.labels.clone()));
         let wanted = (self.spec.nodes())
             .map(|(pool, node)| (group_name(&self.spec.name, pool, node), labels::of_pool(&self.project.owner, pool)));

@@ -2,12 +2,11 @@ use std::collections::BTreeMap;
 
 use talos_cloud_core::{Cost, CostItem, Error, Result};
 
-use super::Blueprint;
-use crate::api::{LocalPrice, Product, ServerStatus, monthly_price};
-use crate::resources::server::Servers;
+use super::{Blueprint, server_of, suits};
+use crate::api::{LocalPrice, Product, monthly_price};
 use crate::resources::snapshot::{Snapshots, is_of};
 
-/// What the cluster will cost at today's prices, with the servers that exist and the first choice for the others.
+/// What the cluster will cost at today's prices, with the servers that stay and the first choice for the others.
 pub async fn monthly(blueprint: &Blueprint<'_>, balancer: &Product) -> Result<Cost> {
     let (observed, location) = (blueprint.request.observed, &blueprint.catalogue.location.name);
     let pricing = blueprint.project.api.pricing().await?;
@@ -16,11 +15,12 @@ pub async fn monthly(blueprint: &Blueprint<'_>, balancer: &Product) -> Result<Co
         None => Err(Error::permanent(format!("Hetzner gives no price for {description} in {location}"))),
     };
 
-    let existing = observed.all::<Servers>().filter(|(_, server)| server.status != ServerStatus::Deleting);
-    let existing = existing.map(|(_, server)| (&server.server_type, 1));
-    let new = blueprint.purchases.iter().map(|purchase| (&purchase.choice.first.product, purchase.count));
+    let staying = (blueprint.spec.nodes())
+        .filter_map(|(pool, node)| server_of(observed, &node.name).filter(|server| suits(pool, server)))
+        .map(|server| (&server.server_type, 1));
+    let new = blueprint.purchases.iter().map(|each| (&each.choice.first.product, each.missing + each.outdated));
     let mut servers = BTreeMap::new();
-    for (Product { name, prices }, count) in new.chain(existing) {
+    for (Product { name, prices }, count) in new.chain(staying) {
         servers.entry(name).or_insert((0, prices)).0 += count;
     }
 

@@ -1,9 +1,9 @@
 //! The members of the private network, present and to come.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 
-use talos_cloud_core::{ClusterSpec, Error, NodeName, Observed, Resource, Result};
+use talos_cloud_core::{ClusterSpec, Error, NodeName, Observed, Request, Resource, Result};
 
 use crate::addresses::MAX_MEMBERS;
 use crate::api::{Attachment, Id, LoadBalancer, Named, Network, Server};
@@ -13,14 +13,16 @@ use crate::resources::network::Networks;
 use crate::resources::server::Servers;
 use crate::settings::Settings;
 
-/// Each node's private address: the one it has, or else the lowest that no member has.
+/// Each node's private address: the one it has or last had, or else the lowest that is nobody's.
 pub async fn assign_addresses(
     project: &Project,
     spec: &ClusterSpec,
     settings: &Settings,
-    observed: &Observed,
+    request: &Request<'_>,
+    needs_extra: bool,
+    notes: &mut Vec<String>,
 ) -> Result<BTreeMap<NodeName, Ipv4Addr>> {
-    let name = spec.name.prefix();
+    let (name, observed) = (spec.name.prefix(), request.observed);
     let network = observed.get::<Networks>(&name);
     let (mut assigned, mut newcomers) = (BTreeMap::new(), Vec::new());
     for (_, node) in spec.nodes() {
@@ -30,7 +32,7 @@ pub async fn assign_addresses(
         }
     }
     let members = match network {
-        Some(network) if !newcomers.is_empty() => members(project, network, observed).await?,
+        Some(network) if needs_extra || !newcomers.is_empty() => members(project, network, observed).await?,
         _ => Vec::new(),
     };
 
@@ -41,20 +43,35 @@ pub async fn assign_addresses(
             format!("the network has {} members and takes {MAX_MEMBERS}, so {joining} more do not fit", members.len());
         return Err(Error::refused(message).with_hint("the load balancers of Kubernetes Services count too"));
     }
-    let taken: BTreeSet<_> =
+    if needs_extra && members.len() + joining == MAX_MEMBERS {
+        notes
+            .push(format!("The network takes {MAX_MEMBERS} members, which leaves no room for a temporary extra node."));
+    }
+
+    let mut taken: BTreeSet<_> =
         members.into_iter().flat_map(|member| member.ip.into_iter().chain(member.alias_ips)).collect();
-    let mut free = settings.addresses.free(&taken);
+    let is_reserved = |address: &Ipv4Addr| request.addresses.values().any(|reserved| reserved == address);
     for node in newcomers {
+        let former = request.addresses.get(&node);
+        let free = || settings.addresses.free(&taken);
+        let own = free().find(|address| former == Some(&IpAddr::V4(*address)));
         let full =
             || Error::refused(format!("the node subnet {} has no address left for {node}", settings.addresses.subnet));
-        let address = free.next().ok_or_else(|| full().at(&settings.subnet_place))?;
+        let address = own.or_else(|| free().find(|address| !is_reserved(address)));
+        let address = address.ok_or_else(|| full().at(&settings.subnet_place))?;
+        if let Some(former) = former.filter(|_| own.is_none()) {
+            notes
+                .push(format!("{node} gets {address}, because its former address {former} is not free in the subnet."));
+        }
+        taken.insert(address);
         assigned.insert(node, address);
     }
     Ok(assigned)
 }
 
 async fn members(project: &Project, network: &Network, observed: &Observed) -> Result<Vec<Attachment>> {
-    let servers: Vec<Server> = with_strangers::<Servers>(project, &network.servers, observed).await?;
+    let servers: Vec<_> = network.servers.iter().copied().filter(|id| !project.recent.is_deleted(*id)).collect();
+    let servers: Vec<Server> = with_strangers::<Servers>(project, &servers, observed).await?;
     let balancers: Vec<LoadBalancer> =
         with_strangers::<LoadBalancers>(project, &network.load_balancers, observed).await?;
     let links = (servers.into_iter().flat_map(|server| server.private_net))

@@ -6,6 +6,7 @@ mod clashes;
 mod cost;
 mod members;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use blueprint::Blueprint;
@@ -24,10 +25,11 @@ use crate::settings::Settings;
 const OPEN_BALANCER: &str = "The load balancer's public address answers everyone on port 6443: Hetzner's firewalls do \
                              not cover load balancers, so `adminCidrs` guards only the servers' own addresses.";
 
-/// The servers that a pool lacks.
+/// The servers that a pool lacks, or will once its outdated ones are deleted.
 struct Purchase<'a> {
     pool: &'a Pool,
-    count: usize,
+    missing: usize,
+    outdated: usize,
     choice: Choice<'a>,
 }
 
@@ -47,17 +49,20 @@ pub async fn declare(
         Some(current) if current.name == settings.load_balancer_type.name => Ok(current),
         _ => catalogue.load_balancer_type(&settings.load_balancer_type, spec),
     });
-    let mut purchases = Vec::new();
+    let (outdated, mut purchases) = (outdated(spec, observed), Vec::new());
     for pool in &spec.pools {
         let running: Vec<_> = pool.nodes.iter().filter_map(|node| server_of(observed, &node.name)).collect();
-        let count = pool.nodes.len() - running.len();
-        if count > 0
+        let missing = pool.nodes.len() - running.len();
+        let outdated = running.iter().filter(|server| !suits(pool, server)).count();
+        if missing + outdated > 0
             && let Some(choice) = problems.check(catalogue.choose(pool, &running, &mut notes))
         {
-            purchases.push(Purchase { pool, count, choice });
+            purchases.push(Purchase { pool, missing, outdated, choice });
         }
     }
-    let addresses = problems.check(members::assign_addresses(project, spec, settings, observed).await);
+    let needs_extra = !outdated.is_empty();
+    let addresses = members::assign_addresses(project, spec, settings, request, needs_extra, &mut notes);
+    let addresses = problems.check(addresses.await);
     let (balancer, addresses) = problems.finish_with(balancer.zip(addresses))?;
 
     let blueprint =
@@ -71,7 +76,20 @@ pub async fn declare(
     let cost = cost::monthly(&blueprint, balancer).await;
     let cost = cost.inspect_err(|error| notes.push(format!("The cost is unknown: {}.", error.message()))).ok();
     let addons = vec![controller::addon(spec, &settings.location.name, &name, &project.api.token)];
-    Ok(Declared { machines, endpoints, outdated: Default::default(), addons, cost, notes })
+    Ok(Declared { machines, endpoints, outdated, addons, cost, notes })
+}
+
+fn outdated(spec: &ClusterSpec, observed: &Observed) -> BTreeMap<NodeName, String> {
+    let differences = spec.nodes().filter_map(|(pool, node)| {
+        let server = observed.get::<Servers>(node.name.as_str()).filter(|server| !suits(pool, server))?;
+        Some((node.name.clone(), format!("its type is {}, not {}", server.server_type.name, pool.types.join(" or "))))
+    });
+    differences.collect()
+}
+
+/// A pool that names no type keeps whichever it has.
+fn suits(pool: &Pool, server: &Server) -> bool {
+    pool.types.is_empty() || pool.types.contains(&server.server_type.name)
 }
 
 fn build_note(snapshot: &SnapshotSpec) -> Option<String> {

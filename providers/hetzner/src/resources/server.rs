@@ -6,12 +6,12 @@ use hcloud::models::{
     ApplyToResourcesRequest, AttachServerToNetworkRequest, CreateServerRequest, CreateServerRequestFirewalls,
     CreateServerRequestPublicNet, FirewallResource, ReplaceServerRequest, ResourceId, firewall_resource,
 };
-use talos_cloud_core::{Diff, Error, ErrorClass, Found, Lifetime, Place, Progress, Resource, Result, Secret};
+use talos_cloud_core::{Diff, Error, ErrorClass, Found, Lifetime, Progress, Resource, Result, Secret};
 
 use super::fixed_for_good;
 use crate::api::{Api, Attachment, Firewall, Id, Server, ServerStatus};
 use crate::labels::{self, Labels};
-use crate::project::Project;
+use crate::project::{Project, found};
 use crate::settings::Written;
 
 /// The nodes' servers. One is created switched off, so that Talos first boots with its private address in place.
@@ -20,9 +20,6 @@ pub struct Servers(pub Arc<Project>);
 #[derive(Clone)]
 pub struct ServerSpec {
     pub location: Written,
-    /// The types that the file allows. A pool that names none keeps whichever it has.
-    pub types: Vec<String>,
-    pub type_place: Place,
     pub labels: Labels,
     pub network: Id,
     pub address: Ipv4Addr,
@@ -98,10 +95,7 @@ impl Servers {
                     server = api.refresh(id).await?;
                 }
                 Repair::Attach => {
-                    let ip = Some(spec.address.to_string());
-                    let request =
-                        AttachServerToNetworkRequest { ip, ..AttachServerToNetworkRequest::new(spec.network) };
-                    api.act::<Server>(id, "attach_to_network", &request).await?;
+                    self.attach(spec, id).await?;
                     server.private_net.push(Attachment {
                         network: spec.network,
                         ip: Some(spec.address),
@@ -116,6 +110,18 @@ impl Servers {
         }
         Ok(server)
     }
+
+    async fn attach(&self, spec: &ServerSpec, server: Id) -> Result<()> {
+        let (api, ip) = (&self.0.api, Some(spec.address.to_string()));
+        let request = AttachServerToNetworkRequest { ip, ..AttachServerToNetworkRequest::new(spec.network) };
+        match api.begin::<Server>(server, "attach_to_network", &request).await {
+            // The network may take a moment to let go of a deleted server's address.
+            Err(failure) if failure.is("ip_not_available") && self.0.recent.has_released(spec.address) => {
+                Err(failure.error.with_class(ErrorClass::Conflict))
+            }
+            reply => Ok(api.wait(reply?.into_actions()).await?),
+        }
+    }
 }
 
 #[async_trait]
@@ -126,24 +132,23 @@ impl Resource for Servers {
     type State = Server;
 
     async fn list(&self) -> Result<Vec<Found<Server>>> {
-        self.0.list(false).await
+        let Project { api, recent, .. } = &*self.0;
+        let mut servers = self.0.list::<Server>(false).await?;
+        servers.retain(|server| !recent.is_deleted(server.state.id));
+        for id in recent.unlisted(servers.iter().map(|server| server.state.id)) {
+            servers.extend(api.get(id).await?.map(found));
+        }
+        Ok(servers)
     }
 
     async fn find(&self, name: &str) -> Result<Option<Found<Server>>> {
-        self.0.find(name).await
+        Ok(self.0.find::<Server>(name).await?.filter(|server| !self.0.recent.is_deleted(server.state.id)))
     }
 
     fn diff(&self, spec: &ServerSpec, server: &Server) -> Diff {
         if server.location.name != spec.location.name {
             let difference = format!("it is in {}, not {}", server.location.name, spec.location.name);
             return fixed_for_good(&spec.location.place, difference);
-        }
-        let actual = &server.server_type.name;
-        if !spec.types.is_empty() && !spec.types.contains(actual) {
-            let listed = spec.types.join(", ");
-            let error = Error::refused(format!("its type is {actual}, not {listed}, and a server is never replaced"));
-            let hint = format!("write `type: [{listed}, {actual}]` to keep it and give new servers the first in stock");
-            return Diff::Refuse(error.at(&spec.type_place).with_hint(hint));
         }
         let repairs = Repair::all(spec, server).into_iter().map(|repair| repair.describe(spec));
         let steps: Vec<_> =
@@ -160,6 +165,7 @@ impl Resource for Servers {
             ..base_request(name, order.image, spec.labels.clone(), spec.firewall, &order.ssh_key)
         };
         let server = create_first_in_stock(&self.0.api, request, &order.offers, progress).await?;
+        self.0.recent.note_made(&server);
         self.repair(spec, server, progress).await
     }
 
@@ -177,7 +183,9 @@ impl Resource for Servers {
     }
 
     async fn delete(&self, server: &Server, _: &Progress) -> Result<()> {
-        Ok(self.0.api.delete::<Server>(server.id).await?)
+        self.0.api.delete::<Server>(server.id).await?;
+        self.0.recent.note_deleted(server);
+        Ok(())
     }
 }
 

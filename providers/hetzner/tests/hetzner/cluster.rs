@@ -160,7 +160,6 @@ async fn what_cannot_change_in_place_is_refused_at_its_key() {
     let lab = Lab::start().await;
     lab.up(ONE_NODE).await.unwrap();
     for (keys, words) in [
-        ("controlPlane: {count: 1, type: cpx32}\nworkers: {}".into(), ["test.yaml:4:", "cpx22, not cpx32"]),
         (format!("hetzner: {{location: hel1}}\n{ONE_NODE}"), ["test.yaml:4:11", "fsn1, not hel1"]),
         (
             format!("hetzner: {{networkRange: 10.1.0.0/16}}\n{ONE_NODE}"),
@@ -173,7 +172,29 @@ async fn what_cannot_change_in_place_is_refused_at_its_key() {
     ] {
         assert_says(&lab.refusal(&keys).await, &words);
     }
-    assert_eq!(lab.plan("controlPlane: {count: 1, type: [cpx32, cpx22]}\nworkers: {}").await.unwrap().lines(), [""; 0]);
+}
+
+#[tokio::test]
+async fn an_outdated_server_is_rebuilt_at_its_own_address_which_no_other_takes() {
+    let mut lab = Lab::start().await;
+    let keys =
+        |count, types| format!("controlPlane: {{count: 1}}\nworkers: {{web: {{count: {count}, type: {types}}}}}");
+    lab.up(&keys(1, "cpx22")).await.unwrap();
+    let before = lab.private_addresses().await;
+    assert!(lab.plan(&keys(1, "[cax21, cpx22]")).await.unwrap().declared.outdated.is_empty());
+    assert_says(&lab.refusal(&keys(1, "cax-21")).await, &["did you mean `cax21`"]);
+    let planned = lab.plan(&keys(1, "cax21")).await.unwrap();
+    assert_eq!(planned.lines(), [""; 0]);
+    assert_eq!(Vec::from_iter(planned.declared.outdated.values()), ["its type is cpx22, not cax21"]);
+
+    lab.remove("lab-web-1").await;
+    let other_pool = "controlPlane: {count: 1}\nworkers: {api: {count: 1}, web: {count: 1, type: cax21}}";
+    assert!(lab.up(other_pool).await.unwrap().declared.outdated.is_empty());
+    assert_eq!(lab.private_addresses().await["lab-web-1"], before["lab-web-1"]);
+
+    assert_eq!(lab.plan(&keys(1, "cax21")).await.unwrap().lines(), [""; 0]);
+    lab.remove("lab-api-1").await;
+    assert_eq!(lab.up(&keys(1, "cax21")).await.unwrap().lines(), ["Delete placement-group lab-api-1"]);
 }
 
 #[tokio::test]

@@ -48,6 +48,7 @@ pub struct Lab {
     pub variables: BTreeMap<&'static str, String>,
     pub admin_cidrs: Vec<IpNet>,
     pub image: Image,
+    pub addresses: BTreeMap<NodeName, IpAddr>,
     pub poll: Duration,
     pub deadline: Duration,
     http: reqwest::Client,
@@ -105,6 +106,7 @@ impl Lab {
                 schematic,
                 factory: world.factory_url().parse().unwrap(),
             },
+            addresses: BTreeMap::new(),
             poll: POLL,
             deadline: Duration::from_mins(2),
             world,
@@ -138,7 +140,7 @@ impl Lab {
         let (provider, engine) = self.connect(keys).await?;
         let (observed, mut graph) = (engine.observe().await?.ours, Graph::default());
         let request = Request {
-            addresses: &Default::default(),
+            addresses: &self.addresses,
             observed: &observed,
             admin_cidrs: &self.admin_cidrs,
             image: &self.image,
@@ -175,6 +177,14 @@ impl Lab {
     pub async fn down(&self, images: bool) -> Result<()> {
         let (_, engine) = self.connect("").await?;
         engine.destroy(&engine.observe().await?.ours, talos_cloud_engine::Extras { cached: images, data: false }).await
+    }
+
+    /// Deletes a node's machine, and remembers its address as the SDK does.
+    pub async fn remove(&mut self, node: &str) {
+        let (provider, engine) = self.connect("").await.unwrap();
+        let (node, observed) = (NodeName::new(node).unwrap(), engine.observe().await.unwrap().ours);
+        self.addresses.insert(node.clone(), provider.survey(&observed).machines[&node].private.unwrap());
+        engine.delete_parts(&provider.parts_of(&node), &observed).await.unwrap();
     }
 
     pub async fn survey(&self) -> Survey {
