@@ -56,6 +56,7 @@ impl Plugin for Metal {
                 .map(|member| (member.name().clone(), patches::of_file(&settings, member)))
                 .collect(),
             checks_install: true,
+            lists_machines: true,
             has_own_image: settings.installer.is_some(),
             installer: settings.installer,
             warnings: is_fragile.then(|| NO_SHARED_ENDPOINT.to_owned()).into_iter().collect(),

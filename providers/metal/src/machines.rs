@@ -5,10 +5,12 @@ use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
-use futures::future::join_all;
+use futures::future::{join, join_all};
 use serde_json::Value;
 use talos_cloud_core::spec::Role;
-use talos_cloud_core::{ClusterId, Diff, Error, ErrorClass, Found, Lifetime, NodeName, Progress, Resource, Result};
+use talos_cloud_core::{
+    ClusterId, Diff, Error, ErrorClass, Found, LeavingNode, Lifetime, NodeName, Owner, Progress, Resource, Result,
+};
 use talos_cloud_talos_api::Inventory;
 use tokio::time::Instant;
 
@@ -21,10 +23,11 @@ const SILENCE: u32 = 240;
 /// How many times `pace.answer` a machine gets to act on a reset that it accepted, before it is sent again.
 const PATIENCE: u32 = 12;
 
-/// The machines in the file, and how each stood when it was observed.
+/// The machines in the file, how each stood when it was last observed, and those that are leaving.
 pub struct Site {
     pub settings: Settings,
     pub prober: Prober,
+    pub leaving: Vec<LeavingNode>,
     owner: ClusterId,
     seen: Mutex<BTreeMap<NodeName, Standing>>,
 }
@@ -41,13 +44,14 @@ pub enum Standing {
 
 #[derive(Clone, Copy)]
 pub struct Claimed {
-    address: IpAddr,
+    pub address: IpAddr,
     is_silent: bool,
+    is_leaving: bool,
 }
 
 impl Site {
-    pub fn new(settings: Settings, prober: Prober, owner: ClusterId) -> Self {
-        Self { settings, prober, owner, seen: Mutex::default() }
+    pub fn new(settings: Settings, prober: Prober, owner: &Owner) -> Self {
+        Self { settings, prober, leaving: owner.leaving.clone(), owner: owner.id.clone(), seen: Mutex::default() }
     }
 
     pub fn member(&self, name: &str) -> Option<&Member> {
@@ -59,38 +63,54 @@ impl Site {
         standing.unwrap_or_else(|| Standing::Silent(Error::transient("it has not been looked at")))
     }
 
-    pub async fn look_at(&self, member: &Member) -> Standing {
-        let look = async {
-            Ok(match self.prober.probe(member.address()).await? {
-                Answer::Maintenance(client) => Standing::Free(client.inventory().await),
-                Answer::Ours(client) => {
-                    Standing::Ours(patches::in_config(&self.settings, member, &client.machine_config().await?)?)
-                }
-                Answer::Foreign => Standing::Foreign,
-            })
-        };
-        look.await.unwrap_or_else(Standing::Silent)
+    /// The former member that had this one's address.
+    pub fn predecessor(&self, member: &Member) -> Option<&LeavingNode> {
+        self.leaving.iter().find(|node| node.address == member.address())
+    }
+
+    /// Any error means that it is silent.
+    pub async fn look_at(&self, member: &Member) -> Result<Standing> {
+        Ok(match self.prober.probe(member.address()).await? {
+            Answer::Maintenance(client) => Standing::Free(client.inventory().await),
+            Answer::Ours(client) => {
+                Standing::Ours(patches::in_config(&self.settings, member, &client.machine_config().await?)?)
+            }
+            Answer::Foreign => Standing::Foreign,
+        })
     }
 
     /// A machine that is starting refuses connections at once. It gets as long as one that ignores them.
-    async fn look_patiently_at(&self, member: &Member) -> Standing {
+    async fn patiently<T, F: Future<Output = Result<T>>>(&self, look: impl Fn() -> F) -> Result<T> {
         let (started, pace) = (Instant::now(), self.prober.pace);
         loop {
-            match self.look_at(member).await {
-                Standing::Silent(_) if started.elapsed() < pace.answer => tokio::time::sleep(pace.poll).await,
-                standing => return standing,
+            match look().await {
+                Err(_) if started.elapsed() < pace.answer => {}
+                outcome => return outcome,
             }
+            tokio::time::sleep(pace.poll).await;
         }
     }
 
     /// A silent machine may hold the cluster's keys and data, so it counts until it shows otherwise.
     async fn claim(&self, member: &Member) -> Option<Found<Claimed>> {
-        let standing = self.look_patiently_at(member).await;
+        let standing = self.patiently(|| self.look_at(member)).await.unwrap_or_else(Standing::Silent);
         let is_silent = matches!(standing, Standing::Silent(_));
         let is_ours = matches!(standing, Standing::Ours(_)) || (is_silent && self.prober.has_keys());
         self.seen().insert(member.name().clone(), standing);
-        let state = Claimed { address: member.address(), is_silent };
-        is_ours.then(|| Found { name: member.name().to_string(), owner: Some(self.owner.clone()), state })
+        let state = Claimed { address: member.address(), is_silent, is_leaving: false };
+        (is_ours && self.predecessor(member).is_none()).then(|| self.found(member.name(), state))
+    }
+
+    async fn claim_leaving(&self, node: &LeavingNode) -> Option<Found<Claimed>> {
+        let is_silent = match self.patiently(|| self.prober.probe(node.address)).await {
+            Ok(Answer::Maintenance(_) | Answer::Foreign) => return None,
+            answer => answer.is_err(),
+        };
+        Some(self.found(&node.name, Claimed { address: node.address, is_silent, is_leaving: true }))
+    }
+
+    fn found(&self, name: &NodeName, state: Claimed) -> Found<Claimed> {
+        Found { name: name.to_string(), owner: Some(self.owner.clone()), state }
     }
 
     fn seen(&self) -> MutexGuard<'_, BTreeMap<NodeName, Standing>> {
@@ -113,14 +133,21 @@ impl<const IS_CONTROL_PLANE: bool> Resource for Machines<IS_CONTROL_PLANE> {
     type State = Claimed;
 
     async fn list(&self) -> Result<Vec<Found<Claimed>>> {
-        let members = self.0.settings.members.iter();
-        let members = members.filter(|member| (member.node.role == Role::ControlPlane) == IS_CONTROL_PLANE);
-        Ok(join_all(members.map(|member| self.0.claim(member))).await.into_iter().flatten().collect())
+        let (site, is_of_kind) = (&self.0, |role| (role == Role::ControlPlane) == IS_CONTROL_PLANE);
+        let members = site.settings.members.iter().filter(|member| is_of_kind(member.node.role));
+        let leaving = site.leaving.iter().filter(|node| is_of_kind(node.role));
+        let members = join_all(members.map(|member| site.claim(member)));
+        let (members, leaving) = join(members, join_all(leaving.map(|node| site.claim_leaving(node)))).await;
+        Ok(members.into_iter().chain(leaving).flatten().collect())
     }
 
     async fn find(&self, name: &str) -> Result<Option<Found<Claimed>>> {
-        let Some(member) = self.0.member(name) else { return Ok(None) };
-        Ok(self.0.claim(member).await)
+        let site = &self.0;
+        Ok(match (site.member(name), site.leaving.iter().find(|node| node.name.as_str() == name)) {
+            (Some(member), _) => site.claim(member).await,
+            (None, Some(node)) => site.claim_leaving(node).await,
+            (None, None) => None,
+        })
     }
 
     fn diff(&self, (): &(), _: &Claimed) -> Diff {
@@ -143,6 +170,16 @@ impl<const IS_CONTROL_PLANE: bool> Resource for Machines<IS_CONTROL_PLANE> {
              Talos stays installed and data disks stay",
             machine.address
         )
+    }
+
+    /// Taking a dead machine out of the file is how a person says that it is gone for good.
+    fn needed_by(&self, machine: &Claimed) -> Option<String> {
+        (machine.is_leaving && machine.is_silent).then(|| {
+            format!(
+                "the file no longer has it and {} does not answer, so it may still hold keys and data",
+                machine.address
+            )
+        })
     }
 
     async fn delete(&self, machine: &Claimed, progress: &Progress) -> Result<()> {
@@ -176,6 +213,6 @@ impl<const IS_CONTROL_PLANE: bool> Resource for Machines<IS_CONTROL_PLANE> {
 fn given_up(cause: Error) -> Error {
     let error = cause.context("it does not answer, and may still hold the cluster's keys and data");
     error.with_class(ErrorClass::TimedOut).with_hint(
-        "the state is kept: switch the machine on and run `down` again. If it is gone for good, remove it from the file",
+        "the state is kept: switch the machine on and run the command again. If it is gone for good, remove it from the file",
     )
 }

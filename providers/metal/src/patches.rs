@@ -32,9 +32,11 @@ pub fn of_file(settings: &Settings, member: &Member) -> Vec<Value> {
 
 /// For a machine in maintenance mode that has the node's address on `link`.
 pub fn of_machine(settings: &Settings, member: &Member, link: &str, disks: &Disks<'_>) -> Vec<Value> {
-    let mut patches = if member.interface.is_none() { of_link(settings, member, link) } else { Vec::new() };
-    patches.extend(install_size(member, &format!("== {}", disks.install.size)));
+    let mut patches = install_size(member, &format!("== {}", disks.install.size));
     patches.extend(disks.pinned.iter().map(|data| user_volume(&data.name, &data.disk.as_expression())));
+    if member.interface.is_none() {
+        patches.extend(of_link(settings, member, link));
+    }
     patches
 }
 

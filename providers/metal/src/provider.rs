@@ -1,6 +1,7 @@
 //! Nothing is created on metal: machines are checked and handed over, and the shared stages send their configs.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -12,7 +13,7 @@ use talos_cloud_core::{
 
 use crate::admission::Admission;
 use crate::machines::{ControlPlanes, Machines, Site, Standing, Workers};
-use crate::probe::Prober;
+use crate::probe::{Answer, Prober};
 use crate::settings::{Member, Settings};
 
 const NOT_OURS: &str = "it belongs to another cluster, or this cluster's state is lost";
@@ -23,20 +24,35 @@ pub struct MetalProvider {
 
 impl MetalProvider {
     pub fn new(settings: Settings, owner: &Owner, environment: &Environment) -> Result<Self> {
-        let site = Site::new(settings, Prober::new(owner, environment)?, owner.id.clone());
+        let site = Site::new(settings, Prober::new(owner, environment)?, owner);
         Ok(Self { site: Arc::new(site) })
     }
 
     /// Two clusters that share a VIP take it from each other, and the older one's API goes down.
-    async fn check_vip(&self) -> Result<()> {
+    async fn check_vip(&self, observed: &Observed) -> Result<()> {
         let Site { settings, prober, .. } = &*self.site;
         let is_free = |member| matches!(self.site.observed(member), Standing::Free(_));
-        let Some(vip) = settings.vip().filter(|_| settings.members.iter().all(is_free)) else { return Ok(()) };
+        let is_new = settings.members.iter().all(is_free) && observed.all::<ControlPlanes>().next().is_none();
+        let Some(vip) = settings.vip().filter(|_| is_new) else { return Ok(()) };
         if prober.is_served(vip, Endpoints::USUAL_PORT).await {
             let error = Error::refused(format!("the VIP {vip} is in use: something answers there on port 6443"));
             return Err(error.with_hint("choose an address that no machine has and that DHCP does not hand out"));
         }
         Ok(())
+    }
+
+    /// A second machine must not join under the name of one that still runs.
+    async fn check_successor(&self, member: &Member, request: &Request<'_>) -> Result<()> {
+        let former = request.addresses.get(member.name()).filter(|former| **former != member.address());
+        let Some(former) = former else { return Ok(()) };
+        if !matches!(self.site.prober.probe(*former).await, Ok(Answer::Ours(_))) {
+            return Ok(());
+        }
+        let error =
+            Error::refused(format!("{member} is a new machine, and the one at {former} is still in the cluster"));
+        let hint =
+            format!("give the new machine another name, or first take {} out of the file and run `up`", member.name());
+        Err(error.at(&member.node.place).with_hint(hint))
     }
 }
 
@@ -48,9 +64,15 @@ impl Provider for MetalProvider {
 
     fn survey(&self, observed: &Observed) -> Survey {
         let ours = observed.all::<ControlPlanes>().chain(observed.all::<Workers>());
-        let ours = ours.filter_map(|(name, _)| self.site.member(name));
-        let machines: BTreeMap<_, _> =
-            ours.map(|member| (member.name().clone(), machine(member, Vec::new()))).collect();
+        let machines: BTreeMap<_, _> = ours
+            .filter_map(|(name, claimed)| {
+                let patches = match self.site.member(name).map(|member| self.site.observed(member)) {
+                    Some(Standing::Ours(patches)) => patches,
+                    _ => Vec::new(),
+                };
+                Some((NodeName::new(name).ok()?, machine(claimed.address, patches)))
+            })
+            .collect();
         Survey {
             endpoints: (!machines.is_empty()).then(|| self.site.settings.endpoint.endpoints()),
             machines,
@@ -63,8 +85,13 @@ impl Provider for MetalProvider {
         let (mut machines, mut notes, mut problems) = (BTreeMap::new(), Vec::new(), Problems::default());
         for member in &settings.members {
             let patches = match self.site.observed(member) {
+                Standing::Ours(_) | Standing::Silent(_) if self.site.predecessor(member).is_some() => {
+                    Err(renamed(member))
+                }
                 Standing::Free(Ok(inventory)) => {
-                    Admission { settings, member, inventory: &inventory }.check(request, &mut notes)
+                    problems.check(self.check_successor(member, request).await);
+                    let is_returning = request.addresses.get(member.name()) == Some(&member.address());
+                    Admission { settings, member, inventory: &inventory, is_returning }.check(request, &mut notes)
                 }
                 Standing::Free(Err(cause)) => Err(unreadable(member, cause, request)),
                 Standing::Ours(patches) => Ok(patches),
@@ -73,10 +100,10 @@ impl Provider for MetalProvider {
                 Standing::Foreign => Err(foreign(member)),
             };
             if let Some(patches) = problems.check(patches) {
-                machines.insert(member.name().clone(), Handle::known(machine(member, patches)));
+                machines.insert(member.name().clone(), Handle::known(machine(member.address(), patches)));
             }
         }
-        problems.check(self.check_vip().await);
+        problems.check(self.check_vip(request.observed).await);
         problems.finish()?;
         let endpoints = Handle::known(settings.endpoint.endpoints());
         Ok(Declared { machines, endpoints, outdated: Default::default(), addons: Vec::new(), cost: None, notes })
@@ -95,11 +122,11 @@ impl Provider for MetalProvider {
         let Some(member) = self.site.member(node.as_str()) else { return Ok(declared.clone()) };
         let standing = match self.site.observed(member) {
             Standing::Free(_) => return Ok(declared.clone()),
-            Standing::Silent(_) => self.site.look_at(member).await,
+            Standing::Silent(_) => self.site.look_at(member).await?,
             known => known,
         };
         match standing {
-            Standing::Ours(patches) => Ok(machine(member, patches)),
+            Standing::Ours(patches) => Ok(machine(member.address(), patches)),
             Standing::Silent(cause) => Err(cause),
             Standing::Foreign => Err(foreign(member)),
             // No plan has checked its disks, or said which one is erased.
@@ -111,8 +138,7 @@ impl Provider for MetalProvider {
     }
 }
 
-fn machine(member: &Member, patches: Vec<Value>) -> Machine {
-    let address = member.address();
+fn machine(address: IpAddr, patches: Vec<Value>) -> Machine {
     Machine { id: address.to_string(), public: vec![address], private: Some(address), patches, ..Machine::default() }
 }
 
@@ -125,6 +151,12 @@ fn unreadable(member: &Member, cause: Error, request: &Request<'_>) -> Error {
 fn silent(member: &Member, cause: Error) -> Error {
     let error = cause.context(format_args!("{member} does not answer")).with_class(ErrorClass::Refused);
     let hint = "boot it from a Talos ISO or over PXE, and check the address that its console shows";
+    error.at(&member.node.place).with_hint(hint)
+}
+
+fn renamed(member: &Member) -> Error {
+    let error = Error::refused(format!("{member} is in the cluster under another name, and a node cannot be renamed"));
+    let hint = "take it out of the file and run `up`, which wipes it; then list it under its new name";
     error.at(&member.node.place).with_hint(hint)
 }
 

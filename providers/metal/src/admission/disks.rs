@@ -2,7 +2,7 @@
 
 use bytesize::GIB;
 use talos_cloud_core::{Error, Problems, Result};
-use talos_cloud_talos_api::{Disk, Partition};
+use talos_cloud_talos_api::{Disk, Inventory, Partition};
 
 use super::{Admission, REINSTALL};
 use crate::disk::{DiskChoice, describe, readable};
@@ -30,7 +30,10 @@ impl Admission<'_> {
             let what = format!("the data disk `{}`", data.name);
             // Talos never puts a user volume of ours on the system disk, so a selector need not rule that out.
             let others = self.inventory.disks.iter().filter(|disk| Some(*disk) != install_disk);
-            let found = data.disk.find(&self.inventory.disks).or_else(|_| data.disk.find(others));
+            let found = match self.labelled(&data.label(), install_disk).filter(|_| self.may_have_moved(&data.disk)) {
+                Some((holder, _)) => Ok(holder),
+                None => data.disk.find(&self.inventory.disks).or_else(|_| data.disk.find(others)),
+            };
             let Some(disk) = problems.check(found.map_err(|cause| self.not_found(&what, &cause))) else { continue };
             match taken.iter().find(|(_, other)| *other == disk) {
                 Some((other, _)) => problems.add(self.with_disks(format!("{what} and {other} are both {}", disk.path))),
@@ -49,8 +52,12 @@ impl Admission<'_> {
 
     fn install_disk(&self, note: &mut impl FnMut(String)) -> Result<&Disk> {
         let choice = &self.member.install_disk;
-        let disk = choice.find(&self.inventory.disks).map_err(|cause| self.not_found("the install disk", &cause))?;
-        match &self.inventory.system_disk {
+        let Inventory { disks, system_disk, .. } = self.inventory;
+        let disk = match disks.iter().find(|disk| system_disk.as_ref() == Some(&disk.path)) {
+            Some(installed) if self.may_have_moved(choice) => installed,
+            _ => choice.find(disks).map_err(|cause| self.not_found("the install disk", &cause))?,
+        };
+        match system_disk {
             Some(path) if *path == disk.path => note(format!("keeps the Talos that is on {}", describe(disk))),
             Some(path) => {
                 let error =
@@ -66,6 +73,11 @@ impl Admission<'_> {
             }
         }
         Ok(disk)
+    }
+
+    /// Kernel names shift once the boot stick is gone, so a returning machine's disks are known by what they hold.
+    fn may_have_moved(&self, choice: &DiskChoice) -> bool {
+        self.is_returning && choice.is_kernel_name()
     }
 
     /// A sign that the disk has taken the name of the one that is meant.

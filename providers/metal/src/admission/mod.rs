@@ -19,6 +19,8 @@ pub struct Admission<'a> {
     pub settings: &'a Settings,
     pub member: &'a Member,
     pub inventory: &'a Inventory,
+    /// It was this node before, and has been wiped to be built again.
+    pub is_returning: bool,
 }
 
 impl Admission<'_> {
@@ -26,8 +28,9 @@ impl Admission<'_> {
     pub fn check(&self, request: &Request<'_>, notes: &mut Vec<String>) -> Result<Vec<Value>> {
         let mut problems = Problems::default();
         problems.check(match self.inventory.system_disk {
-            Some(_) => self.check_installed(request.image),
-            None => self.check_booted(request),
+            Some(_) if !self.is_returning => self.check_installed(request.image),
+            // One that returns joins with the Talos that it has, and is upgraded like any other node.
+            _ => self.check_booted(request),
         });
         problems.check(self.check_listed_once());
         let link = problems.check(self.link(notes));
