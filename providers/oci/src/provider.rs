@@ -1,15 +1,14 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use talos_cloud_core::spec::Role;
 use talos_cloud_core::{
-    ClusterSpec, Declared, Endpoints, Environment, Graph, Kind, NodeName, Observed, Owner, Provider, Request, Result,
-    Survey,
+    ClusterSpec, Declared, Endpoints, Environment, Graph, Kind, NodeName, Observed, Owner, Progress, Provider, Request,
+    Resource, Result, Survey,
 };
 use talos_cloud_http::Dialer;
 
 use crate::account::Account;
-use crate::client::Client;
+use crate::client::{Client, Life};
 use crate::image::Images;
 use crate::image::bucket::Buckets;
 use crate::plan::{self, birth, living, machine};
@@ -23,7 +22,6 @@ use crate::resources::part::Parts;
 use crate::resources::security_group::SecurityGroups;
 use crate::resources::workloads::{Volume, Workloads};
 use crate::settings::Settings;
-use crate::tags;
 
 pub struct OciProvider {
     account: Arc<Account>,
@@ -79,8 +77,7 @@ impl Provider for OciProvider {
         let machines = observed.all::<Instances>().filter_map(|(name, _)| {
             let name = NodeName::new(name).ok()?;
             let node = living(observed, &name)?;
-            let is_behind = node.instance.tags.get(tags::ROLE) == Some(&Role::ControlPlane.to_string());
-            Some((name.clone(), machine(&name, node, if is_behind { &shared } else { &[] })))
+            Some((name.clone(), machine(&name, node, if node.is_control_plane() { &shared } else { &[] })))
         });
         let endpoints = birth(observed).and_then(|birth| {
             let public = match birth.endpoint_kind {
@@ -97,6 +94,17 @@ impl Provider for OciProvider {
 
     async fn declare(&self, request: &Request<'_>, graph: &mut Graph) -> Result<Declared> {
         plan::declare(&self.account, &self.spec, &self.settings, request, graph).await
+    }
+
+    fn parts_of(&self, node: &NodeName) -> Vec<(&'static str, String)> {
+        vec![(Instances::KIND, node.to_string())]
+    }
+
+    /// A backend is an address, which outlives its instance and may pass to another.
+    async fn withdraw(&self, node: &NodeName, observed: &Observed, progress: &Progress) -> Result<()> {
+        let balancer = observed.get::<Backends>(&self.spec.name.prefix()).filter(|each| each.life() != Life::Failed);
+        let Some(balancer) = balancer else { return Ok(()) };
+        Backends(self.account.clone()).withdraw(&balancer.id, node, progress).await
     }
 
     fn scope(&self) -> Option<String> {

@@ -76,6 +76,8 @@ impl ApiError {
             _ if message.contains("out of host capacity") || message.contains("out of capacity") => {
                 (OutOfCapacity, None)
             }
+            // A terminated instance's VNIC lets go of its address a little later.
+            "InvalidParameter" if message.contains("ip address") && message.contains("already") => (Conflict, None),
             "NotAuthenticated" => (Input, None),
             "NotAuthorized" | "NotAuthorizedOrNotFound" | "RelatedResourceNotAuthorizedOrNotFound" => {
                 (Permanent, Some(FORBIDDEN))

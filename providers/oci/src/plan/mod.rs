@@ -5,6 +5,7 @@ mod images;
 mod network;
 mod nodes;
 mod orders;
+mod outdated;
 mod placement;
 mod rules;
 mod sites;
@@ -63,7 +64,7 @@ pub async fn declare(
         return Err(error.at(spec.place_of(&["network", "adminCidrs"])).with_hint(hint));
     }
 
-    let orders = planner.orders().await?;
+    let orders = planner.orders(&mut notes).await?;
     if !orders.offers.is_empty() {
         notes.push(format!("New machines go into {}. OCI's API gives no prices.", account.scope()));
     }
@@ -71,10 +72,15 @@ pub async fn declare(
     let network = planner.network(&orders, graph)?;
     let (machines, endpoints) = planner.nodes(&orders, &network, &boots, graph)?;
     let addons = controllers::addons(account, settings, &network.vcn, &network.subnet(&sites.services)?);
-    Ok(Declared { machines, endpoints, outdated: Default::default(), addons, cost: None, notes })
+    Ok(Declared { machines, endpoints, outdated: planner.outdated(), addons, cost: None, notes })
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
+    /// Every instance that is not on its way out, whether or not the file still has its node.
+    fn running(&self) -> impl Iterator<Item = (&'a str, &'a Node)> + use<'a> {
+        self.observed.all::<Instances>().filter(|(_, node)| node.instance.life().is_alive())
+    }
+
     fn endpoint_kind(&self) -> EndpointKind {
         if self.settings.load_balancer { EndpointKind::LoadBalancer } else { EndpointKind::ControlPlane }
     }
@@ -86,8 +92,7 @@ impl Planner<'_> {
             return Err(fixed_for_good(place(self.spec, &["loadBalancer"]), difference.to_owned()));
         }
         let has_own_vcn = self.observed.all::<Parts<Vcn>>().next().is_some();
-        let mut nodes: Vec<_> =
-            self.observed.all::<Instances>().filter(|(_, node)| node.instance.life().is_alive()).collect();
+        let mut nodes: Vec<_> = self.running().collect();
         let is_astray = |(_, node): &(&str, &Node)| {
             let subnet = node.vnic.as_ref().and_then(|vnic| vnic.subnet_id.as_ref());
             let is_listed = |id| {
@@ -99,7 +104,8 @@ impl Planner<'_> {
             };
             if self.settings.subnets.is_some() { !subnet.is_none_or(is_listed) } else { !has_own_vcn }
         };
-        if let Some((name, _)) = nodes.iter().find(|node| is_astray(node)) {
+        let stays = |name: &str| self.spec.nodes().any(|(_, node)| node.name.as_str() == name);
+        if let Some((name, _)) = nodes.iter().find(|node| is_astray(node) && stays(node.0)) {
             let difference = format!("{name} runs in a subnet that the file no longer gives");
             return Err(fixed_for_good(place(self.spec, &["subnets"]), difference));
         }

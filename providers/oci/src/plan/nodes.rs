@@ -1,6 +1,6 @@
 //! Declares the instances, the rights of the control planes, and their place behind the balancer.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use talos_cloud_core::{Endpoints, Error, Graph, Handle, Machine, NodeName, Resul
 use super::images::Boots;
 use super::network::Network;
 use super::orders::Orders;
-use super::{Planner, machine};
+use super::{Planner, living, machine};
 use crate::controllers;
 use crate::pools::{PoolSettings, architecture};
 use crate::resources::Order;
@@ -53,25 +53,52 @@ impl Planner<'_> {
                 let made = node.zip(&shared).map(move |(node, shared)| machine(&of_node, &node, &shared));
                 machines.insert(name.clone(), made);
                 if role == Role::ControlPlane {
-                    control_planes.push(node.map(move |node| (name.clone(), node)));
+                    control_planes.push((name, node));
                 }
             }
         }
 
-        let control_planes = Handle::all(control_planes);
         let Some(balancer) = &network.balancer else {
-            let public = control_planes.map(|all| all.iter().flat_map(|(_, node)| node.public_addresses()).collect());
-            return Ok((machines, public.map(move |public: Vec<_>| Endpoints::at(endpoint, public))));
+            return Ok((machines, self.direct_addresses(control_planes).map(move |all| Endpoints::at(endpoint, all))));
         };
-        let backends = balancer.zip(&control_planes).map(|(balancer, control_planes)| {
-            let address = |(name, node): (NodeName, Node)| Some((name, node.private_address()?.into()));
-            BackendsSpec {
-                balancer: balancer.id,
-                control_planes: control_planes.into_iter().filter_map(address).collect(),
-            }
-        });
+        let backends = (balancer.zip(&self.backends(control_planes, orders)))
+            .map(|(balancer, control_planes)| BackendsSpec { balancer: balancer.id, control_planes });
         graph.declare(&Arc::new(Backends(self.account.clone())), self.spec.name.prefix(), backends);
         Ok((machines, of_balancer.map(move |public| Endpoints::at(endpoint, public))))
+    }
+
+    /// While any control plane runs, the missing ones are not waited for, since they may be held back.
+    fn direct_addresses(&self, control_planes: Vec<(NodeName, Handle<Node>)>) -> Handle<Vec<IpAddr>> {
+        let (running, missing): (Vec<_>, Vec<_>) =
+            control_planes.into_iter().partition(|(name, _)| living(self.observed, name).is_some());
+        let chosen = if running.is_empty() { missing } else { running };
+        Handle::all(chosen.into_iter().map(|(_, node)| node))
+            .map(|all| all.iter().flat_map(Node::public_addresses).collect())
+    }
+
+    /// The control planes that run, leaving ones too, and those to come. One that is held back must not hold up the
+    /// others, so it is waited for only if its launch decides between addresses.
+    fn backends(
+        &self,
+        control_planes: Vec<(NodeName, Handle<Node>)>,
+        orders: &Orders<'_>,
+    ) -> Handle<BTreeMap<NodeName, IpAddr>> {
+        let running = self.running().filter(|(_, node)| node.is_control_plane());
+        let mut addresses: BTreeMap<_, _> = running
+            .filter_map(|(name, node)| Some((NodeName::new(name).ok()?, Handle::known(node.private_address()))))
+            .collect();
+        for (name, node) in control_planes {
+            let offered: BTreeSet<_> =
+                orders.offers.get(&name).into_iter().flatten().map(|(offer, _)| offer.address).collect();
+            let address = match offered.len() {
+                1 => Handle::known(offered.first().copied()),
+                _ => node.map(|node| node.private_address()),
+            };
+            addresses.insert(name, address);
+        }
+        let named =
+            addresses.into_iter().map(|(name, address)| address.map(move |at| Some((name.clone(), at?.into()))));
+        Handle::all(named).map(|all| all.into_iter().flatten().collect())
     }
 
     /// Returns what instances wait for, as their defined tags are made with the dynamic group.
@@ -123,6 +150,7 @@ impl Planner<'_> {
             endpoint: Some(orders.endpoint),
             endpoint_kind: self.endpoint_kind(),
             subnet_kind: pool.subnet_kind,
+            boot_volume_gb: Some(pool.boot_volume_gb.to_string()),
         };
         let inputs = offers.zip(&boot.zip(&user_data));
         Ok(inputs.map(move |(offers, (boot, user_data))| Some(Order { offers, boot, birth: birth.clone(), user_data })))

@@ -8,6 +8,7 @@ use talos_cloud_core::spec::Role;
 use talos_cloud_core::{Error, NodeName, Problems, Result};
 
 use super::catalogue::{Shape, domain_number, is_sold_out};
+use super::outdated::difference;
 use super::placement::{self, Spot};
 use super::sites::{BALANCER_HOST, Origin, Site, balancer_address};
 use super::{Planner, living};
@@ -17,7 +18,7 @@ use crate::resources::instance::EndpointKind;
 use crate::resources::load_balancer::LoadBalancers;
 use crate::resources::network::{Subnet, addresses_in};
 use crate::resources::part::Parts;
-use crate::resources::{Offer, Size};
+use crate::resources::{Offer, Size, fixed_for_good};
 
 pub struct Orders<'a> {
     /// For each missing node, in order of preference.
@@ -36,11 +37,13 @@ struct Newcomer<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub(super) async fn orders(&self) -> Result<Orders<'a>> {
+    pub(super) async fn orders(&self, notes: &mut Vec<String>) -> Result<Orders<'a>> {
         let (newcomers, sites) = self.newcomers()?;
         let mut taken = self.taken_addresses(&newcomers).await?;
         let mut endpoint = self.known_endpoint();
         taken.extend(endpoint);
+        let in_use = taken.clone();
+        taken.extend(self.request.addresses.keys().filter_map(|node| self.former_address(node)));
         if self.settings.load_balancer && endpoint.is_none() {
             endpoint = self.sites.balancer.addresses_from(BALANCER_HOST).find(|address| taken.insert(*address));
         }
@@ -50,9 +53,14 @@ impl<'a> Planner<'a> {
         let own = newcomers.iter().flat_map(|node| node.spots.iter().take(1).map(move |spot| (node, spot, true)));
         let others = newcomers.iter().flat_map(|node| node.spots.iter().skip(1).map(move |spot| (node, spot, false)));
         for (node, spot, is_own) in own.chain(others) {
-            let kept = endpoint.filter(|address| self.is_endpoint(node.name) && spot.site.range.contains(address));
+            let former = self.former_address(node.name);
+            let kept = endpoint.filter(|_| self.is_endpoint(node.name)).or(former.filter(|own| !in_use.contains(own)));
+            let kept = kept.filter(|address| spot.site.range.contains(address));
             match kept.or_else(|| spot.take_address(node.pool.role, &mut taken)) {
                 Some(address) => {
+                    if let Some(former) = former.filter(|former| is_own && *former != address) {
+                        notes.push(format!("{} gets {address}, as {former} is taken or in another subnet.", node.name));
+                    }
                     endpoint = endpoint.or(self.is_endpoint(node.name).then_some(address));
                     offers.entry(node.name).or_default().extend(self.offers(node, spot, address));
                 }
@@ -66,16 +74,17 @@ impl<'a> Planner<'a> {
 
     fn newcomers(&self) -> Result<(Vec<Newcomer<'a>>, BTreeMap<&'a str, &'a Site>)> {
         let (mut newcomers, mut sites, mut problems) = (Vec::new(), Vec::new(), Problems::default());
+        for instance in self.running().map(|(_, node)| &node.instance) {
+            let (kind, domain) = (instance.metadata.subnet_kind, domain_number(&instance.availability_domain));
+            sites.extend(self.sites.nodes.iter().find(|site| domain.is_some_and(|each| site.serves(kind, each))));
+        }
         for (pool, settings) in self.spec.pools.iter().zip(&self.settings.pools) {
             let running: Vec<_> = pool.nodes.iter().filter_map(|node| living(self.observed, &node.name)).collect();
-            for instance in running.iter().map(|node| &node.instance) {
-                let (kind, domain) = (instance.metadata.subnet_kind, domain_number(&instance.availability_domain));
-                sites.extend(self.sites.nodes.iter().find(|site| domain.is_some_and(|each| site.serves(kind, each))));
-            }
             // A subnet to move to stays, so that the plan after a launch is empty.
             let listed = |site: &&Site| settings.domains.iter().any(|each| site.serves(settings.subnet_kind, *each));
             sites.extend(self.sites.nodes.iter().filter(listed));
-            if running.len() == pool.nodes.len() {
+            let suitable = running.iter().filter(|node| difference(settings, &node.instance).is_none());
+            if suitable.count() == pool.nodes.len() {
                 continue;
             }
 
@@ -86,12 +95,20 @@ impl<'a> Planner<'a> {
             let Some(domains) = problems.check(placement::domains(settings, &available, &self.sites.nodes)) else {
                 continue;
             };
-            for node in pool.nodes.iter().filter(|node| living(self.observed, &node.name).is_none()) {
-                let mut spots = placement::spots(settings, &domains, node.number - 1);
+            for node in &pool.nodes {
+                let endpoint = self.known_endpoint().filter(|_| self.is_endpoint(&node.name));
+                if let Some(endpoint) = endpoint.filter(|at| domains.iter().all(|(_, site)| !site.range.contains(at))) {
+                    let message =
+                        format!("nodes reach the API at {endpoint}, so {} cannot leave its domain", node.name);
+                    problems.add(fixed_for_good(&settings.place, message));
+                }
+                if living(self.observed, &node.name).is_some() {
+                    continue;
+                }
+                let former = endpoint.or(self.former_address(&node.name));
+                let mut spots = placement::spots(settings, &domains, node.number - 1, former);
                 if self.is_endpoint(&node.name) {
                     // Other nodes' configs name its address before it is launched.
-                    let holds = |spot: &Spot| self.known_endpoint().is_some_and(|at| spot.site.range.contains(&at));
-                    spots.sort_by_key(|spot| !holds(spot));
                     spots.truncate(1);
                 }
                 sites.extend(spots.iter().map(|spot| spot.site));
@@ -103,8 +120,7 @@ impl<'a> Planner<'a> {
     }
 
     async fn taken_addresses(&self, newcomers: &[Newcomer<'a>]) -> Result<BTreeSet<Ipv4Addr>> {
-        let nodes = self.spec.nodes().filter_map(|(_, node)| living(self.observed, &node.name));
-        let mut taken: BTreeSet<_> = nodes.filter_map(|node| node.private_address()).collect();
+        let mut taken: BTreeSet<_> = self.running().filter_map(|(_, node)| node.private_address()).collect();
         // A killed run's instance can hold its address before lists show it, and must be ordered the same again.
         let names: BTreeSet<_> = newcomers.iter().map(|node| node.name.as_str()).collect();
         let balancer = self.known_endpoint().is_none().then_some(&self.sites.balancer);
@@ -132,6 +148,10 @@ impl<'a> Planner<'a> {
             EndpointKind::LoadBalancer => recorded.or_else(of_balancer).or_else(by_rule),
             EndpointKind::ControlPlane => recorded,
         }
+    }
+
+    fn former_address(&self, node: &NodeName) -> Option<Ipv4Addr> {
+        if let IpAddr::V4(address) = self.request.addresses.get(node)? { Some(*address) } else { None }
     }
 
     fn is_endpoint(&self, node: &NodeName) -> bool {

@@ -59,9 +59,18 @@ pub fn domains<'a>(pool: &PoolSettings, available: &[u8], sites: &'a [Site]) -> 
     })
 }
 
-/// The node's own spot, and then those that it may move to. `index` counts from 0.
-pub fn spots<'a>(pool: &PoolSettings, domains: &[(u8, &'a Site)], index: usize) -> Vec<Spot<'a>> {
-    let (count, reach) = (domains.len().max(1), if pool.domains.is_empty() { 1 } else { domains.len() });
+/// The node's own spot, and then those that it may move to. `index` counts from 0. A node that has had an address
+/// goes where it can have that again.
+pub fn spots<'a>(
+    pool: &PoolSettings,
+    domains: &[(u8, &'a Site)],
+    index: usize,
+    former: Option<Ipv4Addr>,
+) -> Vec<Spot<'a>> {
+    let count = domains.len().max(1);
     let spot = |&(domain, site): &(u8, &'a Site)| Spot { domain, site, round: index / count };
-    domains.iter().cycle().skip(index % count).take(reach).map(spot).collect()
+    let mut spots: Vec<_> = domains.iter().cycle().skip(index % count).take(count).map(spot).collect();
+    spots.sort_by_key(|spot| !former.is_some_and(|address| spot.site.range.contains(&address)));
+    spots.truncate(if pool.domains.is_empty() { 1 } else { count });
+    spots
 }

@@ -8,9 +8,11 @@ use async_trait::async_trait;
 use serde_json::json;
 use talos_cloud_core::{Diff, Found, NodeName, Progress, Resource, Result};
 
-use super::load_balancer::{LoadBalancer, PORTS, backend_set};
+use super::load_balancer::{Backend, LoadBalancer, PORTS, backend_set};
 use crate::account::Account;
 use crate::client::{Entity, Life, Ocid, Record, Service};
+
+const WITHDRAWAL_ATTEMPTS: usize = 6;
 
 pub struct Backends(pub Arc<Account>);
 
@@ -20,11 +22,60 @@ pub struct BackendsSpec {
 }
 
 impl BackendsSpec {
-    fn is_met_in(&self, set: &str, balancer: &LoadBalancer) -> bool {
+    fn is_met_in(&self, (set, port): (&str, u16), balancer: &LoadBalancer) -> bool {
         balancer.backend_sets.get(set).is_some_and(|set| {
             let actual: BTreeSet<_> = set.backends.iter().filter_map(|backend| backend.ip_address).collect();
-            !set.is_preserve_source && actual == self.control_planes.values().copied().collect()
+            let serves = |backend: &Backend| backend.port == port && !backend.is_drain && !backend.is_offline;
+            let is_checked = set.health_checker.protocol == "TCP" && set.health_checker.port == port;
+            !set.is_preserve_source
+                && is_checked
+                && set.backends.iter().all(serves)
+                && actual == self.control_planes.values().copied().collect()
         })
+    }
+}
+
+impl Backends {
+    /// Takes one node out of every set, and leaves the others as they are.
+    pub async fn withdraw(&self, balancer: &Ocid, node: &NodeName, progress: &Progress) -> Result<()> {
+        let mut pauses = self.0.client.pauses();
+        for _ in 1..WITHDRAWAL_ATTEMPTS {
+            match self.withdraw_once(balancer, node, progress).await {
+                Err(error) if error.class().may_pass() => progress.note(format!("trying again: {}", error.message())),
+                outcome => return outcome,
+            }
+            pauses.next().await;
+        }
+        self.withdraw_once(balancer, node, progress).await
+    }
+
+    async fn withdraw_once(&self, id: &Ocid, node: &NodeName, progress: &Progress) -> Result<()> {
+        let balancer = self.0.idle_balancer(id, progress).await?;
+        for (set, port) in PORTS {
+            let backends = balancer.backend_sets.get(set).into_iter().flat_map(|set| &set.backends);
+            let (own, others): (Vec<_>, Vec<_>) = backends.partition(|backend| backend.name == node.as_str());
+            if !own.is_empty() {
+                let others = others.into_iter().filter_map(|other| Some((other.name.as_str(), other.ip_address?)));
+                self.fill(id, (set, port), others.collect(), progress).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn fill(
+        &self,
+        balancer: &Ocid,
+        (set, port): (&str, u16),
+        backends: Vec<(&str, IpAddr)>,
+        progress: &Progress,
+    ) -> Result<Record<LoadBalancer>> {
+        progress.note(format!("setting the backends of port {port}"));
+        let mut body = backend_set(port);
+        let backend = |(name, address)| json!({"name": name, "ipAddress": address, "port": port});
+        body["backends"] = backends.into_iter().map(backend).collect();
+        let path = [LoadBalancer::COLLECTION, balancer.as_str(), "backendSets", set];
+        let change = self.0.client.put(Service::LoadBalancer, &path).json(body);
+        self.0.change_balancer(balancer, change, progress).await
     }
 }
 
@@ -43,7 +94,7 @@ impl Resource for Backends {
     }
 
     fn diff(&self, spec: &BackendsSpec, balancer: &Self::State) -> Diff {
-        let is_met = PORTS.iter().all(|(set, _)| spec.is_met_in(set, balancer));
+        let is_met = PORTS.into_iter().all(|set| spec.is_met_in(set, balancer));
         if is_met && balancer.id == spec.balancer && balancer.life() == Life::Ready {
             return Diff::Same;
         }
@@ -52,19 +103,12 @@ impl Resource for Backends {
     }
 
     async fn create(&self, _: &str, spec: &BackendsSpec, progress: &Progress) -> Result<Self::State> {
-        let account = &self.0;
-        let mut balancer = account.idle_balancer(&spec.balancer, progress).await?;
-        for (set, port) in PORTS {
-            if spec.is_met_in(set, &balancer) {
-                continue;
+        let mut balancer = self.0.idle_balancer(&spec.balancer, progress).await?;
+        for set in PORTS {
+            if !spec.is_met_in(set, &balancer) {
+                let backends = spec.control_planes.iter().map(|(name, address)| (name.as_str(), *address)).collect();
+                balancer = self.fill(&spec.balancer, set, backends, progress).await?;
             }
-            progress.note(format!("forwarding port {port}"));
-            let mut body = backend_set(port);
-            let backend = |(name, address)| json!({"name": name, "ipAddress": address, "port": port});
-            body["backends"] = spec.control_planes.iter().map(backend).collect();
-            let path = [LoadBalancer::COLLECTION, spec.balancer.as_str(), "backendSets", set];
-            let change = account.client.put(Service::LoadBalancer, &path).json(body);
-            balancer = account.change_balancer(&spec.balancer, change, progress).await?;
         }
         Ok(balancer)
     }

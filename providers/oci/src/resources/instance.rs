@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use talos_cloud_core::spec::Role;
 use talos_cloud_core::{Diff, Error, Found, Lifetime, Progress, Resource, Result};
 use tokio::sync::Semaphore;
 
@@ -17,7 +18,7 @@ use super::{gone, steps};
 use crate::account::Account;
 use crate::client::{Entity, Life, Ocid, Record, Service};
 use crate::pools::{PoolSettings, SubnetKind};
-use crate::tags::Tags;
+use crate::tags::{self, Tags};
 
 /// Launches are throttled hardest, and must not take every place in the client while they back off.
 const LAUNCHES_AT_ONCE: usize = 4;
@@ -33,7 +34,7 @@ pub struct Instances {
 pub struct Instance {
     pub availability_domain: String,
     pub shape: String,
-    shape_config: Option<Size>,
+    pub shape_config: Option<Size>,
     #[serde(default)]
     pub metadata: Birth,
 }
@@ -49,6 +50,9 @@ pub struct Birth {
     pub endpoint_kind: EndpointKind,
     #[serde(rename = "talos-cloud-subnet-kind")]
     pub subnet_kind: SubnetKind,
+    /// OCI does not show it on the instance. Metadata holds only text.
+    #[serde(rename = "talos-cloud-boot-volume-gb")]
+    pub boot_volume_gb: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,6 +97,10 @@ pub struct Node {
 }
 
 impl Node {
+    pub fn is_control_plane(&self) -> bool {
+        self.instance.tags.get(tags::ROLE) == Some(&Role::ControlPlane.to_string())
+    }
+
     pub fn private_address(&self) -> Option<Ipv4Addr> {
         self.vnic.as_ref()?.private_ip
     }
@@ -196,10 +204,6 @@ impl Resource for Instances {
 
     fn diff(&self, spec: &InstanceSpec, node: &Node) -> Diff {
         let life = node.instance.life();
-        if let Some(refusal) = mismatch(&spec.pool, &node.instance).filter(|_| life.is_alive()) {
-            let hint = "a machine is never resized or moved: put the value back, and add a pool for other machines";
-            return Diff::Refuse(refusal.with_hint(hint));
-        }
         steps([
             upkeep(&node.instance, &spec.tags),
             (life == Life::Ready && node.vnic.is_none()).then(|| "wait for its addresses".to_owned()),
@@ -247,26 +251,4 @@ impl Resource for Instances {
             }
         }
     }
-}
-
-/// What the file asks of a pool that one of its instances is not. What the file leaves open stays as it is.
-fn mismatch(pool: &PoolSettings, instance: &Instance) -> Option<Error> {
-    if !pool.shapes.is_empty() && !pool.shapes.contains(&instance.shape) {
-        let message = format!("its shape is {}, not {}", instance.shape, pool.shapes.join(" or "));
-        return Some(Error::refused(message).at(&pool.type_place));
-    }
-    let size = instance.shape_config.filter(|_| instance.shape.ends_with(".Flex"));
-    let differs = |wanted: Option<u32>, actual: f64| wanted.is_some_and(|wanted| f64::from(wanted) != actual);
-    let domain = crate::plan::domain_number(&instance.availability_domain);
-    let message = match size {
-        Some(size) if differs(pool.ocpus, size.ocpus) || differs(pool.memory_gb, size.memory) => {
-            format!("it has {size}")
-        }
-        _ if !pool.domains.is_empty() && domain.is_some_and(|domain| !pool.domains.contains(&domain)) => {
-            format!("it is in {}, which `domains` does not list", instance.availability_domain)
-        }
-        _ if pool.subnet_kind != instance.metadata.subnet_kind => "`private` has changed for its pool".to_owned(),
-        _ => return None,
-    };
-    Some(Error::refused(message).at(&pool.place))
 }

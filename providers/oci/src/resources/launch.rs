@@ -44,12 +44,6 @@ pub struct Size {
     pub memory: f64,
 }
 
-impl fmt::Display for Size {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} OCPUs and {} GB", self.ocpus, self.memory)
-    }
-}
-
 impl fmt::Display for Offer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} in {}", self.shape, self.domain.rsplit(':').next().unwrap_or_default())

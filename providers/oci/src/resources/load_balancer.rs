@@ -42,12 +42,24 @@ struct Address {
 pub struct BackendSet {
     pub is_preserve_source: bool,
     pub backends: Vec<Backend>,
+    pub health_checker: HealthChecker,
 }
 
-#[derive(Clone, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct HealthChecker {
+    pub protocol: String,
+    pub port: u16,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Backend {
+    pub name: String,
     pub ip_address: Option<IpAddr>,
+    pub port: u16,
+    pub is_drain: bool,
+    pub is_offline: bool,
 }
 
 impl Entity for LoadBalancer {

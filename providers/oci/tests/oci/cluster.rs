@@ -5,6 +5,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::Method;
 use serde_json::{Value, json};
+use talos_cloud_core::NodeName;
 use talos_cloud_core::spec::Host;
 use talos_cloud_emulator_oci::Options;
 
@@ -126,6 +127,8 @@ async fn without_a_balancer_nodes_use_the_first_control_plane() {
     lab.converge(&keys).await;
     assert_eq!(lab.created()["instances"]["lab-cp-1"]["createVnicDetails"]["privateIp"], "172.16.1.11");
     assert_says(&lab.refusal(TWO_NODES).await, &["`loadBalancer` has changed"]);
+    let moved = format!("{TWO_NODES}\noci: {{loadBalancer: false, pools: {{cp: {{domains: [2]}}}}}}");
+    assert_says(&lab.refusal(&moved).await, &["lab-cp-1 cannot leave its domain"]);
 }
 
 #[tokio::test]
@@ -142,17 +145,44 @@ async fn the_controllers_learn_the_network_and_get_no_key() {
 }
 
 #[tokio::test]
-async fn what_cannot_change_in_place_is_refused() {
+async fn what_a_new_instance_mends_is_outdated_and_the_rest_is_refused() {
     let lab = Lab::start().await;
     lab.converge(TWO_NODES).await;
     for (keys, words) in [
-        ("oci: {networkRange: 10.0.0.0/16}", "its range is 172.16.0.0/16"),
-        ("oci: {pools: {cp: {ocpus: 4}}}", "it has 2 OCPUs and 8 GB"),
-        ("oci: {pools: {general: {domains: [2]}}}", "which `domains` does not list"),
-        ("oci: {pools: {general: {private: true}}}", "`private` has changed"),
+        ("cp: {ocpus: 4}", "it has 2 OCPUs, not 4"),
+        ("cp: {bootVolumeGb: 80}", "has 50 GB, not 80"),
+        ("general: {private: true}", "it is public, not private"),
+        ("general: {domains: [2]}", "which `domains` does not list"),
     ] {
-        assert_says(&lab.refusal(&format!("{TWO_NODES}\n{keys}")).await, &["test.yaml:6:", words]);
+        let outdated = lab.up(&format!("{TWO_NODES}\noci: {{pools: {{{keys}}}}}")).await.unwrap().0.outdated;
+        assert!(outdated.len() == 1 && outdated.values().all(|how| how.ends_with(words)), "{outdated:?}");
     }
+    for (keys, words) in [("networkRange: 10.0.0.0/16", "is 172.16.0.0/16"), ("pools: {cp: {ocpus: 900}}", "not 900")] {
+        assert_says(&lab.refusal(&format!("{TWO_NODES}\noci: {{{keys}}}")).await, &["test.yaml:6:", words]);
+    }
+}
+
+#[tokio::test]
+async fn leaving_nodes_keep_what_they_need_and_a_rebuilt_one_gets_its_address_again() {
+    let mut lab = Lab::start().await;
+    lab.converge(ONE_NODE).await;
+    let kinds = lab.kinds();
+    lab.converge("controlPlane: {count: 2}\nworkers: {db: {count: 1}}\noci: {pools: {db: {private: true}}}").await;
+    assert_eq!(lab.plan(ONE_NODE).await, [""; 0]);
+
+    lab.remove("lab-db-1").await;
+    lab.remove("lab-cp-2").await;
+    let sets = lab.get("networkLoadBalancers", "lab").await["backendSets"].to_string();
+    assert!(sets.contains("lab-cp-1") && !sets.contains("lab-cp-2"), "{sets}");
+    lab.converge(ONE_NODE).await;
+    assert_eq!(lab.kinds(), kinds);
+
+    // By its number it would go to the second domain, and the first worker would take the lowest address.
+    lab.addresses.insert(NodeName::new("lab-web-2").unwrap(), "172.16.1.32".parse().unwrap());
+    lab.converge("controlPlane: {count: 1}\nworkers: {web: {count: 2}}").await;
+    let launched = &lab.created()["instances"];
+    let address = |node: &str| text(&launched[node]["createVnicDetails"]["privateIp"]);
+    assert_eq!(["lab-web-1", "lab-web-2"].map(address), ["172.16.1.33", "172.16.1.32"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

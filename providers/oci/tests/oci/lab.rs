@@ -9,8 +9,8 @@ use ipnet::IpNet;
 use reqwest::Method;
 use serde_json::{Value, json};
 use talos_cloud_core::{
-    ClusterId, ClusterSpec, Declared, Environment, Error, Events, Graph, Handle, Image, NodeName, Observed, Owner,
-    Plugin, Problems, Provider, Request, Result, Secret, TalosVersion, UserData, Values, yaml,
+    Action, ClusterId, ClusterSpec, Declared, Environment, Error, Events, Graph, Handle, Image, NodeName, Observed,
+    Owner, Plugin, Problems, Provider, Request, Result, Secret, TalosVersion, UserData, Values, yaml,
 };
 use talos_cloud_emulator_oci::{Oci as Emulator, Options};
 use talos_cloud_emulator_world::{DEFAULT_OPERATOR, World};
@@ -44,6 +44,7 @@ pub struct Lab {
     pub id: &'static str,
     pub admin_cidrs: Vec<IpNet>,
     pub image: Image,
+    pub addresses: BTreeMap<NodeName, IpAddr>,
     pub events: Events,
     pub poll: Duration,
     http: reqwest::Client,
@@ -78,6 +79,7 @@ impl Lab {
             id: "first",
             admin_cidrs: vec![DEFAULT_OPERATOR.into()],
             image: Image { version: TalosVersion::new(1, 14, 0), schematic, factory: factory.parse().unwrap() },
+            addresses: BTreeMap::new(),
             events: Events::default(),
             poll: Duration::from_millis(5),
             world,
@@ -107,7 +109,7 @@ impl Lab {
             image: &self.image,
             kubernetes,
             user_data: &ForWorkers,
-            addresses: &Default::default(),
+            addresses: &self.addresses,
         };
         let declared = run.provider.declare(&request, &mut graph).await?;
         let plan = run.engine.plan(&graph, observed)?;
@@ -138,6 +140,15 @@ impl Lab {
         let outcome = self.up(keys).await.unwrap();
         assert_eq!(self.plan(keys).await, [""; 0]);
         outcome
+    }
+
+    /// Deletes a node's machine, and remembers its address as the SDK does.
+    pub async fn remove(&mut self, node: &str) {
+        let (Run { provider, observed, engine }, node) =
+            (self.observe("").await.unwrap(), NodeName::new(node).unwrap());
+        self.addresses.insert(node.clone(), provider.survey(&observed).machines[&node].private.unwrap());
+        provider.withdraw(&node, &observed, &self.events.start(Action::Delete, "node", &node)).await.unwrap();
+        engine.delete_parts(&provider.parts_of(&node), &observed).await.unwrap();
     }
 
     pub async fn down(&self, keys: &str, extras: bool) -> Result<()> {
