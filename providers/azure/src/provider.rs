@@ -15,8 +15,9 @@ use crate::plan;
 use crate::resources::access::{Assignments, Identity, Roles};
 use crate::resources::balancer::Balancer;
 use crate::resources::group::{CONTENTS, Groups};
+use crate::resources::interface::Interface;
 use crate::resources::machine::{AvailabilitySet, Machines};
-use crate::resources::network::{Interface, NatGateway, Network, Peerings, PublicIp};
+use crate::resources::network::{NatGateway, Network, Peerings, PublicIp};
 use crate::resources::part::Parts;
 use crate::resources::scale_set::ScaleSets;
 use crate::resources::security::{NodeRule, SecurityGroup};
@@ -93,6 +94,11 @@ impl Provider for AzureProvider {
         Ok(declared)
     }
 
+    /// The interface and the public address pass to the node's next machine, or go with the next round.
+    fn parts_of(&self, node: &NodeName) -> Vec<(&'static str, String)> {
+        vec![(Machines::KIND, node.to_string())]
+    }
+
     fn scope(&self) -> Option<String> {
         let Account { group, settings, .. } = &*self.account;
         let (name, subscription) = (group.name().to_lowercase(), group.subscription());
@@ -125,6 +131,7 @@ pub fn address(observed: &Observed, name: &str) -> Option<IpAddr> {
 }
 
 pub fn machine(name: &NodeName, record: &Record, interface: Option<&Record>, public: Option<IpAddr>) -> Machine {
+    let public = public.filter(|_| interface.is_some_and(Interface::has_public_address));
     Machine {
         id: record.text("/vmId").to_owned(),
         public: public.into_iter().collect(),

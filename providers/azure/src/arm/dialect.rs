@@ -18,7 +18,7 @@ pub const UNREGISTERED: &str = "MissingSubscriptionRegistration";
 
 const LONGEST_PAUSE: Duration = Duration::from_mins(2);
 
-const BUSY: [&str; 14] = [
+const BUSY: [&str; 15] = [
     "AnotherOperationInProgress",
     "CanceledAndSupersededDueToAnotherOperation",
     "ConflictingConcurrentWriteNotAllowed",
@@ -26,6 +26,7 @@ const BUSY: [&str; 14] = [
     "OperationPreempted",
     "PreconditionFailed",
     "PrincipalNotFound",
+    "PrivateIPAddressIsBeingCleanedUp",
     "ReferencedResourceNotProvisioned",
     "RemotePeeringIsDisconnected",
     "ResourceGroupBeingDeleted",

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use talos_cloud_core::yaml::nearest;
 use talos_cloud_core::{Architecture, Error, Observed, Problems, Result};
 
+use super::fixed::difference;
 use super::quota::Quotas;
 use crate::account::Account;
 use crate::arm::{Life, or_default};
@@ -99,9 +100,11 @@ fn suggestion<'a>(word: &str, known: impl Iterator<Item = &'a str>, command: &st
 }
 
 impl Stock {
-    /// Machines that exist are not judged again, so a retired size never blocks a cluster that is complete.
+    /// Machines that suit the file are not judged again, so a retired size never blocks a cluster that is complete.
     pub async fn take(account: &Account, region: &RegionSettings, observed: &Observed) -> Result<Self> {
-        let needy = |pool: &&PoolSettings| pool.spec.autoscale.is_some() || missing(pool, observed) > 0;
+        let needy = |pool: &&PoolSettings| {
+            pool.spec.autoscale.is_some() || missing(pool, observed) > 0 || has_outdated(pool, observed)
+        };
         let pools: Vec<_> = region.pools.iter().filter(needy).collect();
         if pools.is_empty() {
             return Ok(Self::default());
@@ -163,11 +166,27 @@ impl Stock {
             let why = problems.finish().err().map(|error| error.message().to_owned()).unwrap_or_default();
             self.notes.push(format!("the pool {} gets {}, because of {why}", pool.spec.name, chosen.size));
         }
+        if count == 0 && pool.spec.autoscale.is_none() {
+            // Nothing is made yet: its machines are only outdated.
+            if let Err(error) = quotas.check(&chosen, 1, pool.keys.spot) {
+                self.notes.push(format!(
+                    "{} has no room for a temporary extra node: {}",
+                    pool.spec.name,
+                    error.message()
+                ));
+            }
+            return Ok(());
+        }
         quotas.spend(&chosen, count, pool.keys.spot);
         offers.retain(|offer| offer.architecture == chosen.architecture && offer.disk == chosen.disk);
         self.offers.insert(pool.spec.name.clone(), offers);
         Ok(())
     }
+}
+
+fn has_outdated(pool: &PoolSettings, observed: &Observed) -> bool {
+    let mut machines = pool.spec.nodes.iter().filter_map(|node| living::<Machines>(observed, node.name.as_str()));
+    machines.any(|machine| difference(pool, machine).is_some())
 }
 
 /// How many machines this run makes for the pool.

@@ -1,18 +1,23 @@
-//! The keys of a pool that Azure reads only when it makes a machine or a scale set.
+//! What Azure reads only when it makes a machine or a scale set.
 
 use serde_json::{Value, json};
-use talos_cloud_core::{Error, Result};
+use talos_cloud_core::spec::NodeSpec;
+use talos_cloud_core::{Error, NodeName, Result};
 
 use super::Planner;
-use crate::arm::{Life, covers, text};
+use super::existing::Ground;
+use super::site::Site;
+use crate::arm::{Id, Life, Record, covers, text};
 use crate::provider::living;
-use crate::resources::machine::Machines;
+use crate::resources::interface::Interface;
+use crate::resources::machine::{Machines, size};
+use crate::resources::part::Parts;
 use crate::resources::scale_set::ScaleSets;
 use crate::settings::PoolSettings;
 
 impl Planner<'_> {
     /// A scale set would go on making the old kind of machine for ever, so there a change is refused.
-    pub(super) fn check_fixed_keys(&mut self, pool: &PoolSettings) -> Result<()> {
+    pub(super) fn check_fixed_keys(&self, pool: &PoolSettings) -> Result<()> {
         let observed = self.request.observed;
         let set = pool.spec.autoscale.as_ref().and_then(|set| observed.get::<ScaleSets>(set.template.name.as_str()));
         if let Some(set) = set.map(|set| &set.record).filter(|set| set.life() != Life::Deleting) {
@@ -24,16 +29,36 @@ impl Planner<'_> {
                 return Err(error.at(&pool.place).with_hint("put it back, and add a new pool"));
             }
         }
-        let outdated = pool.spec.nodes.iter().find_map(|node| {
-            let machine = living::<Machines>(observed, node.name.as_str())?;
-            Some((&node.name, changed_key(pool, &machine.properties, &machine.zones)?))
-        });
-        self.notes.extend(
-            outdated
-                .map(|(name, key)| format!("{name} was made with another `{key}`: only new machines get the file's")),
-        );
         Ok(())
     }
+
+    pub(super) fn outdated(&self, site: &Site<'_>) -> Vec<(NodeName, String)> {
+        let observed = self.request.observed;
+        let nodes = site.region.pools.iter().flat_map(|pool| pool.spec.nodes.iter().map(move |node| (pool, node)));
+        let differences = nodes.filter_map(|(pool, NodeSpec { name, .. })| {
+            let machine = living::<Machines>(observed, name.as_str())?;
+            let subnet =
+                self.new_subnet(name, pool, site.ground).map(|id| format!("it moves to the subnet {}", id.name()));
+            Some((name.clone(), difference(pool, machine).or(subnet)?))
+        });
+        differences.collect()
+    }
+
+    /// Another subnet of its network, in which the file wants a node that has a machine.
+    pub(super) fn new_subnet<'g>(&self, node: &NodeName, pool: &PoolSettings, ground: &'g Ground) -> Option<&'g Id> {
+        let (observed, wanted) = (self.request.observed, &ground.subnets.get(&pool.tier())?.id);
+        living::<Machines>(observed, node.as_str())?;
+        let present = Interface::subnet(observed.get::<Parts<Interface>>(node.as_str())?)?;
+        (present != *wanted && present.parent() == wanted.parent()).then_some(wanted)
+    }
+}
+
+/// How a machine differs from those that its pool would get now.
+pub fn difference(pool: &PoolSettings, machine: &Record) -> Option<String> {
+    if !pool.sizes.iter().any(|wanted| wanted.eq_ignore_ascii_case(size(machine))) {
+        return Some(format!("its size is {}, not {}", size(machine), pool.sizes.join(" or ")));
+    }
+    changed_key(pool, &machine.properties, &machine.zones).map(|key| format!("it was made with another `{key}`"))
 }
 
 fn changed_key(pool: &PoolSettings, profile: &Value, zones: &[String]) -> Option<&'static str> {

@@ -6,6 +6,7 @@ mod controllers;
 mod existing;
 mod fixed;
 mod images;
+mod leaving;
 mod nodes;
 mod quota;
 mod ranges;
@@ -23,7 +24,7 @@ use self::catalogue::Stock;
 use self::existing::Ground;
 use crate::account::{Account, name_taken};
 use crate::addons::Addons;
-use crate::arm::Record;
+use crate::arm::{Id, Record};
 use crate::image::Galleries;
 use crate::provider::address;
 use crate::resources::balancer::Balancer;
@@ -45,6 +46,8 @@ struct Planner<'a> {
     group: Need,
     /// Each public address that is declared, or that exists in a region which this run leaves alone.
     addresses: BTreeMap<String, Handle<IpAddr>>,
+    /// What stays for the sake of machines that are leaving.
+    spared: Vec<Id>,
     notes: Vec<String>,
 }
 
@@ -56,7 +59,8 @@ pub async fn declare(
 ) -> Result<Declared> {
     let settings = &account.settings;
     let group = group(account, graph);
-    let mut planner = Planner { account, spec, request, graph, group, addresses: BTreeMap::new(), notes: Vec::new() };
+    let (addresses, spared, notes) = Default::default();
+    let mut planner = Planner { account, spec, request, graph, group, addresses, spared, notes };
     planner.check_continuity()?;
     catalogue::check_regions(account).await?;
     let regions: Vec<_> = settings.regions.iter().filter(|region| planner.may_change(region)).collect();
@@ -66,6 +70,7 @@ pub async fn declare(
     )?;
     let stocks: Vec<_> = regions.into_iter().zip(stocks).collect();
 
+    planner.spare_for_leaving(&grounds);
     let images = planner.images(&stocks).await?;
     let controllers = planner.controllers().await?;
     let ground =
@@ -89,7 +94,7 @@ pub async fn declare(
     let subnet = subnet.ok_or_else(|| Error::permanent("the home region has no subnet"))?.id.clone();
     let addons = Addons { account, spec, kubernetes: request.kubernetes, client_id: controllers.client_id, subnet };
     Ok(Declared {
-        outdated: Default::default(),
+        outdated: sites.iter().flat_map(|site| planner.outdated(site)).collect(),
         machines,
         endpoints: endpoint.zip(&public).map(|(nodes, public)| Endpoints::at(nodes, public)),
         addons: addons.all()?,

@@ -13,11 +13,11 @@ use super::bodies::{self, Boot, Plug};
 use super::catalogue::Offer;
 use super::site::Site;
 use super::{Need, Planner};
-use crate::arm::{Id, types};
-use crate::provider::{living, machine};
+use crate::arm::{Id, Record, types};
+use crate::provider::{address, living, machine};
+use crate::resources::interface::Interface;
 use crate::resources::launch::Launches;
 use crate::resources::machine::{AvailabilitySet, Machines, Order, with_identity};
-use crate::resources::network::Interface;
 use crate::resources::part::{Parts, Wanted};
 use crate::resources::scale_set::{Model, ScaleSets, TEMPLATE_TAG};
 use crate::settings::{PoolSettings, Settings};
@@ -59,7 +59,7 @@ struct Batch<'a> {
 impl Planner<'_> {
     pub(super) fn nodes(&mut self, site: &Site<'_>, supplies: &Supplies) -> Result<Vec<(NodeName, Handle<Machine>)>> {
         let (account, region) = (self.account, site.region);
-        let mut machines = Vec::new();
+        let mut batches = Vec::new();
         for pool in &region.pools {
             self.check_fixed_keys(pool)?;
             let subnet =
@@ -73,15 +73,63 @@ impl Planner<'_> {
             let needs = [Some(&site.network), site.guards.get(&pool.guard()), balancer].into_iter().flatten().cloned();
             let offers = site.stock.offers.get(&pool.spec.name).map_or(&[][..], Vec::as_slice);
             let availability_set = self.availability_set(site, pool, offers);
-            let batch = Batch { site, pool, supplies, offers, plug, needs: needs.collect(), availability_set };
-            if let Some(bounds) = &pool.spec.autoscale {
-                self.scale_set(&batch, bounds)?;
-            }
-            for node in &pool.spec.nodes {
-                machines.push((node.name.clone(), self.machine(&batch, node)?));
+            batches.push(Batch { site, pool, supplies, offers, plug, needs: needs.collect(), availability_set });
+        }
+
+        // Azure hands out the lowest free address, so those that are spoken for are taken first.
+        let nodes = batches.iter().flat_map(|batch| batch.pool.spec.nodes.iter().map(move |node| (batch, node)));
+        let mut nodes: Vec<_> = nodes.map(|(batch, node)| (batch, node, self.former_address(batch, node))).collect();
+        nodes.sort_by_key(|(.., former)| former.is_none());
+        let (mut machines, mut returning) = (Vec::new(), Vec::new());
+        for (batch, node, former) in nodes {
+            let interface = self.interface(batch, node, former, &returning);
+            returning.extend(former.map(|_| interface.map(drop)));
+            machines.push((node.name.clone(), self.machine(batch, node, &interface)?));
+        }
+        for batch in &batches {
+            if let Some(bounds) = &batch.pool.spec.autoscale {
+                self.scale_set(batch, bounds)?;
             }
         }
         Ok(machines)
+    }
+
+    /// The address to ask for, if the node has had one and its interface has gone.
+    fn former_address(&mut self, batch: &Batch<'_>, node: &NodeSpec) -> Option<IpAddr> {
+        let (observed, name) = (self.request.observed, &node.name);
+        let former = *self.request.addresses.get(name)?;
+        let suits = batch.plug.subnet.prefixes.iter().any(|range| range.contains(&former));
+        let mut others = observed.all::<Parts<Interface>>().filter(|(other, _)| *other != name.as_str());
+        let is_free = suits && others.all(|(_, interface)| interface.private_address() != Some(former));
+        if !is_free && living::<Machines>(observed, name.as_str()).is_none() {
+            self.notes.push(format!("{name} gets another address, as {former} is taken or in another subnet"));
+        }
+        (is_free && living::<Parts<Interface>>(observed, name.as_str()).is_none()).then_some(former)
+    }
+
+    fn interface(
+        &mut self,
+        batch: &Batch<'_>,
+        node: &NodeSpec,
+        former: Option<IpAddr>,
+        first: &[Need],
+    ) -> Handle<Record> {
+        let name = node.name.as_str();
+        let present = living::<Parts<Interface>>(self.request.observed, name);
+        // It moves once its machine has gone.
+        if let Some(present) = present.filter(|_| self.new_subnet(&node.name, batch.pool, batch.site.ground).is_some())
+        {
+            return Handle::known(present.clone());
+        }
+        let public = self.addresses.get(name);
+        let mut needs: Vec<_> = batch.needs.iter().cloned().chain(public.map(|it| it.map(drop))).collect();
+        if present.is_none() && former.is_none() {
+            needs.extend_from_slice(first);
+        }
+        let public = public.map(|_| self.account.id(types::PUBLIC_IP, name));
+        let mut body = json!({"properties": batch.plug.properties(public.as_ref())});
+        Interface::set_address(&mut body, former);
+        self.part::<Interface>(&batch.site.region.name, name, body, &needs)
     }
 
     /// Keeps control planes on different racks where there are no zones.
@@ -98,30 +146,24 @@ impl Planner<'_> {
         Some(self.part::<AvailabilitySet>(&site.region.name, &name, body, &[]).map(|set| set.id)).filter(|_| is_needed)
     }
 
-    fn machine(&mut self, batch: &Batch<'_>, node: &NodeSpec) -> Result<Handle<Machine>> {
+    fn machine(&mut self, batch: &Batch<'_>, node: &NodeSpec, interface: &Handle<Record>) -> Result<Handle<Machine>> {
         let (name, pool) = (node.name.as_str(), batch.pool);
-        let public = self.addresses.get(name).cloned();
-        let address = public.as_ref().map(|_| self.account.id(types::PUBLIC_IP, name));
-        let needs: Vec<_> = batch.needs.iter().cloned().chain(public.iter().map(|it| it.map(drop))).collect();
-        let body = json!({"properties": batch.plug.properties(address.as_ref())});
-        let interface = self.part::<Interface>(&batch.site.region.name, name, body, &needs);
-
+        let public = self.addresses.get(name).cloned().or(address(self.request.observed, name).map(Handle::known));
         let identity = Handle::all(pool.is_control_plane().then(|| batch.supplies.identity.clone()));
         let launches = match living::<Machines>(self.request.observed, name) {
             Some(_) => Handle::known(Launches::default()),
             None => self.launches(batch, node, &interface.map(|interface| interface.id))?,
         };
-        let sizes = pool.sizes.clone();
         let order = launches.zip(&identity).map(move |(mut launches, mut attached)| {
             let attached = attached.pop();
             for (launch, id) in launches.bodies.iter_mut().zip(attached.iter().cycle()) {
                 launch.body["identity"] = with_identity(id);
             }
-            Order { sizes: sizes.clone(), identity: attached, launches }
+            Order { identity: attached, launches }
         });
         let record = self.graph.declare(&Arc::new(Machines(self.account.clone())), name, order);
         let name = node.name.clone();
-        let parts = record.zip(&interface).zip(&Handle::all(public));
+        let parts = record.zip(interface).zip(&Handle::all(public));
         Ok(parts.map(move |((record, interface), mut public)| machine(&name, &record, Some(&interface), public.pop())))
     }
 

@@ -27,6 +27,14 @@ pub struct Site<'a> {
     pub balancers: BTreeMap<Front, Need>,
 }
 
+/// A region's own network.
+struct Peer<'a> {
+    region: &'a str,
+    name: String,
+    need: Need,
+    may_change: bool,
+}
+
 impl Planner<'_> {
     pub(super) fn site<'a>(&mut self, region: &'a RegionSettings, ground: &'a Ground, stock: &'a Stock) -> Site<'a> {
         let (guards, balancers) = Default::default();
@@ -70,16 +78,32 @@ impl Planner<'_> {
                 Some(site) => Some((name, site.network.clone())),
                 None => living::<Parts<Network>>(observed, &name).map(|_| (name, Handle::known(()))),
             });
-            networks.extend(network.map(|(name, need)| (region, name, need)));
+            let may_change = site(region).is_some();
+            networks.extend(network.map(|(name, need)| Peer { region: region.name.as_str(), name, need, may_change }));
+        }
+        for (name, network) in observed.all::<Parts<Network>>().filter(|(_, it)| self.spared.contains(&it.id)) {
+            if networks.iter().all(|peer| peer.name != name) {
+                let (region, need) = (network.location.as_str(), Handle::known(()));
+                networks.push(Peer {
+                    region,
+                    name: name.to_owned(),
+                    need,
+                    may_change: self.spec.only_region.is_none(),
+                });
+            }
+        }
+        // The file no longer says by which addresses the leaving nodes come.
+        if let Some(rule) = observed.get::<NodeRule>(NodeRule::NAME).filter(|_| !self.spared.is_empty()) {
+            egress.extend(NodeRule::admitted(rule).map(Handle::known));
         }
 
         let peerings = Peerings::new(account);
-        for (here, name, need) in &networks {
-            for (there, remote, other) in networks.iter().filter(|(_, remote, _)| remote != name) {
-                if site(here).or(site(there)).is_some() {
-                    let spec = after([need.clone(), other.clone()], account.id(types::NETWORK, remote));
-                    self.graph.declare(&peerings, Peerings::name(name, there.name.as_str()), spec);
-                }
+        for here in &networks {
+            for there in
+                networks.iter().filter(|there| there.name != here.name && (here.may_change || there.may_change))
+            {
+                let spec = after([here.need.clone(), there.need.clone()], account.id(types::NETWORK, &there.name));
+                self.graph.declare(&peerings, Peerings::name(&here.name, there.region), spec);
             }
         }
         let group = site(settings.home()?).and_then(|home| home.guards.get(&Guard::ControlPlanes).cloned());
@@ -91,7 +115,8 @@ impl Planner<'_> {
     fn network(&mut self, site: &Site<'_>) -> Need {
         let (region, ground) = (site.region, site.ground);
         let Some((name, ranges)) = region.network().zip(ground.ranges) else { return Handle::known(()) };
-        let gateway = region.nat_gateway().map(|name| {
+        let is_spared = self.spared.contains(&self.account.id(types::NAT_GATEWAY, &region.nat_name()));
+        let gateway = region.nat_gateway().or(is_spared.then(|| region.nat_name())).map(|name| {
             let (address, need) = self.public_address(site, &name, "IPv4");
             let body = json!({"sku": {"name": "Standard"}, "properties": {"publicIpAddresses": [address.reference()]}});
             (self.account.id(types::NAT_GATEWAY, &name), self.part::<NatGateway>(&region.name, &name, body, &[need]))

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use reqwest::Method;
 use serde_json::{Value, json};
 use talos_cloud_core::spec::Role;
-use talos_cloud_core::{Diff, Error, Found, Lifetime, Progress, Resource, Result};
+use talos_cloud_core::{Diff, Found, Lifetime, Progress, Resource, Result};
 use talos_cloud_http::Transport;
 
 use super::launch::{Launches, Remains};
@@ -20,8 +20,6 @@ const CONSOLE_LINES: usize = 30;
 
 #[derive(Clone)]
 pub struct Order {
-    /// Any of them will do.
-    pub sizes: Vec<String>,
     pub identity: Option<Id>,
     /// A machine that exists has none, so it depends on no image and no config.
     pub launches: Launches,
@@ -54,11 +52,6 @@ impl Resource for Machines {
             Diff::Update(machine.activity())
         } else if !is_running(machine) {
             Diff::Update("it is not running, and will be started".to_owned())
-        } else if let Some(wanted) = order.other_size(machine) {
-            let error = Error::refused(format!("it is a {}, and the file asks for {wanted}", size(machine)));
-            let hint = "list both sizes in `type`, so that only new nodes get the first. Or, for a size with the same \
-                        architecture and disk controller, drain the node and run `az vm deallocate`: `up` then resizes it";
-            Diff::Refuse(error.with_hint(hint))
         } else if order.missing_identity(machine).is_some() {
             Diff::Update("the controllers' identity".to_owned())
         } else {
@@ -81,9 +74,8 @@ impl Resource for Machines {
         }
         if !is_running(machine) {
             // Any update makes Azure try a failed machine again.
-            let other_size = order.other_size(machine);
-            if other_size.is_some() || machine.life() == Life::Failed {
-                let profile = json!({"hardwareProfile": {"vmSize": other_size.unwrap_or(size(machine))}});
+            if machine.life() == Life::Failed {
+                let profile = json!({"hardwareProfile": {"vmSize": size(machine)}});
                 arm.patch(id, &json!({"properties": profile}), progress).await?;
             }
             arm.post(&id.join("start"), None, progress).await?;
@@ -133,11 +125,6 @@ impl Machines {
 }
 
 impl Order {
-    fn other_size(&self, machine: &Record) -> Option<&str> {
-        let is_listed = self.sizes.iter().any(|wanted| wanted.eq_ignore_ascii_case(size(machine)));
-        self.sizes.first().filter(|_| !is_listed).map(String::as_str)
-    }
-
     fn missing_identity(&self, machine: &Record) -> Option<&Id> {
         let attached = machine.identity["userAssignedIdentities"].as_object();
         let is_attached =
@@ -150,7 +137,7 @@ pub fn with_identity(id: &Id) -> Value {
     json!({"type": "UserAssigned", "userAssignedIdentities": {id.as_str(): {}}})
 }
 
-fn size(machine: &Record) -> &str {
+pub fn size(machine: &Record) -> &str {
     machine.text("/hardwareProfile/vmSize")
 }
 

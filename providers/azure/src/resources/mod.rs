@@ -3,6 +3,7 @@
 pub mod access;
 pub mod balancer;
 pub mod group;
+pub mod interface;
 pub mod launch;
 pub mod machine;
 pub mod network;

@@ -1,10 +1,10 @@
-//! Virtual networks with their subnets and peerings, public addresses, NAT gateways and interfaces.
+//! Virtual networks with their subnets and peerings, public addresses and NAT gateways.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
-use talos_cloud_core::{Diff, Error, Found, Progress, Resource, Result};
+use talos_cloud_core::{Diff, Found, Progress, Resource, Result};
 use tokio::sync::Mutex;
 
 use super::part::{Part, Wanted, unfinished};
@@ -98,47 +98,6 @@ impl Part for NatGateway {
             Diff::Update("its address".to_owned())
         }
     }
-}
-
-pub struct Interface;
-
-#[async_trait]
-impl Part for Interface {
-    const KIND: &'static str = "interface";
-    const TYPE: &'static str = types::INTERFACE;
-
-    fn names(settings: &Settings) -> Vec<String> {
-        settings.regions.iter().flat_map(|region| region.nodes(|_| true)).collect()
-    }
-
-    fn change(wanted: &Wanted, interface: &Record) -> Diff {
-        let first = |properties: &Value| {
-            let mut all = items(properties, "/ipConfigurations").iter().map(|each| &each["properties"]);
-            let first = all.find(|each| each["primary"] == true).unwrap_or(&Value::Null);
-            (Id::referred_by(&first["subnet"]), Id::referred_by(&first["publicIPAddress"]))
-        };
-        let guard = |properties: &Value| Id::referred_by(&properties["networkSecurityGroup"]);
-        let (have, want) = (&interface.properties, wanted.properties());
-        let ((subnet, address), (wanted_subnet, wanted_address)) = (first(have), first(want));
-        let changes_guard = guard(have).is_some() && guard(have) != guard(want);
-        if subnet != wanted_subnet || changes_guard || (address.is_some() && wanted_address.is_none()) {
-            return Diff::Refuse(cannot_move());
-        }
-        if covers(have, want) { Diff::Same } else { Diff::Update("its address, rules or load balancer".to_owned()) }
-    }
-
-    async fn mend(account: &Account, wanted: &Wanted, interface: &Record, progress: &Progress) -> Result<Record> {
-        match covers(&interface.properties, wanted.properties()) {
-            // It has only failed, and stays in the pools of Services.
-            true => account.put_back(&interface.id, progress).await,
-            false => account.arm.put(&interface.id, &wanted.tagged(&interface.tags), progress).await,
-        }
-    }
-}
-
-pub fn cannot_move() -> Error {
-    Error::refused("the file gives it another subnet, security group or public address than it has")
-        .with_hint("`subnets`, and a pool's `public` and `ingress`, are fixed once there are machines: add a new pool")
 }
 
 /// One direction of the link between two regions. It has no tags, so it is known by its name and its network.

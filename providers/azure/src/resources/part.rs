@@ -25,6 +25,10 @@ pub trait Part: Send + Sync + 'static {
         Diff::Same
     }
 
+    async fn make(account: &Account, id: &Id, wanted: &Wanted, progress: &Progress) -> Result<Record> {
+        account.arm.put(id, &wanted.tagged(&account.tags()), progress).await
+    }
+
     /// Makes the change, or revives one that has failed.
     async fn mend(account: &Account, wanted: &Wanted, record: &Record, progress: &Progress) -> Result<Record> {
         account.arm.put(&record.id, &wanted.tagged(&record.tags), progress).await
@@ -91,7 +95,7 @@ impl<P: Part> Resource for Parts<P> {
         let (account, id) = (&self.0, self.0.id(P::TYPE, name));
         match account.claim(P::KIND, &id, progress).await? {
             Some(record) => Ok(record),
-            None => account.arm.put(&id, &wanted.tagged(&account.tags()), progress).await,
+            None => P::make(account, &id, wanted, progress).await,
         }
     }
 
@@ -107,6 +111,10 @@ impl<P: Part> Resource for Parts<P> {
     }
 
     async fn delete(&self, record: &Record, progress: &Progress) -> Result<()> {
+        // An interrupted run may have left its machine in mid-deletion.
+        if let Some(machine) = Id::referred_by(&record.properties["virtualMachine"]) {
+            self.0.arm.settled(&machine, progress).await?;
+        }
         self.0.remove(record, progress).await
     }
 }

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::try_join_all;
 use serde_json::{Value, json};
-use talos_cloud_core::{Diff, Found, Lifetime, Machine, NodeName, Progress, Resource, Result};
+use talos_cloud_core::{Diff, Error, Found, Lifetime, Machine, NodeName, Progress, Resource, Result};
 
 use super::launch::{Launches, Remains};
-use super::network::cannot_move;
 use super::part::{Wanted, vanished};
 use crate::account::Account;
 use crate::arm::{Id, Life, Record, covers, types};
@@ -66,7 +65,8 @@ impl Resource for ScaleSets {
         let is_same = |pointer: &str| covers(at(&record.properties, pointer), at(model.wanted.properties(), pointer));
         if !is_same(&format!("{INTERFACE}/networkSecurityGroup")) || !is_same(&format!("{INTERFACE}/ipConfigurations"))
         {
-            return Diff::Refuse(cannot_move());
+            let error = Error::refused("the file gives it another subnet, security group or load balancer than it has");
+            return Diff::Refuse(error.with_hint("`subnets` and `ingress` are fixed on a scale set: add a new pool"));
         }
         let changes = [
             ("size", model.allows_size(record)),

@@ -108,6 +108,11 @@ pub struct NodeRule(pub Arc<Account>);
 impl NodeRule {
     pub const NAME: &str = NODES;
 
+    pub fn admitted(rule: &Record) -> impl Iterator<Item = IpAddr> {
+        let sources = rule.items("/sourceAddressPrefixes").iter().chain(rule.properties.get("sourceAddressPrefix"));
+        sources.filter_map(|source| source.as_str()?.strip_suffix("/32")?.parse().ok())
+    }
+
     fn group(&self) -> Result<Id> {
         Ok(self.0.id(types::SECURITY_GROUP, &self.0.settings.home()?.security_group(Guard::ControlPlanes)))
     }

@@ -50,7 +50,11 @@ impl RegionSettings {
 
     /// The name of the NAT gateway and of its address. Control planes leave by their own addresses.
     pub fn nat_gateway(&self) -> Option<String> {
-        (self.subnets.is_none() && self.has(Role::Worker)).then(|| format!("{}-nat", self.stem))
+        (self.subnets.is_none() && self.has(Role::Worker)).then(|| self.nat_name())
+    }
+
+    pub fn nat_name(&self) -> String {
+        format!("{}-nat", self.stem)
     }
 
     pub fn security_group(&self, guard: Guard) -> String {
