@@ -3,15 +3,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use talos_cloud_core::{
-    ClusterSpec, Declared, Endpoints, Environment, Graph, Kind, NodeName, Observed, Owner, Provider, Request, Result,
-    Survey,
+    ClusterSpec, Declared, Endpoints, Environment, Graph, Kind, NodeName, Observed, Owner, Provider, Request, Resource,
+    Result, Survey,
 };
 use talos_cloud_http::Dialer;
 
 use crate::host::Host;
 use crate::plan::Planner;
 use crate::resources::cidata::CidataVolumes;
-use crate::resources::disk::Disks;
+use crate::resources::disk::{Disks, SystemDisks};
 use crate::resources::domain::Domains;
 use crate::resources::image::Images;
 use crate::resources::network::Networks;
@@ -68,6 +68,10 @@ impl Provider for LibvirtProvider {
 
     async fn declare(&self, request: &Request<'_>, graph: &mut Graph) -> Result<Declared> {
         Planner { host: &self.host, spec: &self.spec, settings: &self.settings, request }.declare(graph).await
+    }
+
+    fn parts_of(&self, node: &NodeName) -> Vec<(&'static str, String)> {
+        [Domains::KIND, SystemDisks::KIND, CidataVolumes::KIND].map(|kind| (kind, node.to_string())).into()
     }
 
     fn scope(&self) -> Option<String> {

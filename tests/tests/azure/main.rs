@@ -1,11 +1,14 @@
 //! The Azure provider through the SDK, against the sandbox.
 #![cfg(test)]
 
+mod leaving;
 mod login;
 mod machines;
 mod network;
 mod portal;
 mod refusals;
+#[path = "../shared/rounds.rs"]
+mod rounds;
 mod strangers;
 
 use std::time::Duration;

@@ -29,7 +29,7 @@ fn arrives(lab: &Lab, from: Source, address: IpAddr, port: u16) -> bool {
 }
 
 /// Every node, a private or an autoscaled one too, has a way out, and reaches the nodes' endpoint and every other node.
-fn assert_connected(lab: &Lab, endpoint: IpAddr, nodes: usize) {
+pub fn assert_connected(lab: &Lab, endpoint: IpAddr, nodes: usize) {
     let (world, machines) = (lab.sandbox.world(), lab.sandbox.world().machines());
     assert_eq!(machines.len(), nodes);
     for machine in &machines {
@@ -45,7 +45,7 @@ fn assert_connected(lab: &Lab, endpoint: IpAddr, nodes: usize) {
     }
 }
 
-async fn address(portal: &Portal, name: &str) -> Result<IpAddr> {
+pub async fn address(portal: &Portal, name: &str) -> Result<IpAddr> {
     Ok(portal.get(ADDRESS, name).await?["properties"]["ipAddress"].as_str().context("no address")?.parse()?)
 }
 

@@ -13,6 +13,7 @@ pub type Kind = (&'static str, &'static str);
 pub const GROUP: Kind = ("", "2022-09-01");
 pub const ADDRESS: Kind = ("/providers/Microsoft.Network/publicIPAddresses/", "2024-03-01");
 pub const BALANCER: Kind = ("/providers/Microsoft.Network/loadBalancers/", "2024-03-01");
+pub const INTERFACE: Kind = ("/providers/Microsoft.Network/networkInterfaces/", "2024-03-01");
 pub const NETWORK: Kind = ("/providers/Microsoft.Network/virtualNetworks/", "2024-03-01");
 pub const SECURITY_GROUP: Kind = ("/providers/Microsoft.Network/networkSecurityGroups/", "2024-03-01");
 pub const DISK: Kind = ("/providers/Microsoft.Compute/disks/", "2024-03-02");

@@ -2,12 +2,15 @@ use std::time::Duration;
 
 use anyhow::Result;
 use talos_cloud_conformance::up;
+use talos_cloud_core::{NodeName, TalosVersion};
+use talos_cloud_libvirt::Libvirt;
 use talos_cloud_sandbox::libvirt::Outage;
 use talos_cloud_sandbox::world::Running;
 use talos_cloud_sandbox::{Effect, RequestFault};
 use talos_cloud_sdk::{ErrorClass, Stage};
 
 use crate::host::{assert_refused, bare_domain, build, changes, define, guest, lab, small, virsh};
+use crate::rounds::Rounds;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_domain_boots_talos_by_uefi_with_its_config_under_either_accelerator() -> Result<()> {
@@ -59,26 +62,41 @@ async fn up_starts_what_is_stopped_and_remakes_a_lost_domain_on_its_old_disk() -
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn hardware_changes_on_one_shut_off_node_after_another() -> Result<()> {
+async fn other_hardware_takes_a_new_domain_with_the_same_address_and_data() -> Result<()> {
     let lab = lab().await?;
-    let with_type = |types: &str, keys: &str| {
-        lab.cluster("lab", &format!("controlPlane: {{count: 2, type: {types}}}\nworkers: {{}}\nlibvirt: {{{keys}}}"))
+    let file = |count, types: &str, gb| {
+        let block = format!("subnets: [10.1.0.0/24], dataDisks: [{{name: a, sizeGb: {gb}}}]");
+        format!("controlPlane: {{count: {count}, type: {types}}}\nworkers: {{}}\nlibvirt: {{{block}}}")
     };
-    build(&with_type("2cpu-4gb", "")?).await?;
-    assert!(changes(&with_type("[4cpu-8gb, 2cpu-4gb]", "diskGb: 10")?).await?.is_empty());
+    let (cluster, node) = (lab.cluster("lab", &file(2, "2cpu-4gb", 1))?, NodeName::new("lab-cp-1")?);
+    build(&cluster).await?;
+    let (mut rounds, larger) = (Rounds::new(&lab, Libvirt, &cluster)?, file(1, "4cpu-8gb", 2));
+    let before = rounds.survey(&larger).await?.machines[&node].clone();
+    rounds.version = TalosVersion::new(1, 13, 9);
+    for (keys, how) in [
+        (file(2, "[4cpu-8gb, 2cpu-4gb]", 1), None),
+        (file(2, "2cpu-4gb", 2), Some("its data disk a has 1 GiB, not 2")),
+        (larger.clone(), Some("its type is 2cpu-4gb, not 4cpu-8gb")),
+    ] {
+        let (changes, declared) = rounds.run(&keys).await?;
+        assert_eq!((changes, declared.outdated.get(&node).map(String::as_str)), (Vec::new(), how));
+    }
 
-    let (larger, inventory) = (with_type("4cpu-8gb", "diskGb: 40")?, lab.sandbox.inventory());
-    assert_refused(&lab, &larger, &["from 2cpu-4gb to 4cpu-8gb", "from 20 to 40 GiB", "virsh shutdown lab-cp-1"])
-        .await?;
-    virsh(&lab.sandbox, "destroy lab-cp-2").await?;
-    up(&larger, Stage::Infrastructure).await?;
-    assert_eq!([guest(&lab, "lab-cp-1")?.disks[0].size, guest(&lab, "lab-cp-2")?.disks[0].size], [20 << 30, 40 << 30]);
-    assert_refused(&lab, &larger, &["virsh shutdown lab-cp-1"]).await?;
+    rounds.remove(&larger, "lab-cp-1").await?;
+    rounds.remove(&larger, "lab-cp-2").await?;
+    assert!(rounds.run(&larger).await?.0.contains(&"Update data-disk lab-cp-1/a".to_owned()));
+    let (changes, declared) = rounds.run(&larger).await?;
+    assert!(changes.is_empty() && declared.outdated.is_empty(), "{changes:?}");
+    let after = rounds.survey(&larger).await?.machines[&node].clone();
+    assert!(after.private == before.private && after.id != before.id, "{after:?}");
+    assert!(matches!(guest(&lab, "lab-cp-1")?.running, Running::Talos { version, .. } if version == "v1.13.9"));
+    assert!(!virsh(&lab.sandbox, "net-dumpxml talos-cloud-lab").await?.contains("lab-cp-2"));
+    // Two images, the node's three, and the other's data disk.
+    assert_eq!(lab.census(), ["1 domain", "1 network", "1 pool", "6 volume"]);
+
     virsh(&lab.sandbox, "destroy lab-cp-1").await?;
-    build(&larger).await?;
-    assert_eq!(lab.sandbox.inventory(), inventory);
-    assert_eq!(guest(&lab, "lab-cp-1")?.disks[0].size, 40 << 30);
-    assert!(virsh(&lab.sandbox, "dumpxml lab-cp-1").await?.contains(">8388608</memory>"));
+    rounds.run(&file(1, "2cpu-4gb", 2)).await?;
+    assert!(virsh(&lab.sandbox, "dumpxml lab-cp-1").await?.contains(">4194304</memory>"));
     Ok(())
 }
 

@@ -4,6 +4,8 @@
 mod host;
 mod machines;
 mod networks;
+#[path = "../shared/rounds.rs"]
+mod rounds;
 mod storage;
 
 use anyhow::Result;

@@ -12,12 +12,12 @@ use talos_cloud_sdk::{DownOptions, ErrorClass, Event, Stage};
 
 use crate::{add_stranger, arm, configure, ip, start_lab};
 
-fn file(addresses: &[u8]) -> String {
+pub fn file(addresses: &[u8]) -> String {
     let node = |last| format!("{{name: m{last}, ip: 10.0.0.{last}, role: controlplane}}");
     format!("metal: {{vip: 10.0.0.10, nodes: [{}]}}", addresses.iter().map(node).collect::<Vec<_>>().join(", "))
 }
 
-fn configured(lab: &Lab) -> Vec<String> {
+pub fn configured(lab: &Lab) -> Vec<String> {
     lab.sandbox.inventory().into_iter().map(|item| item.id).collect()
 }
 

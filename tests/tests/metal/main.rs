@@ -4,6 +4,9 @@
 mod admission;
 mod cluster;
 mod down;
+mod leaving;
+#[path = "../shared/rounds.rs"]
+mod rounds;
 
 use std::net::IpAddr;
 use std::path::Path;

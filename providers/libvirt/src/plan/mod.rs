@@ -1,6 +1,7 @@
 //! From the file and what exists to the resources that are wanted. Nothing here writes.
 
 mod addresses;
+mod hardware;
 mod preflight;
 
 use std::collections::BTreeMap;
@@ -8,17 +9,16 @@ use std::sync::Arc;
 
 use talos_cloud_core::spec::Pool;
 use talos_cloud_core::{
-    ClusterSpec, Declared, Error, Graph, Handle, Machine, NodeName, Place, Problems, Request, Result,
+    ClusterSpec, Declared, Error, Graph, Handle, Machine, NodeName, Place, Problems, Request, Resource, Result,
 };
 
 use crate::cidata::Cidata;
 use crate::host::{Backing, Host};
 use crate::image_file::ImageFile;
 use crate::marks::{NodeRecord, Part, network_name};
-use crate::resources::Refit;
 use crate::resources::cidata::{CidataSpec, CidataVolumes};
 use crate::resources::disk::{DataDisks, DiskSpec, Disks, SystemDisks, data_disk_name};
-use crate::resources::domain::{Domain, DomainSpec, Domains, Link};
+use crate::resources::domain::{Domain, DomainSpec, Domains};
 use crate::resources::image::{Image, Images, Source};
 use crate::resources::network::{NetworkSpec, Networks, Reservation};
 use crate::resources::pool::Pools;
@@ -38,23 +38,24 @@ struct Member<'a> {
     name: &'a NodeName,
     addresses: Addresses,
     domain: Option<&'a Domain>,
-    refit: Refit,
 }
 
 /// What all nodes are built on.
 struct Foundation {
     pool: Handle<()>,
     image: Option<Handle<Backing>>,
-    link: Handle<Link>,
+    network: Handle<()>,
 }
 
 impl Planner<'_> {
     pub async fn declare(&self, graph: &mut Graph) -> Result<Declared> {
-        let members = self.members()?;
+        let mut notes = Vec::new();
+        let members = self.members(&mut notes)?;
         let mut problems = Problems::default();
-        let (is_pool_ours, image, notes) = tokio::join!(self.check_pool(), self.image(), self.check_host(&members));
-        let (is_pool_ours, image, notes) = (problems.check(is_pool_ours), problems.check(image), problems.check(notes));
-        let ((is_pool_ours, image), mut notes) = problems.finish_with(is_pool_ours.zip(image).zip(notes))?;
+        let (is_pool_ours, image, host) = tokio::join!(self.check_pool(), self.image(), self.check_host(&members));
+        let (is_pool_ours, image) = (problems.check(is_pool_ours), problems.check(image));
+        notes.extend(problems.check(host).into_iter().flatten());
+        let (is_pool_ours, image) = problems.finish_with(is_pool_ours.zip(image))?;
 
         let pool = match is_pool_ours {
             true => graph.declare(&Arc::new(Pools(self.host.clone())), &self.host.pool, Handle::known(())).map(drop),
@@ -63,12 +64,17 @@ impl Planner<'_> {
         let image = image.map(|(label, source)| {
             graph.declare(&Arc::new(Images(self.host.clone())), label, after(&pool, source)).map(Image::into_backing)
         });
-        let foundation = Foundation { pool, image, link: self.link(&members, graph) };
+        let foundation = Foundation { pool, image, network: self.declare_network(&members, graph) };
+        for (node, _) in self.leaving() {
+            graph.spare(SystemDisks::KIND, node);
+            graph.spare(CidataVolumes::KIND, node);
+        }
         let machines: BTreeMap<_, _> =
             members.iter().map(|member| (member.name.clone(), self.machine(member, &foundation, graph))).collect();
         notes.extend(self.inherited_data(&members));
         let endpoints = Handle::known(provider::endpoints(self.settings.lan.vip));
-        Ok(Declared { machines, endpoints, outdated: Default::default(), addons: Vec::new(), cost: None, notes })
+        let outdated = members.iter().filter_map(|it| Some((it.name.clone(), self.difference(it)?))).collect();
+        Ok(Declared { machines, endpoints, outdated, addons: Vec::new(), cost: None, notes })
     }
 
     /// The label and source of the image, unless every node has its system disk.
@@ -90,39 +96,37 @@ impl Planner<'_> {
         Ok(Some((label, Source::File(path.clone()))))
     }
 
-    fn link(&self, members: &[Member<'_>], graph: &mut Graph) -> Handle<Link> {
+    /// The domains whose nodes the file no longer has.
+    fn leaving(&self) -> impl Iterator<Item = (&str, &Domain)> {
+        let is_listed = |name: &str| self.spec.nodes().any(|(_, node)| node.name.as_str() == name);
+        self.request.observed.all::<Domains>().filter(move |(name, _)| !is_listed(name))
+    }
+
+    fn declare_network(&self, members: &[Member<'_>], graph: &mut Graph) -> Handle<()> {
         let lan = &self.settings.lan;
-        if let Some(bridge) = &lan.bridge {
-            return Handle::known(Link { kind: "bridge", name: bridge.name.clone() });
+        if lan.bridge.is_some() {
+            return Handle::known(());
         }
-        let reservation = |Member { name, addresses, .. }: &Member<'_>| Reservation {
-            name: name.to_string(),
-            mac: addresses.mac(),
-            ip: addresses.ipv4.into(),
-        };
+        let staying = members.iter().map(|member| Reservation::new(member.name.as_str(), member.addresses));
+        let leaving = self.leaving().filter_map(|(name, it)| Some(Reservation::new(name, it.record()?.addresses())));
         let spec = Handle::known(NetworkSpec {
             lan: lan.clone(),
-            reservations: members.iter().map(reservation).collect(),
+            reservations: staying.chain(leaving).collect(),
             has_domains: self.request.observed.all::<Domains>().next().is_some(),
         });
-        let network = graph.declare(&Arc::new(Networks(self.host.clone())), network_name(&self.spec.name), spec);
-        network.map(|network| Link { kind: "network", name: network.name })
+        graph.declare(&Arc::new(Networks(self.host.clone())), network_name(&self.spec.name), spec).map(drop)
     }
 
     fn machine(&self, member: &Member<'_>, foundation: &Foundation, graph: &mut Graph) -> Handle<Machine> {
         let (system_disk, data_disks) = self.disks(member, foundation, graph);
         let cidata = self.cidata(member, foundation, graph);
-        let (accelerator, Addresses { ipv4, ipv6 }) = (self.settings.accelerator, member.addresses);
+        let (hardware, Addresses { ipv4, ipv6 }) = (self.hardware(member), member.addresses);
         let (name, pool) = (member.name.to_string(), self.host.pool.clone());
         let record = NodeRecord { name, pool, vip: self.settings.lan.vip, ipv4, ipv6 };
-        let (size, refit) = (self.settings.size(member.pool, member.domain.map(Domain::size)), member.refit);
-        let parts = system_disk.zip(&cidata).zip(&data_disks.zip(&foundation.link));
-        let spec = parts.map(move |((system_disk, cidata), (data_disks, link))| DomainSpec {
+        let parts = system_disk.zip(&cidata).zip(&data_disks.zip(&foundation.network));
+        let spec = parts.map(move |((system_disk, cidata), (data_disks, ()))| DomainSpec {
             record: record.clone(),
-            accelerator,
-            size,
-            link,
-            refit,
+            hardware: hardware.clone(),
             system_disk,
             cidata,
             data_disks,
@@ -137,7 +141,8 @@ impl Planner<'_> {
         Foundation { pool, image, .. }: &Foundation,
         graph: &mut Graph,
     ) -> (Handle<String>, Handle<Vec<(String, String)>>) {
-        let blank = |part, bytes| DiskSpec { node: member.name.clone(), part, bytes, image: None, refit: member.refit };
+        let is_node_off = member.domain.is_none_or(Domain::is_shut_off);
+        let blank = |part, bytes| DiskSpec { node: member.name.clone(), part, bytes, image: None, is_node_off };
 
         let system = blank(Part::System(self.host.owner.id.clone()), self.settings.disk_bytes);
         let system = match image.as_ref().filter(|_| !self.has_system_disk(member.name)) {

@@ -32,12 +32,15 @@ impl Planner<'_> {
         Err(Error::input(format!("the storage pool {name} {trouble}")).at(self.place(&["pool"])).with_hint(hint))
     }
 
-    /// Returns what a person should know. A cluster that runs needs no check.
+    /// Returns what a person should know. A cluster that runs as the file says needs no check.
     pub(super) async fn check_host(&self, members: &[Member<'_>]) -> Result<Vec<String>> {
         let mut problems = Problems::default();
         problems.check(self.check_network().await);
         let mut notes = Vec::new();
-        if members.iter().any(|member| member.domain.is_none_or(Domain::is_shut_off)) {
+        if members
+            .iter()
+            .any(|member| member.domain.is_none_or(Domain::is_shut_off) || self.difference(member).is_some())
+        {
             problems.check(self.check_hypervisor().await);
             problems.check(self.check_other_domains(members).await);
             notes.extend(problems.check(self.memory_note(members).await).flatten());
@@ -115,7 +118,9 @@ impl Planner<'_> {
         let lines = self.host.virsh.read_lines(&["nodeinfo"]).await?;
         let kib = |line: &String| line.strip_prefix("Memory size:")?.strip_suffix("KiB")?.trim().parse::<u64>().ok();
         let size = |member: &Member<'_>| self.settings.size(member.pool, member.domain.map(Domain::size));
-        let wanted: u64 = members.iter().map(|member| size(member).memory_mib).sum();
+        let outdated = members.iter().filter(|member| self.difference(member).is_some());
+        let extra = outdated.map(|member| size(member).memory_mib).max().unwrap_or_default();
+        let wanted = members.iter().map(|member| size(member).memory_mib).sum::<u64>() + extra;
         Ok(lines.iter().find_map(kib).map(|kib| kib / 1024).filter(|had| *had < wanted).map(|had| {
             format!("The nodes may take {wanted} MiB of memory, and the host has {had}. Lower a `count` or a `type`.")
         }))

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use talos_cloud_core::{Diff, Found, Lifetime, NodeName, Progress, Resource, Result};
 
-use super::Refit;
 use crate::host::{Backing, Host, Volume, written};
 use crate::marks::Part;
 
@@ -22,7 +21,8 @@ pub struct DiskSpec {
     pub bytes: u64,
     /// Only for a system disk that has yet to be made.
     pub image: Option<Backing>,
-    pub refit: Refit,
+    /// libvirt can grow it only then.
+    pub is_node_off: bool,
 }
 
 /// A data disk's name in plans.
@@ -57,11 +57,10 @@ impl<const DATA: bool> Resource for Disks<DATA> {
     }
 
     fn diff(&self, spec: &DiskSpec, volume: &Volume) -> Diff {
-        if volume.capacity.value >= spec.bytes {
+        if volume.capacity.value >= spec.bytes || !spec.is_node_off {
             return Diff::Same;
         }
-        let change = format!("it grows from {} to {} GiB", volume.capacity.value >> 30, spec.bytes >> 30);
-        spec.refit.diff(spec.node.as_str(), change)
+        Diff::Update(format!("it grows from {} to {} GiB", volume.capacity.value >> 30, spec.bytes >> 30))
     }
 
     async fn create(&self, _: &str, spec: &DiskSpec, _: &Progress) -> Result<Volume> {

@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 use talos_cloud_core::{Diff, Error, Found, Lifetime, Machine, Progress, Resource, Result};
 
 use super::domain_xml::{Description, definition};
-use super::{Refit, pool};
+use super::pool;
 use crate::host::{Host, written};
 use crate::marks::{NodeRecord, TOOL};
 use crate::settings::{Accelerator, Size};
@@ -17,15 +17,22 @@ pub struct Domains(pub Arc<Host>);
 #[derive(Clone)]
 pub struct DomainSpec {
     pub record: NodeRecord,
-    pub accelerator: Accelerator,
-    pub size: Size,
-    pub link: Link,
-    pub refit: Refit,
+    pub hardware: Hardware,
     /// The paths of its volumes.
     pub system_disk: String,
     pub cidata: String,
     /// The name and path of each.
     pub data_disks: Vec<(String, String)>,
+}
+
+/// What changes only in a domain that is new or shut off.
+#[derive(Clone)]
+pub struct Hardware {
+    pub accelerator: Accelerator,
+    pub size: Size,
+    pub link: Link,
+    /// Their names, sorted.
+    pub data_disks: Vec<String>,
 }
 
 /// What its interface is plugged into.
@@ -66,33 +73,35 @@ impl Domain {
         }
     }
 
-    /// The first way in which its hardware is not the spec's. Devices that the user has added do not count.
-    fn hardware_change(&self, spec: &DomainSpec) -> Option<String> {
-        let found = &self.description;
-        if found.size() != spec.size {
-            Some(format!("its type changes from {} to {}", found.size(), spec.size))
-        } else if found.kind != spec.accelerator.domain_type() {
-            Some("its accelerator changes".to_owned())
-        } else if !found.links().any(|link| link == (spec.link.kind, &spec.link.name)) {
-            Some(format!("it moves to the {} {}", spec.link.kind, spec.link.name))
+    /// The first way in which its hardware is not that. Devices that the user has added do not count.
+    pub fn hardware_change(&self, wanted: &Hardware) -> Option<String> {
+        let (found, Hardware { accelerator, size, link, data_disks }) = (&self.description, wanted);
+        if found.size() != *size {
+            Some(format!("its type is {}, not {size}", found.size()))
+        } else if found.kind != accelerator.domain_type() {
+            Some("it has another accelerator".to_owned())
+        } else if !found.links().any(|found| found == (link.kind, &link.name)) {
+            Some(format!("it is not on the {} {}", link.kind, link.name))
         } else {
-            let wanted = spec.data_disks.iter().map(|(name, _)| name.as_str());
-            self.data_disks(spec).map(|(name, _)| name).ne(wanted).then(|| "its data disks change".to_owned())
+            let names = data_disks.iter().map(String::as_str);
+            self.data_disks(wanted).ne(names).then(|| "it has other data disks".to_owned())
         }
     }
 
-    /// The name and path of each. The name is the serial number, which stays when a snapshot changes the path.
-    fn data_disks<'a>(&'a self, spec: &'a DomainSpec) -> impl Iterator<Item = (&'a str, &'a str)> {
+    /// The name of each. That is its serial number, which stays when a snapshot changes the path.
+    fn data_disks<'a>(&'a self, wanted: &'a Hardware) -> impl Iterator<Item = &'a str> {
         let is_marked = |path: &str| path.rsplit('/').next().is_some_and(|name| name.starts_with(&format!("{TOOL}_")));
-        let is_wanted = |serial: &str| spec.data_disks.iter().any(|(name, _)| name == serial);
+        let is_wanted = |serial: &str| wanted.data_disks.iter().any(|name| name == serial);
         let disks = self.description.disks();
-        disks.filter(move |(serial, path)| is_wanted(serial) || (!serial.is_empty() && is_marked(path)))
+        let ours = disks.filter(move |(serial, path)| is_wanted(serial) || (!serial.is_empty() && is_marked(path)));
+        ours.map(|(serial, _)| serial)
     }
 
     /// One of its volumes that it no longer writes to, as after an external snapshot.
     fn outdated_volume<'a>(&self, spec: &'a DomainSpec) -> Option<&'a String> {
         let is_detached = |path: &String| self.description.disks().all(|(_, attached)| attached != path);
-        let kept = spec.data_disks.iter().filter(|(name, _)| self.data_disks(spec).any(|(other, _)| other == name));
+        let has = |name: &str| self.data_disks(&spec.hardware).any(|other| other == name);
+        let kept = spec.data_disks.iter().filter(|(name, _)| has(name));
         [&spec.system_disk].into_iter().chain(kept.map(|(_, path)| path)).find(|path| is_detached(path))
     }
 }
@@ -133,19 +142,25 @@ impl Resource for Domains {
                 Error::refused(message).with_hint("put `subnets`, `bridge` and `vip` back as they were"),
             );
         }
-        let name = &domain.description.name;
-        match (domain.hardware_change(spec).filter(|_| spec.refit != Refit::Later), domain.state.as_str()) {
-            (Some(change), _) => match domain.outdated_volume(spec) {
-                Some(path) => Diff::Refuse(
-                    Error::refused(format!("{change}, which would take it back to the older data in {path}"))
-                        .with_hint("merge its snapshots into that file first, as `virsh blockcommit` does"),
-                ),
-                None => spec.refit.diff(name, change),
-            },
-            (None, "running" | "idle") => Diff::Same,
+        let (name, change) = (&domain.description.name, domain.hardware_change(&spec.hardware));
+        if domain.description.links().all(|(kind, _)| kind != spec.hardware.link.kind) && !domain.is_shut_off() {
+            let error = Error::refused("nodes cannot move between a NAT network and a bridge one at a time");
+            return Diff::Refuse(error.with_hint("put `bridge` back as it was"));
+        }
+        if let Some((change, path)) = change.as_ref().zip(domain.outdated_volume(spec)) {
+            let error =
+                Error::refused(format!("{change}, and mending that would take it back to the older data in {path}"));
+            return Diff::Refuse(
+                error.with_hint("merge its snapshots into that file first, as `virsh blockcommit` does"),
+            );
+        }
+        match (change, domain.state.as_str()) {
+            (_, "running" | "idle") => Diff::Same,
+            // It may be for its old hardware that it does not start.
+            (Some(change), "shut off") => Diff::Update(format!("define it anew and start it, as {change}")),
             (None, "shut off") => Diff::Update("start it".to_owned()),
-            (None, "paused") => Diff::Update("resume it".to_owned()),
-            (None, other) => Diff::Refuse(
+            (_, "paused") => Diff::Update("resume it".to_owned()),
+            (_, other) => Diff::Refuse(
                 Error::refused(format!("its state is `{other}`"))
                     .with_hint(format!("run `virsh destroy {name}`, then `up`")),
             ),
@@ -159,7 +174,7 @@ impl Resource for Domains {
 
     async fn update(&self, spec: &DomainSpec, domain: &Domain, _: &Progress) -> Result<Domain> {
         let (virsh, Description { name, uuid, .. }) = (&self.0.virsh, &domain.description);
-        if spec.refit == Refit::Now && domain.hardware_change(spec).is_some() {
+        if domain.is_shut_off() && domain.hardware_change(&spec.hardware).is_some() {
             virsh.send_xml("define", &definition(name, Some(uuid), &self.0.owner, spec)).await?;
         }
         // The start goes last, so that it stands for the rest.

@@ -15,17 +15,17 @@ pub fn definition(name: &str, uuid: Option<&str>, owner: &Owner, spec: &DomainSp
     let firmware = element("firmware").child(element("feature").set("enabled", "no").set("name", "secure-boot"));
     let machine = element("type").set("arch", "x86_64").set("machine", "q35").text("hvm");
     // Talos halts on QEMU's default CPU, which is older than x86-64-v2.
-    let cpu = match spec.accelerator {
+    let cpu = match spec.hardware.accelerator {
         Accelerator::Kvm => "host-passthrough",
         Accelerator::Tcg => "maximum",
     };
     element("domain")
-        .set("type", spec.accelerator.domain_type())
+        .set("type", spec.hardware.accelerator.domain_type())
         .child(element("name").text(name))
         .children(uuid.map(|uuid| element("uuid").text(uuid)))
         .child(Metadata::element(owner, Some(&spec.record)))
-        .child(element("memory").set("unit", "KiB").text(spec.size.memory_mib * 1024))
-        .child(element("vcpu").text(spec.size.cpus))
+        .child(element("memory").set("unit", "KiB").text(spec.hardware.size.memory_mib * 1024))
+        .child(element("vcpu").text(spec.hardware.size.cpus))
         .child(element("os").set("firmware", "efi").child(machine).child(firmware))
         .child(element("features").child(element("acpi")).child(element("apic")))
         .child(element("cpu").set("mode", cpu))
@@ -36,8 +36,8 @@ fn devices(name: &str, spec: &DomainSpec) -> Element {
     let data_disks = (spec.data_disks.iter().zip('c'..='z'))
         .map(|((name, path), letter)| disk(letter, "qcow2", path).child(element("serial").text(name)));
     let interface = element("interface")
-        .set("type", spec.link.kind)
-        .child(element("source").set(spec.link.kind, &spec.link.name))
+        .set("type", spec.hardware.link.kind)
+        .child(element("source").set(spec.hardware.link.kind, &spec.hardware.link.name))
         .child(element("mac").set("address", spec.record.addresses().mac()))
         .child(element("model").set("type", "virtio"));
     let log = element("log").set("file", log_path(name)).set("append", "off");

@@ -10,7 +10,7 @@ use talos_cloud_core::{Diff, Error, Found, Progress, Resource, Result};
 
 use crate::host::{Host, written};
 use crate::marks::{Metadata, network_name};
-use crate::settings::Lan;
+use crate::settings::{Addresses, Lan};
 use crate::xml::{Element, element};
 
 pub struct Networks(pub Arc<Host>);
@@ -86,6 +86,15 @@ impl Network {
     fn lacks<'a>(&'a self, spec: &'a NetworkSpec) -> impl Iterator<Item = &'a Reservation> {
         spec.reservations.iter().filter(|wanted| self.reservations().all(|held| held != *wanted))
     }
+
+    /// Those of nodes that have gone, and those in a wanted one's way. Any other may be the user's.
+    fn stale<'a>(&'a self, spec: &'a NetworkSpec) -> impl Iterator<Item = &'a Reservation> {
+        let is_in_the_way = |held: &Reservation| {
+            self.lacks(spec).any(|wanted| wanted.name == held.name || wanted.mac == held.mac || wanted.ip == held.ip)
+        };
+        self.reservations()
+            .filter(move |held| is_in_the_way(held) || held.is_ours() && !spec.reservations.contains(held))
+    }
 }
 
 #[async_trait]
@@ -116,9 +125,11 @@ impl Resource for Networks {
             return Diff::Refuse(error.with_hint(format!("set `subnets: [{subnets}]`")));
         }
         let lacking: Vec<_> = network.lacks(spec).map(|reservation| reservation.name.as_str()).collect();
-        match lacking[..] {
+        let stale: Vec<_> = network.stale(spec).map(|reservation| reservation.name.as_str()).collect();
+        match (&lacking[..], &stale[..]) {
             _ if !network.is_active => Diff::Update("start it".to_owned()),
-            [] => Diff::Same,
+            ([], []) => Diff::Same,
+            ([], _) => Diff::Update(format!("release the address of {}", stale.join(", "))),
             _ => Diff::Update(format!("reserve an address for {}", lacking.join(", "))),
         }
     }
@@ -139,12 +150,7 @@ impl Resource for Networks {
                 self.0.virsh.write(&[command, "--network", name]).await?;
             }
         }
-        let lacking: Vec<_> = network.lacks(spec).collect();
-        // Any other reservation may be the user's.
-        let is_in_the_way = |held: &&Reservation| {
-            lacking.iter().any(|wanted| wanted.name == held.name || wanted.mac == held.mac || wanted.ip == held.ip)
-        };
-        let stale: Vec<_> = network.reservations().filter(is_in_the_way).collect();
+        let (stale, lacking): (Vec<_>, Vec<_>) = (network.stale(spec).collect(), network.lacks(spec).collect());
         for (command, reservations) in [("delete", stale), ("add-last", lacking)] {
             for reservation in reservations {
                 let xml = reservation.element().to_xml()?;
@@ -192,6 +198,14 @@ pub async fn describe(host: &Host, name: &str) -> Result<Option<Network>> {
 }
 
 impl Reservation {
+    pub fn new(node: &str, addresses: Addresses) -> Self {
+        Self { name: node.to_owned(), mac: addresses.mac(), ip: addresses.ipv4.into() }
+    }
+
+    fn is_ours(&self) -> bool {
+        matches!(self.ip, IpAddr::V4(ipv4) if self.mac == Addresses { ipv4, ipv6: None }.mac())
+    }
+
     fn element(&self) -> Element {
         let known = [("mac", &self.mac), ("name", &self.name)].into_iter().filter(|(_, value)| !value.is_empty());
         known.fold(element("host"), |host, (key, value)| host.set(key, value)).set("ip", self.ip)
