@@ -7,9 +7,6 @@ use talos_cloud_core::{ErrorClass, Result, TalosVersion};
 
 use crate::{Client, resources};
 
-/// The Image Factory adds an extension of this name, whose version is the schematic's id.
-const SCHEMATIC_EXTENSION: &str = "schematic";
-
 #[derive(Clone, Debug)]
 pub struct Inventory {
     /// The Talos that has booted.
@@ -62,19 +59,18 @@ impl Client {
     pub async fn inventory(&self) -> Result<Inventory> {
         let (version, extensions, disks, volumes, system_disks, addresses) = futures::try_join!(
             self.resource::<resources::VersionSpec>("runtime", "Versions.runtime.talos.dev", "version"),
-            self.resources::<resources::ExtensionStatusSpec>("runtime", "ExtensionStatuses.runtime.talos.dev"),
+            self.extensions(),
             self.resources::<resources::DiskSpec>("runtime", "Disks.block.talos.dev"),
             self.resources::<resources::DiscoveredVolumeSpec>("runtime", "DiscoveredVolumes.block.talos.dev"),
             self.resources::<resources::SystemDiskSpec>("runtime", "SystemDisks.block.talos.dev"),
             self.resources::<resources::AddressStatusSpec>("network", "AddressStatuses.net.talos.dev"),
         )?;
-        let mut extensions = extensions.into_iter().filter_map(|extension| extension.metadata);
         Ok(Inventory {
             version: version
                 .version
                 .parse::<TalosVersion>()
                 .map_err(|error| error.with_class(ErrorClass::Permanent))?,
-            schematic: extensions.find(|each| each.name == SCHEMATIC_EXTENSION).map(|each| each.version),
+            schematic: extensions.schematic,
             disks: disks.into_iter().map(|spec| disk(spec, &volumes)).collect(),
             system_disk: system_disks.into_iter().next().map(|disk| disk.dev_path),
             addresses: addresses.into_iter().filter_map(address).collect(),

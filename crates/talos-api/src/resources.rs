@@ -1,5 +1,6 @@
 //! The fields that we use of COSI's messages, and of the resources that Talos serves through them.
 
+use bytes::Bytes;
 use prost::Message;
 
 #[derive(Message)]
@@ -31,8 +32,16 @@ pub struct ResourceReply {
 #[derive(Message)]
 #[prost(skip_debug)]
 pub struct Resource {
+    #[prost(message, optional, tag = "1")]
+    pub metadata: Option<ResourceMetadata>,
     #[prost(message, optional, tag = "2")]
     pub spec: Option<ResourceSpec>,
+}
+
+#[derive(Message)]
+pub struct ResourceMetadata {
+    #[prost(string, tag = "4")]
+    pub version: String,
 }
 
 #[derive(Message)]
@@ -149,4 +158,26 @@ pub struct IpPrefix {
     pub ip: Vec<u8>,
     #[prost(int32, tag = "2")]
     pub prefix_length: i32,
+}
+
+#[derive(Message)]
+pub struct VolumeStatusSpec {
+    /// Its block device. A volume that is a folder of another has none.
+    #[prost(string, tag = "2")]
+    pub location: String,
+}
+
+#[derive(Message)]
+#[prost(skip_debug)]
+pub struct ManifestSpec {
+    #[prost(message, repeated, tag = "1")]
+    pub items: Vec<SingleManifest>,
+}
+
+#[derive(Message)]
+#[prost(skip_debug)]
+pub struct SingleManifest {
+    /// An encoded `google.protobuf.Struct`.
+    #[prost(bytes = "bytes", tag = "1")]
+    pub object: Bytes,
 }

@@ -1,6 +1,8 @@
 //! The fields that we use of Talos's protobuf messages. Their numbers are the same from Talos 1.12 to 1.14.
 
+use bytes::Bytes;
 use prost::Message;
+use tonic::Status;
 
 /// A unary reply of `machine.MachineService`: one message for each node that was asked.
 macro_rules! reply {
@@ -21,28 +23,68 @@ macro_rules! reply {
         impl Reply for $reply {
             type Message = $message;
 
-            fn into_message(self) -> Result<$message, String> {
-                let message = self.messages.into_iter().next().ok_or("the reply is empty")?;
-                match &message.metadata {
-                    Some(Metadata { error }) if !error.is_empty() => Err(error.clone()),
-                    _ => Ok(message),
-                }
+            fn into_message(self) -> Result<$message, Status> {
+                let message = self.messages.into_iter().next().ok_or_else(|| Status::unknown("the reply is empty"))?;
+                Metadata::check(message.metadata.as_ref()).map(|()| message)
             }
         }
     };
 }
 
+// Declared after the macro, which they use.
+pub mod config;
+pub mod etcd;
+pub mod images;
+
 pub trait Reply: Message + Default + 'static {
     type Message;
 
     /// The one node's message. A proxy can put that node's failure inside a successful reply.
-    fn into_message(self) -> Result<Self::Message, String>;
+    fn into_message(self) -> Result<Self::Message, Status>;
 }
 
 #[derive(Message)]
 struct Metadata {
     #[prost(string, tag = "2")]
     error: String,
+}
+
+impl Metadata {
+    fn check(metadata: Option<&Self>) -> Result<(), Status> {
+        match metadata {
+            Some(Self { error }) if !error.is_empty() => Err(Status::unknown(error)),
+            _ => Ok(()),
+        }
+    }
+}
+
+// Stands for every reply of which we use no field.
+reply!(EmptyReply of Empty {});
+
+/// A chunk of a file, in either direction.
+#[derive(Message)]
+#[prost(skip_debug)]
+pub struct Data {
+    #[prost(message, optional, tag = "1")]
+    metadata: Option<Metadata>,
+    #[prost(bytes = "bytes", tag = "2")]
+    bytes: Bytes,
+}
+
+impl Data {
+    pub fn new(bytes: Bytes) -> Self {
+        Self { metadata: None, bytes }
+    }
+
+    pub fn into_bytes(self) -> Result<Bytes, Status> {
+        Metadata::check(self.metadata.as_ref()).map(|()| self.bytes)
+    }
+}
+
+#[derive(Message)]
+pub struct ReadRequest {
+    #[prost(string, tag = "1")]
+    pub path: String,
 }
 
 reply!(VersionReply of Version {
@@ -55,26 +97,6 @@ pub struct VersionInfo {
     #[prost(string, tag = "1")]
     pub tag: String,
 }
-
-/// The zero value would reboot. This one works in maintenance mode on every version.
-pub const APPLY_MODE_AUTO: i32 = 1;
-pub const APPLY_MODE_NO_REBOOT: i32 = 2;
-
-#[derive(Message)]
-#[prost(skip_debug)]
-pub struct ApplyConfigurationRequest {
-    #[prost(bytes, tag = "1")]
-    pub data: Vec<u8>,
-    #[prost(int32, tag = "4")]
-    pub mode: i32,
-}
-
-reply!(ApplyConfigurationReply of ApplyConfiguration {
-    #[prost(string, repeated, tag = "2")]
-    pub warnings: Vec<String>,
-});
-
-reply!(BootstrapReply of Bootstrap {});
 
 /// The zero value would allow user disks too.
 pub const WIPE_MODE_SYSTEM_DISK: i32 = 1;
@@ -99,9 +121,11 @@ pub struct ResetPartition {
     pub wipe: bool,
 }
 
-reply!(ResetReply of Reset {});
-
-reply!(RebootReply of Reboot {});
+#[derive(Message)]
+pub struct ServiceRestartRequest {
+    #[prost(string, tag = "1")]
+    pub id: String,
+}
 
 reply!(ServiceListReply of ServiceList {
     #[prost(message, repeated, tag = "2")]
@@ -139,23 +163,4 @@ pub struct ServiceHealth {
     pub healthy: bool,
     #[prost(string, tag = "3")]
     pub last_message: String,
-}
-
-#[derive(Message)]
-pub struct EtcdMemberListRequest {
-    #[prost(bool, tag = "1")]
-    pub query_local: bool,
-}
-
-reply!(EtcdMemberListReply of EtcdMemberList {
-    #[prost(message, repeated, tag = "3")]
-    pub members: Vec<EtcdMember>,
-});
-
-#[derive(Message)]
-pub struct EtcdMember {
-    #[prost(string, tag = "3")]
-    pub hostname: String,
-    #[prost(bool, tag = "6")]
-    pub is_learner: bool,
 }
