@@ -1,18 +1,26 @@
 //! Kubernetes access, Helm releases and the Argo CD hand-off.
 
 pub mod argocd;
+mod drain;
 pub mod git;
 mod helm;
+mod manifests;
+mod marks;
 mod nodes;
 mod release;
 mod secrets;
+mod static_pods;
+mod volumes;
 mod workloads;
 
+pub use drain::Eviction;
 pub use helm::Helm;
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
-pub use nodes::NodeReport;
+pub use marks::Marks;
+pub use nodes::{NodeReport, NodeTaint};
 pub use release::{Release, Standing};
 pub use secrets::SecretStanding;
+pub use static_pods::StaticPod;
 use talos_cloud_core::{Error, ErrorClass, Pace, Result, Secret};
 
 /// The name under which Kubernetes records the fields that we set.
@@ -22,6 +30,8 @@ const FIELD_MANAGER: &str = "talos-cloud";
 #[derive(Clone)]
 pub struct Kubernetes {
     client: kube::Client,
+    /// Never waits and tries again by itself, as `client` does after a 429.
+    impatient: kube::Client,
     kubeconfig: Secret,
     /// The server's host and port.
     authority: String,
@@ -43,7 +53,9 @@ impl Kubernetes {
         config.connect_timeout = Some(pace.answer);
         config.read_timeout = Some(pace.answer * 4);
         let authority = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
-        Ok(Self { client: config.try_into().map_err(classify)?, kubeconfig, authority })
+        let client = config.clone().try_into().map_err(classify)?;
+        config.default_retry = false;
+        Ok(Self { client, impatient: config.try_into().map_err(classify)?, kubeconfig, authority })
     }
 
     /// Succeeds once the API server says that it is ready.
@@ -55,6 +67,14 @@ impl Kubernetes {
             kube::Error::Api(_) => Error::transient("the API server is starting"),
             other => classify(other),
         })
+    }
+}
+
+/// For a write that has nothing to do if its object is gone.
+fn unless_gone<T>(reply: kube::Result<T>) -> Result<()> {
+    match reply {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
+        reply => reply.map(drop).map_err(classify),
     }
 }
 

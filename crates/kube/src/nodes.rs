@@ -1,16 +1,19 @@
 use std::collections::BTreeMap;
+use std::fmt;
 
-use k8s_openapi::api::core::v1::Node;
-use kube::api::{Api, ListParams, Patch, PatchParams};
-use serde_json::json;
+use k8s_openapi::api::core::v1::{Node, Taint};
+use kube::api::{Api, DeleteParams, ListParams, Patch, PatchParams};
+use serde::Serialize;
+use serde_json::{Value, json};
 use talos_cloud_core::Result;
 
-use crate::{FIELD_MANAGER, Kubernetes, classify};
+use crate::{FIELD_MANAGER, Kubernetes, classify, unless_gone};
 
 const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
+const CORDON_ANNOTATION: &str = "talos-cloud/cordoned";
 
 /// What Kubernetes knows of a node.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct NodeReport {
     /// Why the node is not Ready, in the kubelet's words.
     pub not_ready: Option<String>,
@@ -19,6 +22,27 @@ pub struct NodeReport {
     pub kubelet_version: Option<String>,
     pub labels: BTreeMap<String, String>,
     pub provider_id: Option<String>,
+    /// The boot in which the kubelet last reported.
+    pub boot_id: Option<String>,
+    pub taints: Vec<NodeTaint>,
+    pub annotations: BTreeMap<String, String>,
+    /// By anyone.
+    pub is_cordoned: bool,
+    pub resource_version: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct NodeTaint {
+    pub key: String,
+    pub value: String,
+    pub effect: String,
+}
+
+impl fmt::Display for NodeTaint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { key, value, effect } = self;
+        if value.is_empty() { write!(f, "{key}:{effect}") } else { write!(f, "{key}={value}:{effect}") }
+    }
 }
 
 impl NodeReport {
@@ -29,28 +53,60 @@ impl NodeReport {
             None => self.uninitialized.then(|| "the cloud controller has not initialised it".to_owned()),
         }
     }
+
+    /// Whether [`Kubernetes::uncordon`] has something to undo.
+    pub fn has_our_cordon(&self) -> bool {
+        self.annotations.contains_key(CORDON_ANNOTATION)
+    }
 }
 
 impl Kubernetes {
     /// Every registered node, by name.
     pub async fn nodes(&self) -> Result<BTreeMap<String, NodeReport>> {
-        let nodes = Api::<Node>::all(self.client.clone()).list(&ListParams::default()).await.map_err(classify)?;
+        let nodes = self.node_api().list(&ListParams::default()).await.map_err(classify)?;
         Ok(nodes.into_iter().filter_map(|node| Some((node.metadata.name.clone()?, report(node)))).collect())
     }
 
     pub async fn label_node(&self, name: &str, labels: &BTreeMap<String, String>) -> Result<()> {
-        self.patch_node(name, json!({"metadata": {"labels": labels}})).await
+        self.patch_node(name, json!({"metadata": {"labels": labels}})).await.map_err(classify)
     }
 
     /// Kubernetes allows this only once for a Node.
     pub async fn set_provider_id(&self, name: &str, id: &str) -> Result<()> {
-        self.patch_node(name, json!({"spec": {"providerID": id}})).await
+        self.patch_node(name, json!({"spec": {"providerID": id}})).await.map_err(classify)
     }
 
-    async fn patch_node(&self, name: &str, patch: serde_json::Value) -> Result<()> {
+    /// Keeps new pods off a node. Someone else's cordon stays theirs.
+    pub async fn cordon(&self, name: &str) -> Result<()> {
+        let Some(node) = self.node(name).await?.filter(|node| !node.is_cordoned) else { return Ok(()) };
+        let metadata = json!({"resourceVersion": node.resource_version, "annotations": {CORDON_ANNOTATION: "true"}});
+        unless_gone(self.patch_node(name, json!({"metadata": metadata, "spec": {"unschedulable": true}})).await)
+    }
+
+    /// Undoes only a cordon of ours.
+    pub async fn uncordon(&self, name: &str) -> Result<()> {
+        if !self.node(name).await?.is_some_and(|node| node.has_our_cordon()) {
+            return Ok(());
+        }
+        let patch = json!({"metadata": {"annotations": {CORDON_ANNOTATION: null}}, "spec": {"unschedulable": null}});
+        unless_gone(self.patch_node(name, patch).await)
+    }
+
+    pub async fn delete_node(&self, name: &str) -> Result<()> {
+        unless_gone(self.node_api().delete(name, &DeleteParams::default()).await)
+    }
+
+    pub(crate) async fn patch_node(&self, name: &str, patch: Value) -> kube::Result<()> {
         let params = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
-        let patch = Patch::Merge(patch);
-        Api::<Node>::all(self.client.clone()).patch(name, &params, &patch).await.map(drop).map_err(classify)
+        self.node_api().patch(name, &params, &Patch::Merge(patch)).await.map(drop)
+    }
+
+    async fn node(&self, name: &str) -> Result<Option<NodeReport>> {
+        Ok(self.node_api().get_opt(name).await.map_err(classify)?.map(report))
+    }
+
+    fn node_api(&self) -> Api<Node> {
+        Api::all(self.client.clone())
     }
 }
 
@@ -62,12 +118,19 @@ fn report(node: Node) -> NodeReport {
         None => Some("the kubelet has reported nothing".to_owned()),
     };
     let spec = node.spec.unwrap_or_default();
-    let mut taints = spec.taints.into_iter().flatten();
+    let taint = |Taint { key, value, effect, .. }| NodeTaint { key, value: value.unwrap_or_default(), effect };
+    let taints: Vec<_> = spec.taints.into_iter().flatten().map(taint).collect();
+    let (kubelet_version, boot_id) = status.node_info.map(|info| (info.kubelet_version, info.boot_id)).unzip();
     NodeReport {
         not_ready,
-        uninitialized: taints.any(|taint| taint.key == UNINITIALIZED_TAINT),
-        kubelet_version: status.node_info.map(|info| info.kubelet_version),
+        uninitialized: taints.iter().any(|taint| taint.key == UNINITIALIZED_TAINT),
+        kubelet_version,
         labels: node.metadata.labels.unwrap_or_default(),
         provider_id: spec.provider_id.filter(|id| !id.is_empty()),
+        boot_id: boot_id.filter(|id| !id.is_empty()),
+        taints,
+        annotations: node.metadata.annotations.unwrap_or_default(),
+        is_cordoned: spec.unschedulable.unwrap_or(false),
+        resource_version: node.metadata.resource_version.unwrap_or_default(),
     }
 }
