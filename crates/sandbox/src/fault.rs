@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::platforms::Platform;
+use crate::world::MachineId;
 use crate::{Effect, RequestFault, Sandbox, azure, hetzner, oci};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -11,6 +12,12 @@ use crate::{Effect, RequestFault, Sandbox, azure, hetzner, oci};
 pub enum Fault {
     /// The machine goes silent until its next boot, while its cloud lists it as running.
     KillNode { name: String },
+    /// The machine is deleted in its cloud, by someone else. A bare-metal one is taken out of the rack.
+    DeleteMachine { name: String },
+    /// A control plane's etcd stops until its next boot, while the node answers.
+    StopEtcd { name: String },
+    /// The machine's next upgrade seems to work, and boots the old version again.
+    FailUpgrade { name: String },
     /// No server of this type can be created, in one location or in all. If `hidden`, the catalogue still offers it.
     /// For an OCI shape, a location is an availability domain's number or name.
     /// For an Azure size, it is a region, or a zone such as `uksouth-2`.
@@ -35,7 +42,13 @@ impl Sandbox {
     /// Injects a fault. It is refused if it names something that the sandbox does not have.
     pub fn fault(&self, fault: Fault) -> Result<()> {
         match fault {
-            Fault::KillNode { name } => self.kill_node(&name)?,
+            Fault::KillNode { name } => self.world().kill(self.machine_called(&name)?),
+            Fault::DeleteMachine { name } => self.delete_machine(&name)?,
+            Fault::StopEtcd { name } => self
+                .nodes
+                .stop_etcd(self.machine_called(&name)?)
+                .with_context(|| format!("cannot stop etcd on {name}"))?,
+            Fault::FailUpgrade { name } => self.nodes.fail_upgrade(self.machine_called(&name)?),
             Fault::SoldOut { server_type, location, hidden } => {
                 self.sell_out(&server_type, location.as_deref(), hidden)?
             }
@@ -91,15 +104,24 @@ impl Sandbox {
         Ok(self.oci.sell_out(server_type, place, shortage)?)
     }
 
-    fn kill_node(&self, name: &str) -> Result<()> {
+    fn delete_machine(&self, name: &str) -> Result<()> {
+        let id = self.machine_called(name)?;
+        self.hetzner.delete_machine(id);
+        self.oci.delete_machine(id);
+        self.azure.delete_machine(id);
+        self.libvirt.delete_machine(id);
+        self.world().remove_machine(id);
+        Ok(())
+    }
+
+    fn machine_called(&self, name: &str) -> Result<MachineId> {
         let machines = self.world().machines();
         let named = machines.iter().find(|machine| machine.name == name).map(|machine| machine.id);
         let Some(id) = self.libvirt.machine_of(name).or(named) else {
             let names: Vec<_> = machines.iter().map(|machine| &machine.name).collect();
             bail!("the sandbox has no machine called {name:?}; its machines are {names:?}");
         };
-        self.world().kill(id);
-        Ok(())
+        Ok(id)
     }
 
     fn arm(&self, fault: RequestFault) -> Result<()> {

@@ -37,7 +37,7 @@ use talos_cloud_emulator_libvirt::Libvirt;
 pub use talos_cloud_emulator_oci as oci;
 use talos_cloud_emulator_oci::Oci;
 use talos_cloud_emulator_talos::Nodes;
-pub use talos_cloud_emulator_talos::{Rack, Server};
+pub use talos_cloud_emulator_talos::{Change, Event, History, Rack, Server};
 pub use talos_cloud_emulator_world as world;
 use talos_cloud_emulator_world::{DEFAULT_OPERATOR, World};
 pub use talos_cloud_emulator_world::{Effect, Fault as RequestFault, Item, Request};
@@ -118,6 +118,15 @@ impl Sandbox {
     /// Every request so far, oldest first.
     pub fn requests(&self) -> Vec<Request> {
         self.world().requests()
+    }
+
+    /// Which nodes went down and came up, and what became of etcd, since the start or [`Sandbox::clear_history`].
+    pub fn history(&self) -> History {
+        self.nodes.history()
+    }
+
+    pub fn clear_history(&self) {
+        self.nodes.clear_history();
     }
 
     /// Where a client without the proxy reaches this address or host name.

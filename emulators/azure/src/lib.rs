@@ -30,6 +30,7 @@ mod mirror;
 mod network;
 mod operations;
 mod options;
+mod outsider;
 mod regions;
 mod resources;
 mod seed;

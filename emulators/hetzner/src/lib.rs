@@ -25,6 +25,7 @@ mod error;
 mod gate;
 mod labels;
 mod mirror;
+mod outsider;
 mod project;
 mod rescue;
 mod resources;

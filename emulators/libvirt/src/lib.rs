@@ -23,6 +23,7 @@ mod host;
 mod networks;
 mod node;
 mod object;
+mod outsider;
 mod pools;
 mod power;
 mod print;

@@ -28,6 +28,7 @@ mod knobs;
 mod mirror;
 mod network;
 mod options;
+mod outsider;
 mod region;
 mod seed;
 mod storage;

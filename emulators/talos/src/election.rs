@@ -29,6 +29,7 @@ where
             tokio::select! {
                 never = hold => return never,
                 () = without_etcd_for_a_term(node) => {}
+                () = node.until_etcd_stops() => {}
             }
         } else if let Err(error) = serve_one_lease(node, job, &task).await {
             tracing::warn!(node = node.machine.name, "standing for {job}: {error:#}");
@@ -39,7 +40,7 @@ where
 
 /// The id of the cluster, once the node's member is healthy.
 async fn with_etcd(node: &Node) -> u64 {
-    node.fleet.until(|| node.read(|state| state.etcd_cluster.filter(|_| state.is_healthy("etcd")))).await
+    node.fleet.until(|| node.read(|state| state.etcd_member.filter(|_| state.is_healthy("etcd")))).await.cluster
 }
 
 async fn without_etcd_for_a_term(node: &Node) {

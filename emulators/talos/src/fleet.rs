@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::history::Chronicle;
 use crate::node::Node;
 use crate::site::Site;
 use crate::storage::Storage;
@@ -34,6 +35,9 @@ pub(crate) struct Fleet {
     pub early_ports: Mutex<BTreeMap<MachineId, TcpListener>>,
     /// Installer images that exist, though the world's factory has not heard of their schematics.
     pub installers: Mutex<BTreeSet<String>>,
+    /// The machines that a cloud controller has found, by the ids that it gave their Nodes.
+    pub provider_ids: Mutex<BTreeMap<String, MachineId>>,
+    pub chronicle: Mutex<Chronicle>,
     /// By etcd cluster and job.
     elections: Mutex<BTreeMap<(u64, String), Election>>,
 }
@@ -50,6 +54,8 @@ impl Fleet {
             etcd_addresses: Mutex::default(),
             early_ports: Mutex::default(),
             installers: Mutex::default(),
+            provider_ids: Mutex::default(),
+            chronicle: Mutex::default(),
             elections: Mutex::default(),
         })
     }
@@ -89,6 +95,7 @@ impl Fleet {
                 return;
             }
         }
+        lock(&self.chronicle).gone(id);
         lock(&self.storages).remove(&id);
         storage.remove_files().await;
     }
@@ -101,7 +108,12 @@ impl Fleet {
             _ = end => None,
             ending = node.run() => Some(ending),
         };
-        lock(&self.running).remove(&node.machine.id);
+        let id = node.machine.id;
+        lock(&self.running).remove(&id);
+        lock(&self.chronicle).member_stopped(id);
+        if self.world.machine(id).is_some() {
+            lock(&self.chronicle).down(id);
+        }
         self.announce();
         node.programs.close();
         node.programs.wait().await;

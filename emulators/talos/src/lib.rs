@@ -15,6 +15,7 @@ mod config;
 mod election;
 mod etcd;
 mod fleet;
+mod history;
 mod host;
 mod kubelet;
 mod kubernetes;
@@ -32,22 +33,27 @@ mod vip;
 use std::io;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use anyhow::Context;
 pub use talos_cloud_emulator_world::Disk;
-use talos_cloud_emulator_world::World;
+use talos_cloud_emulator_world::{MachineId, World};
 use tokio::net::TcpListener;
 use tokio_util::sync::DropGuard;
 use tokio_util::task::TaskTracker;
 
 pub use crate::charts::repository as chart_repository;
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, lock};
+pub use crate::history::{Change, Event, History};
 pub use crate::host::{Host, Vip, serve_host};
+use crate::node::Service;
 pub use crate::rack::{Rack, Server};
 use crate::site::Site;
 
 /// The nodes of one world. Dropping this ends them and every program that they run, as does shutting the world down.
 pub struct Nodes {
     chart_repository: String,
+    fleet: Arc<Fleet>,
     rack: Rack,
     tasks: TaskTracker,
     running: DropGuard,
@@ -64,7 +70,7 @@ impl Nodes {
         let fleet = Fleet::new(world, dir, Site::Modelled);
         tasks.spawn(fleet.clone().run(stop.clone()));
         tasks.close();
-        Ok(Self { chart_repository, rack: Rack::new(fleet), tasks, running: stop.drop_guard() })
+        Ok(Self { chart_repository, rack: Rack::new(fleet.clone()), fleet, tasks, running: stop.drop_guard() })
     }
 
     /// The URL of the Helm repository that serves the stand-in charts, with no slash at the end.
@@ -75,6 +81,28 @@ impl Nodes {
     /// The world's bare-metal machines.
     pub fn rack(&self) -> &Rack {
         &self.rack
+    }
+
+    /// Stops a control plane's etcd until its next boot. The node still answers, and stays a member.
+    pub fn stop_etcd(&self, machine: MachineId) -> anyhow::Result<()> {
+        let runs_etcd = |node: &Arc<node::Node>| node.read(|state| state.etcd_member.is_some());
+        let node = self.fleet.nodes().into_iter().find(|node| node.machine.id == machine).filter(runs_etcd);
+        node.context("it runs no etcd")?.halt_etcd(Service::failed("Failed running service: task \"etcd\" failed"));
+        Ok(())
+    }
+
+    /// Makes the machine's next upgrade seem to work, and then boot the old version again.
+    pub fn fail_upgrade(&self, machine: MachineId) {
+        lock(&self.fleet.storage(machine).saved).fails_next_upgrade = true;
+    }
+
+    /// What has happened since the start, or since [`Nodes::clear_history`].
+    pub fn history(&self) -> History {
+        lock(&self.fleet.chronicle).history.clone()
+    }
+
+    pub fn clear_history(&self) {
+        lock(&self.fleet.chronicle).history = History::default();
     }
 
     /// Ends the nodes, and returns once their programs have exited.

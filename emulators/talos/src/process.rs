@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use talos_cloud_tools::Tool;
 use tokio::process::Command;
 use tokio::sync::oneshot;
@@ -60,10 +60,10 @@ impl Program {
         self.file(certificate_flag, &identity.certificate)?.file(key_flag, &identity.key)
     }
 
-    pub fn write(&self, name: &str, content: &str) -> Result<PathBuf> {
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<PathBuf> {
         let path = self.dir.join(name);
         let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&path);
-        file.and_then(|mut file| file.write_all(content.as_bytes()))
+        file.and_then(|mut file| file.write_all(content.as_ref()))
             .with_context(|| format!("writing {}", path.display()))?;
         Ok(path)
     }
@@ -74,6 +74,12 @@ impl Program {
             Ok(status) => anyhow!("{status}: {}", last_line(&self.log())),
             Err(error) => error,
         }
+    }
+
+    /// Runs a program that is meant to end.
+    pub async fn complete(&self, reaper: &TaskTracker) -> Result<()> {
+        ensure!(self.wait(reaper).await?.success(), "{}", last_line(&self.log()));
+        Ok(())
     }
 
     async fn wait(&self, reaper: &TaskTracker) -> Result<std::process::ExitStatus> {

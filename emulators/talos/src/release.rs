@@ -3,6 +3,8 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
+use anyhow::{Result, ensure};
+
 /// The schematic that adds nothing.
 pub(crate) const PLAIN_SCHEMATIC: &str = "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba";
 
@@ -22,6 +24,14 @@ impl Release {
     /// Whether this is 1.`minor` or later.
     pub fn since(&self, minor: u32) -> bool {
         self.minor >= minor
+    }
+
+    /// An installer goes up by two minor versions at most, and down by one.
+    pub fn check_upgrade_to(&self, target: &Self) -> Result<()> {
+        let (host, new) = (&self.version, &target.version);
+        ensure!(target.minor <= self.minor + 2, "host version {host} is too old to upgrade to Talos {new}");
+        ensure!(self.minor <= target.minor + 1, "host version {host} is too new to downgrade to Talos {new}");
+        Ok(())
     }
 
     pub fn kubernetes_minors(&self) -> RangeInclusive<u32> {

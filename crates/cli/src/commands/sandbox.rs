@@ -34,6 +34,12 @@ pub enum SandboxCommand {
 pub enum FaultCommand {
     /// Make a machine go silent while its cloud lists it as running
     KillNode { name: String },
+    /// Delete a machine in its cloud, as someone else might
+    DeleteMachine { name: String },
+    /// Stop a control plane's etcd until its next boot
+    StopEtcd { name: String },
+    /// Make a machine's next upgrade boot the old version again
+    FailUpgrade { name: String },
     /// Take a machine type out of stock
     SoldOut {
         #[arg(value_name = "TYPE")]
@@ -170,6 +176,9 @@ impl From<FaultCommand> for Fault {
     fn from(command: FaultCommand) -> Self {
         match command {
             FaultCommand::KillNode { name } => Self::KillNode { name },
+            FaultCommand::DeleteMachine { name } => Self::DeleteMachine { name },
+            FaultCommand::StopEtcd { name } => Self::StopEtcd { name },
+            FaultCommand::FailUpgrade { name } => Self::FailUpgrade { name },
             FaultCommand::SoldOut { server_type, location, hidden } => Self::SoldOut { server_type, location, hidden },
             FaultCommand::Quota { kind, limit } => Self::Quota { kind, limit },
             FaultCommand::RateLimit { remaining } => Self::RateLimit { remaining },

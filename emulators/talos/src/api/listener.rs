@@ -6,9 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use bytes::Bytes;
+use futures::TryStreamExt;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::service::TowerToHyperService;
+use prost::Message;
 use talos_cloud_emulator_world::{MachineId, Outcome, Request};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
@@ -16,10 +19,10 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
-use tonic::Status;
 use tonic::metadata::MetadataMap;
+use tonic::{Status, Streaming};
 
-use super::{Call, MAX_MESSAGE_BYTES, PORT, Reply, proxy, tls, trustd, wire};
+use super::{Call, MAX_MESSAGE_BYTES, PORT, Reply, proxy, tls, trustd, unknown, wire};
 use crate::fleet::{Fleet, lock};
 use crate::node::{Node, Service};
 use crate::pki::Authority;
@@ -138,15 +141,19 @@ impl Connection {
         B::Error: Into<tower::BoxError> + Send,
     {
         let path = request.uri().path().to_owned();
-        // On the wire a unary reply is a stream of one.
-        let service = tower::service_fn(move |request: tonic::Request<bytes::Bytes>| {
-            let (metadata, _, body) = request.into_parts();
-            let call = Call { path: path.clone(), body, roles: self.roles.clone() };
-            let reply = self.clone().intercept(call, metadata);
-            async { Ok(tonic::Response::new(futures::stream::iter(reply.await?.into_iter().map(Ok)))) }
+        // On the wire a unary request or reply is a stream of one.
+        let service = tower::service_fn(move |request: tonic::Request<Streaming<Bytes>>| {
+            let (connection, path) = (self.clone(), path.clone());
+            async move {
+                let (metadata, _, messages) = request.into_parts();
+                let body = join_upload(messages.try_collect().await?)?;
+                let call = Call { path, body, roles: connection.roles.clone() };
+                let reply = connection.intercept(call, metadata).await?;
+                Ok(tonic::Response::new(futures::stream::iter(reply.into_iter().map(Ok))))
+            }
         });
         let mut grpc = tonic::server::Grpc::new(wire::Verbatim).max_decoding_message_size(MAX_MESSAGE_BYTES);
-        Ok(grpc.server_streaming(service, request).await)
+        Ok(grpc.streaming(service, request).await)
     }
 
     async fn intercept(self, call: Call, metadata: MetadataMap) -> Reply {
@@ -169,4 +176,16 @@ impl Connection {
             }
         }
     }
+}
+
+/// Only an upload has several messages. As one, it is journalled and forwarded like any other request.
+fn join_upload(mut messages: Vec<Bytes>) -> Result<Bytes, Status> {
+    if messages.len() <= 1 {
+        return Ok(messages.pop().unwrap_or_default());
+    }
+    let mut whole = wire::Data::default();
+    for message in messages {
+        whole.bytes.extend(wire::Data::decode(message).map_err(unknown)?.bytes);
+    }
+    Ok(whole.encode_to_vec().into())
 }

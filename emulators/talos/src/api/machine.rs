@@ -1,4 +1,4 @@
-//! The methods of MachineService and StorageService, but for ApplyConfiguration.
+//! The methods of MachineService and StorageService, that have no file of their own.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -11,10 +11,10 @@ use tonic::Status;
 
 use super::{not_emulated, unknown, wire};
 use crate::config::Config;
-use crate::etcd::{self, Origin};
+use crate::etcd::Origin;
 use crate::fleet::lock;
 use crate::kubernetes;
-use crate::node::{Node, Stage};
+use crate::node::{Node, Service, Stage};
 
 /// How long Bootstrap waits for the clock. A real node waits five seconds.
 const TIME_SYNC_PATIENCE: Duration = Duration::from_secs(1);
@@ -42,16 +42,18 @@ pub(super) async fn bootstrap(node: &Node, request: &wire::BootstrapRequest) -> 
     if config.cluster.etcd.ca.key.0.is_empty() {
         return Err(Status::invalid_argument("etcd is not configured, bootstrap is not possible"));
     }
-    if request.recover_etcd {
-        return Err(not_emulated("recovery from a snapshot"));
-    }
     let synced = node.fleet.until(|| node.read(|state| state.time_synced).then_some(()));
     let synced = tokio::time::timeout(TIME_SYNC_PATIENCE, synced).await;
     synced.map_err(|_| Status::failed_precondition("time is not in sync yet"))?;
+    let origin = match request.recover_etcd {
+        true => Origin::Recovered { skips_hash_check: request.recover_skip_hash_check },
+        false => Origin::Founded,
+    };
     match &mut lock(&node.storage.saved).etcd {
         Some(_) => return Err(Status::already_exists("etcd data directory is not empty")),
-        empty => *empty = Some(Origin::Founded),
+        empty => *empty = Some(origin),
     }
+    node.update(|state| state.etcd_halted = false);
     node.fleet.announce();
     Ok(())
 }
@@ -92,52 +94,25 @@ pub(super) fn services(node: &Node) -> wire::Services {
     wire::Services { services: services.collect() }
 }
 
-pub(super) async fn etcd_members(node: &Node, request: &wire::EtcdMembersRequest) -> Result<wire::EtcdMembers, Status> {
-    let config = control_plane(node, "member list")?;
-    let member = match request.query_local || node.read(|state| state.etcd_cluster.is_some()) {
-        true => node.loopback.into(),
-        false => etcd::discover(node, &config).await.unwrap_or(node.loopback.into()),
-    };
-    let members =
-        etcd::Client::new(&config.cluster.etcd.ca, member).map_err(unknown)?.members().await.map_err(etcd_failure)?;
-    let modelled = |urls: &[String]| urls.iter().map(|url| etcd::modelled_url(node, url)).collect();
-    let describe = |member: &etcd::Member| wire::EtcdMember {
-        id: member.id.0,
-        hostname: member.name.clone(),
-        peer_urls: modelled(&member.peer_urls),
-        client_urls: modelled(&member.client_urls),
-        is_learner: member.is_learner,
-    };
-    Ok(wire::EtcdMembers {
-        legacy_members: members.iter().map(|member| member.name.clone()).collect(),
-        members: members.iter().map(describe).collect(),
-    })
+/// Of the services here, Talos lets a caller restart only the kubelet.
+pub(super) fn restart_service(node: &Node, id: &str) -> Result<wire::Text, Status> {
+    match node.read(|state| state.services.get(id).map(|(service, _)| service.state)) {
+        None => return Err(Status::unknown(format!("service {id:?} not defined"))),
+        Some(_) if id == "kubelet" => {}
+        Some(state) => {
+            let operation = if ["Finished", "Failed"].contains(&state) { "start" } else { "restart" };
+            return Err(Status::unknown(format!("service {id:?} doesn't support {operation} operation via API")));
+        }
+    }
+    node.report("kubelet", Service::preparing("Running pre state"));
+    node.update(|state| state.kubelet_restarts += 1);
+    Ok(wire::Text { text: format!("Service {id:?} restarted") })
 }
 
-pub(super) async fn etcd_status(node: &Node) -> Result<wire::EtcdStatus, Status> {
-    let client = etcd::Client::new(&control_plane(node, "etcd status")?.cluster.etcd.ca, node.loopback.into());
-    let status = client.map_err(unknown)?.status().await.map_err(etcd_failure)?;
-    let member_status = wire::EtcdMemberStatus {
-        storage_version: format!("{}.0", status.version.rsplit_once('.').unwrap_or_default().0),
-        protocol_version: status.version,
-        db_size: status.db_size.0,
-        db_size_in_use: status.db_size_in_use.0,
-        leader: status.leader.0,
-        raft_index: status.raft_index.0,
-        raft_term: status.raft_term.0,
-        raft_applied_index: status.raft_applied_index.0,
-        errors: status.errors,
-        is_learner: status.is_learner,
-        member_id: status.header.member_id.0,
-    };
-    Ok(wire::EtcdStatus { member_status: Some(member_status) })
-}
-
-/// Where etcd does not listen, its Go client goes on dialling until the call's deadline.
-fn etcd_failure(error: anyhow::Error) -> Status {
-    match error.is::<reqwest::Error>() {
-        true => Status::deadline_exceeded(format!("context deadline exceeded: etcd: {}", error.root_cause())),
-        false => unknown(error),
+pub(super) fn read(node: &Node, path: &str) -> Result<wire::Data, Status> {
+    match path {
+        "/proc/sys/kernel/random/boot_id" => Ok(wire::Data { bytes: format!("{}\n", node.boot_id).into() }),
+        _ => Err(not_emulated(&format!("the file {path}"))),
     }
 }
 
@@ -154,7 +129,7 @@ pub(super) fn disks(node: &Node) -> wire::Disks {
     wire::Disks { disks: node.disks().into_iter().map(describe).collect() }
 }
 
-fn control_plane(node: &Node, method: &str) -> Result<Arc<Config>, Status> {
+pub(super) fn control_plane(node: &Node, method: &str) -> Result<Arc<Config>, Status> {
     let config = node.config().filter(|config| config.is_control_plane());
     config.ok_or_else(|| Status::unimplemented(format!("{method} is only available on control plane nodes")))
 }

@@ -1,6 +1,7 @@
 //! The Talos API: who may call what, and which handler answers.
 
 mod apply;
+mod etcd;
 mod listener;
 mod machine;
 mod peer;
@@ -9,6 +10,7 @@ mod reset;
 mod resources;
 mod tls;
 mod trustd;
+mod upgrade;
 mod wire;
 
 use std::sync::Arc;
@@ -26,6 +28,7 @@ const PORT: u16 = 50000;
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
 
 const ADMIN: &[&str] = &["os:admin"];
+const OPERATORS: &[&str] = &["os:admin", "os:operator"];
 const READERS: &[&str] = &["os:admin", "os:operator", "os:reader"];
 const ETCD_READERS: &[&str] = &["os:admin", "os:operator", "os:reader", "os:etcd:backup"];
 
@@ -67,7 +70,13 @@ impl Call {
 
     /// Whether the reply is one list with a message from each node, as opposed to messages on their own.
     fn has_listed_reply(&self) -> bool {
-        !self.is_resource_call() && self.method() != "Kubeconfig"
+        let is_stream = ["EtcdSnapshot", "Kubeconfig", "Read"].contains(&self.method());
+        !self.is_resource_call() && !is_stream && self.newer_service().is_none()
+    }
+
+    /// The name of its service, if that came with 1.13.
+    fn newer_service(&self) -> Option<&str> {
+        self.path.split('/').find(|name| ["machine.ImageService", "machine.LifecycleService"].contains(name))
     }
 
     fn decode<T: Message + Default>(&self) -> Result<T, Status> {
@@ -82,6 +91,9 @@ impl Call {
 
 /// What `node` itself answers.
 async fn answer(node: &Arc<Node>, call: &Call) -> Reply {
+    if let Some(service) = call.newer_service().filter(|_| !node.release.since(13)) {
+        return Err(Status::unimplemented(format!("unknown service {service}")));
+    }
     let in_maintenance = node.config().is_none();
     // Until 1.13 maintenance mode has a server of its own, with few methods.
     if in_maintenance && !node.release.since(13) && !call.is_resource_call() {
@@ -96,24 +108,38 @@ async fn answer(node: &Arc<Node>, call: &Call) -> Reply {
     call.require(match call.method() {
         "ApplyConfiguration" if in_maintenance => READERS,
         "EtcdMemberList" | "EtcdStatus" => ETCD_READERS,
-        "Reboot" => &["os:admin", "os:operator"],
-        "Kubeconfig" | "Read" | "Copy" | "EtcdSnapshot" => ADMIN,
+        "ImagePull" | "Pull" | "Reboot" | "ServiceRestart" => OPERATORS,
+        "EtcdSnapshot" => &["os:admin", "os:operator", "os:etcd:backup"],
+        "Kubeconfig" | "Read" | "Copy" => ADMIN,
         _ if call.has_writing_method() => ADMIN,
         _ => READERS,
     })?;
     match call.path.as_str() {
         "/machine.MachineService/ApplyConfiguration" => one(apply::apply(node, &call.decode()?)?),
         "/machine.MachineService/Bootstrap" => one(machine::bootstrap(node, &call.decode()?).await?),
-        "/machine.MachineService/EtcdMemberList" => one(machine::etcd_members(node, &call.decode()?).await?),
-        "/machine.MachineService/EtcdStatus" => one(machine::etcd_status(node).await?),
+        "/machine.MachineService/EtcdForfeitLeadership" => one(etcd::forfeit_leadership(node).await?),
+        "/machine.MachineService/EtcdLeaveCluster" => one(etcd::leave(node).await?),
+        "/machine.MachineService/EtcdMemberList" => one(etcd::members(node, &call.decode()?).await?),
+        "/machine.MachineService/EtcdRecover" => one(etcd::recover(node, call.decode()?)?),
+        "/machine.MachineService/EtcdRemoveMemberByID" => one(etcd::remove_member(node, &call.decode()?).await?),
+        "/machine.MachineService/EtcdSnapshot" => etcd::snapshot(node).await,
+        "/machine.MachineService/EtcdStatus" => one(etcd::status(node).await?),
+        "/machine.MachineService/ImagePull" => one(upgrade::pull_legacy(node, &call.decode()?)?),
         "/machine.MachineService/Kubeconfig" => one(machine::kubeconfig(node)?),
+        "/machine.MachineService/Read" => one(machine::read(node, &call.decode::<wire::Name>()?.name)?),
         "/machine.MachineService/Reboot" => {
             node.end(Ending::Reboot);
             one(())
         }
         "/machine.MachineService/Reset" => one(reset::reset(node, call.decode()?)?),
         "/machine.MachineService/ServiceList" => one(machine::services(node)),
+        "/machine.MachineService/ServiceRestart" => {
+            one(machine::restart_service(node, &call.decode::<wire::Name>()?.name)?)
+        }
+        "/machine.MachineService/Upgrade" => one(upgrade::legacy(node, &call.decode()?).await?),
         "/machine.MachineService/Version" => one(machine::version(node)),
+        "/machine.ImageService/Pull" => upgrade::pull(node, call.decode()?),
+        "/machine.LifecycleService/Upgrade" => upgrade::install(node, call.decode()?).await,
         "/storage.StorageService/Disks" => one(machine::disks(node)),
         "/cosi.resource.State/Get" => one(resources::get(node, call)?),
         "/cosi.resource.State/List" => Ok(resources::list(node, call)?.iter().map(Message::encode_to_vec).collect()),

@@ -45,7 +45,7 @@ fn check(node: &Node, request: &ResetRequest) -> Result<(), String> {
     }
     for label in request.partitions.iter().map(|partition| &partition.label) {
         match volumes.iter().find(|volume| volume.id == *label) {
-            Some(volume) if volume.place.is_ok() => {}
+            Some(volume) if volume.place.as_ref().is_ok_and(|(device, _)| !device.is_empty()) => {}
             None if !volumes.is_empty() => {
                 return Err(format!("failed to get volume status with label {label:?}: resource doesn't exist"));
             }

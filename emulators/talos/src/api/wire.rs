@@ -23,6 +23,10 @@ messages! {
     Timestamp { 1 seconds: i64 = int64, 2 nanos: i32 = int32 }
     Duration { 1 seconds: i64 = int64, 2 nanos: i32 = int32 }
     Data { 2 bytes: Vec<u8> = bytes }
+    /// Any message of which only a first field of text matters: a path, a service's id, an image.
+    Name { 1 name: String = string }
+    /// Any reply that holds one text.
+    Text { 2 text: String = string }
 
     Version {
         2 version: Option<VersionInfo> = message optional,
@@ -40,7 +44,7 @@ messages! {
         6 try_mode_timeout: Option<Duration> = message optional,
     }
     Applied { 3 mode: i32 = int32, 4 mode_details: String = string }
-    BootstrapRequest { 1 recover_etcd: bool = bool }
+    BootstrapRequest { 1 recover_etcd: bool = bool, 2 recover_skip_hash_check: bool = bool }
     ResetRequest {
         1 graceful: bool = bool,
         2 reboot: bool = bool,
@@ -49,6 +53,15 @@ messages! {
         5 mode: i32 = int32,
     }
     ResetPartition { 1 label: String = string, 2 wipe: bool = bool }
+
+    UpgradeRequest { 1 image: String = string, 2 preserve: bool = bool, 3 stage: bool = bool, 4 force: bool = bool }
+    LegacyPullRequest { 1 namespace: i32 = int32, 2 reference: String = string }
+    Containerd { 1 driver: i32 = int32, 2 namespace: i32 = int32 }
+    PullRequest { 1 containerd: Option<Containerd> = message optional, 3 reference: String = string }
+    PullReply { 1 name: Option<String> = string optional, 2 progress: Option<Name> = message optional }
+    LifecycleRequest { 1 containerd: Option<Containerd> = message optional, 2 source: Option<Name> = message optional }
+    LifecycleReply { 1 progress: Option<Progress> = message optional }
+    Progress { 1 message: Option<String> = string optional, 2 exit_code: Option<i32> = int32 optional }
 
     /// Talos declares these texts of PEM as bytes, which are the same on the wire.
     CertificateRequest { 1 csr: String = string }
@@ -70,6 +83,7 @@ messages! {
         4 last_change: Option<Timestamp> = message optional,
     }
 
+    RemoveMemberRequest { 1 member_id: u64 = uint64 }
     EtcdMembersRequest { 1 query_local: bool = bool }
     EtcdMembers { 2 legacy_members: Vec<String> = string repeated, 3 members: Vec<EtcdMember> = message repeated }
     EtcdMember {
@@ -175,6 +189,22 @@ messages! {
     }
     ExtensionSpec { 2 metadata: Option<ExtensionMetadata> = message optional }
     ExtensionMetadata { 1 name: String = string, 2 version: String = string }
+    ControllerSpec { 1 enabled: bool = bool, 2 image: String = string }
+    ManifestSpec { 1 items: Vec<SingleManifest> = message repeated }
+    SingleManifest { 1 object: Option<Struct> = message optional }
+
+    /// Google's types for JSON. On the wire a map is a list of fields.
+    Struct { 1 fields: Vec<Field> = message repeated }
+    Field { 1 key: String = string, 2 value: Option<Dynamic> = message optional }
+    List { 1 values: Vec<Dynamic> = message repeated }
+    Dynamic {
+        1 null: Option<i32> = int32 optional,
+        2 number: Option<f64> = double optional,
+        3 text: Option<String> = string optional,
+        4 flag: Option<bool> = bool optional,
+        5 fields: Option<Struct> = message optional,
+        6 list: Option<List> = message optional,
+    }
 }
 
 impl From<time::OffsetDateTime> for Timestamp {

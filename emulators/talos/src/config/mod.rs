@@ -26,6 +26,8 @@ pub(crate) struct Config {
     documents: Vec<Value>,
 }
 
+pub(crate) const STATIC_PODS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+
 /// The fields that 1.12 and 1.13 can change without a reboot.
 const IMMEDIATE: &str = "debug cluster machine/ca machine/acceptedCAs machine/time machine/certSANs machine/install \
     machine/network machine/sysfs machine/sysctls machine/logging machine/controlPlane machine/kubelet machine/kernel \
@@ -94,6 +96,20 @@ impl Config {
             "" => format!("{registry}/{component}:{}", release.default_kubernetes()),
             image => image.to_owned(),
         }
+    }
+
+    /// Whether the kubelet, or `kube-apiserver` or its like, restarts on the way to `next`.
+    pub fn restarts(&self, component: &str, next: &Self) -> bool {
+        let sections = match component {
+            "kubelet" => "/machine/kubelet /cluster/externalCloudProvider/enabled /cluster/network/dnsDomain",
+            "kube-apiserver" => {
+                "/cluster/apiServer/image /cluster/apiServer/extraArgs /cluster/apiServer/env \
+                /cluster/apiServer/extraVolumes /cluster/apiServer/resources /cluster/controlPlane"
+            }
+            "kube-controller-manager" => "/cluster/controllerManager /cluster/externalCloudProvider/enabled",
+            _ => "/cluster/scheduler",
+        };
+        sections.split_whitespace().any(|section| self.legacy.pointer(section) != next.legacy.pointer(section))
     }
 
     pub fn needs_reboot_to_become(&self, next: &Self) -> bool {

@@ -102,6 +102,22 @@ impl Client {
         self.call::<Value>("cluster/member/remove", json!({"ID": id.to_string()})).await.map(drop)
     }
 
+    /// Only the leader can.
+    pub async fn move_leader(&self, Number(id): Number) -> Result<()> {
+        self.call::<Value>("maintenance/transfer-leadership", json!({"targetID": id.to_string()})).await.map(drop)
+    }
+
+    /// The database, and then its SHA-256.
+    pub async fn snapshot(&self) -> Result<Vec<u8>> {
+        let (stream, mut snapshot) = (self.send("maintenance/snapshot", json!({})).await?.bytes().await?, Vec::new());
+        for message in serde_json::Deserializer::from_slice(&stream).into_iter::<Value>() {
+            let message = message?;
+            let Some(blob) = message["result"]["blob"].as_str() else { bail!("{}", message["error"]) };
+            BASE64_STANDARD.decode_vec(blob, &mut snapshot)?;
+        }
+        Ok(snapshot)
+    }
+
     /// Makes `key` the holder's for a term, and says false if it is another's.
     pub async fn claim(&self, key: &str, holder: &str, term: Duration) -> Result<bool> {
         let [key, value] = [key, holder].map(|text| BASE64_STANDARD.encode(text));
@@ -119,6 +135,10 @@ impl Client {
     }
 
     async fn call<T: DeserializeOwned>(&self, method: &str, request: Value) -> Result<T> {
+        Ok(self.send(method, request).await?.json().await?)
+    }
+
+    async fn send(&self, method: &str, request: Value) -> Result<reqwest::Response> {
         let url = format!("https://localhost:{CLIENT_PORT}/v3/{method}");
         // Without a leader, a member's view of the others is not to be trusted.
         let needs_leader = method.starts_with("cluster/").to_string();
@@ -127,6 +147,6 @@ impl Client {
         if !reply.status().is_success() {
             bail!("{}", scalar(&reply.json::<Value>().await?["error"]));
         }
-        Ok(reply.json().await?)
+        Ok(reply)
     }
 }

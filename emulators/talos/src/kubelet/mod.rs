@@ -1,5 +1,6 @@
 //! A stand-in kubelet. It joins as a real one does, and then reports on pods without running them.
 
+mod drain;
 mod pods;
 mod registration;
 mod static_pods;
@@ -9,12 +10,15 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
+pub(crate) use self::drain::drain;
 pub(crate) use self::registration::{PROVIDED_ADDRESSES, UNINITIALIZED};
 use crate::config::Config;
 use crate::fleet::lock;
@@ -24,6 +28,7 @@ use crate::node::{Node, Service};
 use crate::pki::{self, Identity};
 
 const RETRY: Duration = Duration::from_millis(300);
+const RESTART: Duration = Duration::from_millis(300);
 const HEARTBEAT: Duration = Duration::from_secs(5);
 /// How often to look again at what no watch reports, such as a Secret that a pod waits for.
 const RESYNC: Duration = Duration::from_secs(1);
@@ -38,10 +43,20 @@ struct Kubelet<'a> {
 
 pub(crate) async fn run(node: &Node) -> Infallible {
     node.prepare("kubelet").await;
-    node.with_config(|_, _| true, |config| start(node, config)).await
+    loop {
+        // A kubelet registers once. If its Node is deleted, it goes without one until it restarts.
+        let (restarts, registered) = (node.read(|state| state.kubelet_restarts), AtomicBool::new(false));
+        tokio::select! {
+            biased;
+            () = node.fleet.until(|| node.read(|state| state.kubelet_restarts != restarts).then_some(())) => {}
+            never = node.with_config(|_, _| true, |config| start(node, config, &registered)) => return never,
+        }
+        node.report("kubelet", Service::preparing("Running pre state"));
+        sleep(RESTART).await;
+    }
 }
 
-async fn start(node: &Node, config: Arc<Config>) {
+async fn start(node: &Node, config: Arc<Config>, registered: &AtomicBool) {
     if node.release.since(14) && config.cluster.network.is_none() {
         return node.report("kubelet", Service::waiting("Waiting for kubelet config: cluster.network is not set"));
     }
@@ -55,19 +70,18 @@ async fn start(node: &Node, config: Arc<Config>) {
     let complain = |problem: String| node.update(|state| state.kubelet_problem = Some(problem));
     loop {
         let server = node.fleet.until(|| api_server(node, &config).map_err(complain).ok()).await;
-        let Err(error) = async { Kubelet::join(node, &config, &addresses, server).await?.work(server).await }.await;
+        let Err(error) = async {
+            let kubelet = Kubelet::connect(node, &config, &addresses, server).await?;
+            if !registered.load(Ordering::Relaxed) {
+                kubelet.register().await.context("registering the node")?;
+                registered.store(true, Ordering::Relaxed);
+            }
+            kubelet.work(server).await
+        }
+        .await;
         complain(format!("{error:#}"));
         node.pause_for_kubernetes(RETRY).await;
     }
-}
-
-/// Marks the Node as unschedulable, if there is one.
-pub(crate) async fn cordon(node: &Node) -> Result<()> {
-    let saved = lock(&node.storage.saved).kubelet.clone();
-    let Some(((name, identity), config)) = saved.zip(node.config()) else { return Ok(()) };
-    let server = api_server(node, &config).map_err(anyhow::Error::msg)?;
-    let client = Client::new(server, &config.cluster.ca.crt.0, Credentials::Certificate(&identity))?;
-    client.merge(&format!("/api/v1/nodes/{name}"), &json!({"spec": {"unschedulable": true}})).await.map(drop)
 }
 
 /// What KubePrism would choose, knowing no other control plane than the endpoint and the node itself.
@@ -81,7 +95,7 @@ fn api_server(node: &Node, config: &Config) -> Result<SocketAddr, String> {
 }
 
 impl<'a> Kubelet<'a> {
-    async fn join(node: &'a Node, config: &'a Config, addresses: &[IpAddr], server: SocketAddr) -> Result<Self> {
+    async fn connect(node: &'a Node, config: &'a Config, addresses: &[IpAddr], server: SocketAddr) -> Result<Self> {
         let name = registration::node_name(node, config);
         let saved = lock(&node.storage.saved).kubelet.clone().filter(|(issued_to, _)| *issued_to == name);
         let identity = match saved {
@@ -90,20 +104,20 @@ impl<'a> Kubelet<'a> {
         };
         lock(&node.storage.saved).kubelet = Some((name.clone(), identity.clone()));
         let client = Client::new(server, &config.cluster.ca.crt.0, Credentials::Certificate(&identity))?;
-        let kubelet = Self { node, config, name, addresses: addresses.to_vec(), client };
-        kubelet.register().await.context("registering the node")?;
-        Ok(kubelet)
+        Ok(Self { node, config, name, addresses: addresses.to_vec(), client })
     }
 
     /// Goes on until the API server is lost.
     async fn work(&self, server: SocketAddr) -> Result<Infallible> {
         let (nodes, pods) = (Mirror::default(), Mirror::default());
         let (own_node, own_pods) = (format!("metadata.name={}", self.name), format!("spec.nodeName={}", self.name));
+        let own_server_stops = self.node.fleet.until(|| self.node.read(|it| !it.serves_kubernetes()).then_some(()));
         tokio::select! {
             never = self.client.mirror("/api/v1/nodes", &own_node, &nodes) => Ok(never),
             never = self.client.mirror("/api/v1/pods", &own_pods, &pods) => Ok(never),
             never = self.reconcile_forever(&nodes, &pods) => Ok(never),
             lost = self.keep_lease(server) => lost,
+            () = own_server_stops, if server.ip() == self.node.loopback => bail!("the node's API server has stopped"),
         }
     }
 
@@ -124,6 +138,8 @@ impl<'a> Kubelet<'a> {
 
     async fn reconcile_forever(&self, nodes: &Mirror, pods: &Mirror) -> Infallible {
         let (mut node_changes, mut pod_changes) = (nodes.subscribe(), pods.subscribe());
+        let concerns = || self.node.read(|state| (state.wants_cordon(), state.api_server.clone()));
+        let mut heeded = concerns();
         loop {
             let is_settled = !self.config.is_control_plane()
                 && pods
@@ -134,17 +150,25 @@ impl<'a> Kubelet<'a> {
             tokio::select! {
                 _ = node_changes.changed() => {}
                 _ = pod_changes.changed() => {}
+                () = self.node.fleet.until(|| (concerns() != heeded).then_some(())) => {}
                 () = self.node.pause(if is_settled { HEARTBEAT } else { RESYNC }) => {}
             }
             self.node.pause(Duration::from_millis(30)).await;
             node_changes.mark_unchanged();
             pod_changes.mark_unchanged();
-            let listed = pods.borrow().is_some();
-            if let Some(object) = objects(nodes).pop().filter(|_| listed) {
-                let problem = self.reconcile(&object, &objects(pods)).await.err().map(|error| format!("{error:#}"));
-                self.node
-                    .update(|state| (state.node_ready, state.kubelet_problem) = (Some(object.is_ready()), problem));
+            heeded = concerns();
+            if nodes.borrow().is_none() || pods.borrow().is_none() {
+                continue;
             }
+            let Some(object) = objects(nodes).pop() else {
+                self.node.update(|state| (state.node_ready, state.cordoned) = (None, false));
+                continue;
+            };
+            let problem = self.reconcile(&object, &objects(pods)).await.err().map(|error| format!("{error:#}"));
+            self.node.update(|state| {
+                (state.node_ready, state.kubelet_problem) = (Some(object.is_ready()), problem);
+                state.cordoned = object["spec"]["unschedulable"] == true;
+            });
         }
     }
 
@@ -153,7 +177,7 @@ impl<'a> Kubelet<'a> {
         // Each part goes on when another fails.
         let labelled = self.apply_machine_config(object).await;
         let reported = self.report_node(object, &network).await;
-        let mirrored = self.create_mirror_pods(object, pods).await;
+        let mirrored = self.sync_mirror_pods(object, pods).await;
         let synced = self.sync_pods(object, pods, &network).await;
         labelled.and(reported).and(mirrored).and(synced)
     }

@@ -104,8 +104,7 @@ impl Kubelet<'_> {
 
     async fn fate(&self, pod: &Value, network: &PodNetwork) -> Result<Fate> {
         if !pod.annotation(MIRROR).is_empty() {
-            let problem = self.node.read(|state| state.api_server.clone()).unwrap_or(Err("not started".to_owned()));
-            return Ok(problem.map_or_else(Fate::Unready, |()| Fate::Ready));
+            return Ok(self.static_pod_fate(pod));
         }
         let own_network = if uses_host_network(pod) { &PodNetwork::Working } else { network };
         if pod["status"]["phase"] != "Running"

@@ -13,6 +13,8 @@ use crate::node::Node;
 
 pub(crate) const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 pub(crate) const PROVIDED_ADDRESSES: &str = "alpha.kubernetes.io/provided-node-ip";
+/// Marks a cordon as Talos's own, which it lifts after the boot.
+const CORDONED: &str = "talos.dev/cordoned";
 const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 
 pub(super) fn node_name(node: &Node, config: &Config) -> String {
@@ -46,13 +48,17 @@ impl Kubelet<'_> {
             "spec": {"taints": initial_taints(self.config)},
             "status": status,
         });
-        self.client.create("/api/v1/nodes", &object).await.map(drop)
+        if self.client.create("/api/v1/nodes", &object).await?.is_none() && annotations.is_some() {
+            let patch = json!({"metadata": {"annotations": annotations}});
+            self.client.merge(&format!("/api/v1/nodes/{}", self.name), &patch).await?;
+        }
+        Ok(())
     }
 
     pub(super) async fn report_node(&self, object: &Value, network: &PodNetwork) -> Result<()> {
         // A CNI's config stays on the disk while its pod is replaced.
         let status = self.status(*network != PodNetwork::Absent || object.is_ready());
-        let versions = ["/nodeInfo/kubeletVersion", "/nodeInfo/osImage"];
+        let versions = ["/nodeInfo/kubeletVersion", "/nodeInfo/osImage", "/nodeInfo/bootID"];
         if status["conditions"][0]["status"] != object.condition("Ready")["status"]
             || versions.iter().any(|version| status.text(version) != object["status"].text(version))
         {
@@ -84,6 +90,7 @@ impl Kubelet<'_> {
             "nodeInfo": {
                 "kubeletVersion": image_tag(&self.config.image("kubelet", &self.node.release)),
                 "osImage": format!("Talos ({})", self.node.release),
+                "bootID": self.node.boot_id,
                 "operatingSystem": "linux",
                 "architecture": self.node.machine.arch.as_str(),
                 "containerRuntimeVersion": "emulated://0",
@@ -102,12 +109,25 @@ impl Kubelet<'_> {
         if repels_workloads(self.config) {
             taints.entry(CONTROL_PLANE.to_owned()).or_insert("NoSchedule".into());
         }
-        let patch = owned_patch(object, &labels, &machine.node_annotations, &taints);
+        let mut patch = owned_patch(object, &labels, &machine.node_annotations, &taints);
+        let cordon = match (self.node.read(|state| state.wants_cordon()), object["spec"]["unschedulable"] == true) {
+            (Some(true), false) => Some(true),
+            (Some(false), true) if !object.annotation(CORDONED).is_empty() => Some(false),
+            _ => None,
+        };
+        if let Some(cordon) = cordon {
+            patch["spec"]["unschedulable"] = cordon.into();
+            patch["metadata"]["annotations"][CORDONED] = cordon.then_some("true").into();
+        }
         let differs = |field: &str| {
             let mut wanted = patch["metadata"][field].as_object().into_iter().flatten();
             wanted.any(|(key, value)| object["metadata"][field][key] != *value)
         };
-        if differs("labels") || differs("annotations") || patch.items("/spec/taints") != object.items("/spec/taints") {
+        if cordon.is_some()
+            || differs("labels")
+            || differs("annotations")
+            || patch.items("/spec/taints") != object.items("/spec/taints")
+        {
             let client = match (self.config.is_control_plane(), self.node.read(|state| state.serves_kubernetes())) {
                 (false, _) => self.client.clone(),
                 (true, true) => kubernetes::local_client(self.node, self.config)?,

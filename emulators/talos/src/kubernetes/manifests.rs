@@ -1,5 +1,7 @@
 //! The objects that Talos creates in a new cluster. It never updates them.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
@@ -7,32 +9,37 @@ use super::{Client, Object};
 use crate::config::{Config, read_yaml};
 use crate::release::Release;
 
-pub(crate) fn of(config: &Config, release: &Release) -> Vec<Value> {
-    let mut objects = kubelet_bootstrap(&config.cluster.token);
+/// By the ids of their Manifest resources.
+pub(crate) fn of(config: &Config, release: &Release) -> BTreeMap<String, Vec<Value>> {
+    let mut manifests = BTreeMap::new();
+    let mut add = |id: &str, objects: &[Value]| drop(manifests.insert(id.to_owned(), objects.to_vec()));
+    for (id, object) in kubelet_bootstrap(&config.cluster.token) {
+        add(id, &[object]);
+    }
     if let Some(arguments) = flannel_arguments(config, release) {
         let container = json!({"image": "ghcr.io/siderolabs/flannel:v0.27.4", "args": arguments});
-        objects.extend(daemon_set("kube-flannel", "flannel", container));
+        add("05-flannel", &daemon_set("kube-flannel", "flannel", container));
     }
     // Nothing is downloaded here, so one DaemonSet stands for whatever the URLs hold.
-    if config.network().cni.is_some_and(|cni| cni.name == "custom" && !cni.urls.is_empty()) {
-        objects.extend(daemon_set("custom-cni", "custom-cni", json!({"image": "custom-cni"})));
+    if let Some(url) = config.network().cni.filter(|cni| cni.name == "custom").and_then(|mut cni| cni.urls.pop()) {
+        add(&format!("05-{url}"), &daemon_set("custom-cni", "custom-cni", json!({"image": "custom-cni"})));
     }
     if !config.cluster.proxy.disabled.0 {
-        objects.extend(daemon_set("kube-proxy", "kube-proxy", json!({"image": config.image("kube-proxy", release)})));
+        let container = json!({"image": config.image("kube-proxy", release)});
+        add("10-kube-proxy", &daemon_set("kube-proxy", "kube-proxy", container));
     }
     if !config.cluster.core_dns.disabled.0 {
-        objects.extend(core_dns(config));
+        let [account, deployment, service] = core_dns(config);
+        add("11-core-dns", &[account, deployment]);
+        add("11-core-dns-svc", &[service]);
     }
-    let mut inline = Vec::new();
     for manifest in &config.cluster.inline_manifests {
         match read_yaml(&manifest.contents) {
-            Ok(documents) => inline.extend(documents),
+            Ok(documents) => add(&format!("99-{}", manifest.name), &documents),
             Err(error) => tracing::warn!("inline manifest {:?}: {error}", manifest.name),
         }
     }
-    inline.sort_by_key(|object| !["Namespace", "CustomResourceDefinition"].contains(&object.text("/kind")));
-    objects.extend(inline);
-    objects
+    manifests
 }
 
 pub(crate) async fn create(client: &Client, object: &Value) -> Result<()> {
@@ -67,7 +74,7 @@ fn flannel_arguments(config: &Config, release: &Release) -> Option<Vec<String>> 
 }
 
 /// The token with which a kubelet asks for its certificate, and the rights that get the request approved.
-fn kubelet_bootstrap(token: &str) -> Vec<Value> {
+fn kubelet_bootstrap(token: &str) -> [(&'static str, Value); 3] {
     let (id, secret) = token.split_once('.').unwrap_or_default();
     let binding = |name: &str, role: &str| {
         json!({
@@ -75,27 +82,26 @@ fn kubelet_bootstrap(token: &str) -> Vec<Value> {
             "kind": "ClusterRoleBinding",
             "metadata": {"name": name},
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
-            "subjects": [{"kind": "Group", "name": "system:bootstrappers:nodes"}],
+            "subjects": [{"apiGroup": "rbac.authorization.k8s.io", "kind": "Group", "name": "system:bootstrappers:nodes"}],
         })
     };
-    vec![
-        binding("system-bootstrap-node-bootstrapper", "system:node-bootstrapper"),
-        binding(
-            "system-bootstrap-approve-node-client-csr",
-            "system:certificates.k8s.io:certificatesigningrequests:nodeclient",
-        ),
-        json!({
-            "apiVersion": "v1",
-            "kind": "Secret",
-            "type": "bootstrap.kubernetes.io/token",
-            "metadata": {"name": format!("bootstrap-token-{id}"), "namespace": "kube-system"},
-            "stringData": {
-                "token-id": id,
-                "token-secret": secret,
-                "usage-bootstrap-authentication": "true",
-                "auth-extra-groups": "system:bootstrappers:nodes",
-            },
-        }),
+    let token = json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "type": "bootstrap.kubernetes.io/token",
+        "metadata": {"name": format!("bootstrap-token-{id}"), "namespace": "kube-system"},
+        "stringData": {
+            "token-id": id,
+            "token-secret": secret,
+            "usage-bootstrap-authentication": "true",
+            "auth-extra-groups": "system:bootstrappers:nodes",
+        },
+    });
+    let approver = "system:certificates.k8s.io:certificatesigningrequests:nodeclient";
+    [
+        ("00-kubelet-bootstrapping-token", token),
+        ("01-csr-approver-role-binding", binding("system-bootstrap-approve-node-client-csr", approver)),
+        ("01-csr-node-bootstrap", binding("system-bootstrap-node-bootstrapper", "system:node-bootstrapper")),
     ]
 }
 

@@ -2,7 +2,7 @@
 
 pub(crate) mod client;
 mod environment;
-mod manifests;
+pub(crate) mod manifests;
 mod object;
 mod programs;
 
@@ -25,8 +25,8 @@ use crate::{election, stand_ins};
 
 const RESTART: Duration = Duration::from_secs(1);
 
+/// Talos runs the static pods only while its etcd service runs.
 pub(crate) async fn run(node: &Node) -> Infallible {
-    node.fleet.until(|| node.read(|state| state.etcd_cluster)).await;
     let serve = async |config: Arc<Config>| loop {
         node.update(|state| state.api_server = Some(Err("starting".to_owned())));
         let Err(error) = serve(node, &config).await;
@@ -34,7 +34,13 @@ pub(crate) async fn run(node: &Node) -> Infallible {
         node.update(|state| state.api_server = Some(Err(format!("{error:#}"))));
         sleep(RESTART).await;
     };
-    node.with_config(programs::differ, serve).await
+    loop {
+        node.fleet.until(|| node.read(|state| state.etcd_member)).await;
+        tokio::select! {
+            never = node.with_config(programs::differ, &serve) => return never,
+            () = node.until_etcd_stops() => node.update(|state| state.api_server = None),
+        }
+    }
 }
 
 pub(crate) fn admin(config: &Config) -> Result<Identity> {
@@ -79,7 +85,9 @@ async fn keep_running(node: &Node, program: &Program) -> Infallible {
 }
 
 async fn create_manifests(node: &Node, config: Arc<Config>, client: &Client) {
-    let (mut missing, mut pause) = (manifests::of(&config, &node.release), Duration::from_millis(100));
+    let mut missing: Vec<_> = manifests::of(&config, &node.release).into_values().flatten().collect();
+    missing.sort_by_key(|object| !["Namespace", "CustomResourceDefinition"].contains(&object.text("/kind")));
+    let mut pause = Duration::from_millis(100);
     while !missing.is_empty() {
         for object in std::mem::take(&mut missing) {
             if let Err(error) = manifests::create(client, &object).await {

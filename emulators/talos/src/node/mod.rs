@@ -36,28 +36,35 @@ pub(crate) struct Node {
     pub machine: Machine,
     pub release: Release,
     pub schematic: String,
+    pub boot_id: String,
     pub loopback: Ipv4Addr,
     pub storage: Arc<Storage>,
     /// Closes once the node's programs have exited.
     pub programs: TaskTracker,
     /// The nodes that calls have been forwarded to, by the address that was meant and the one that it led to.
     pub peers: Mutex<BTreeMap<(SocketAddr, SocketAddr), api::Peer>>,
+    /// Held while an installer runs.
+    pub installing: tokio::sync::Mutex<()>,
     state: Mutex<State>,
     ending: SetOnce<Ending>,
 }
 
 impl Node {
     pub fn new(fleet: Arc<Fleet>, machine: Machine) -> Option<Arc<Self>> {
-        let Running::Talos { version, schematic } = machine.running.clone() else { return None };
+        let storage = fleet.storage(machine.id);
+        let running = lock(&storage.saved).upgrade.clone().unwrap_or_else(|| machine.running.clone());
+        let Running::Talos { version, schematic } = running else { return None };
         Some(Arc::new(Self {
             release: Release::parse(&version)?,
             loopback: fleet.world.loopback(machine.id)?,
-            storage: fleet.storage(machine.id),
+            boot_id: random_uuid()?,
+            storage,
             fleet,
             machine,
             schematic,
             programs: TaskTracker::new(),
             peers: Mutex::default(),
+            installing: tokio::sync::Mutex::default(),
             state: Mutex::default(),
             ending: SetOnce::new(),
         }))
@@ -117,6 +124,7 @@ impl Node {
                 self.activate(config);
             }
             Ok(None) => {
+                lock(&self.fleet.chronicle).gone(self.machine.id);
                 sleep(API_START).await;
                 api::serve_maintenance(self).await;
             }
@@ -224,10 +232,7 @@ impl Node {
 
     pub fn activate(&self, config: Arc<Config>) {
         lock(&self.peers).clear();
-        self.update(|state| {
-            state.config = Some(config);
-            state.config_version += 1;
-        });
+        self.update(|state| state.activate(config));
     }
 
     pub fn save(&self, config: Arc<Config>) {
@@ -276,7 +281,14 @@ impl Node {
     }
 
     pub fn update(&self, edit: impl FnOnce(&mut State)) {
-        if lock(&self.state).edit(edit) {
+        let mut state = lock(&self.state);
+        let (before, changed, after) = (state.stage, state.edit(edit), state.stage);
+        drop(state);
+        if before != after && after == Stage::Running {
+            let name = self.hostname();
+            lock(&self.fleet.chronicle).up(self.machine.id, name);
+        }
+        if changed {
             self.fleet.announce();
         }
     }
@@ -289,4 +301,9 @@ impl Node {
             }
         });
     }
+}
+
+fn random_uuid() -> Option<String> {
+    let random: [u8; 16] = aws_lc_rs::rand::generate(&aws_lc_rs::rand::SystemRandom::new()).ok()?.expose();
+    Some([0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex::encode(&random[part])).join("-"))
 }

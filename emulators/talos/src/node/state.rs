@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Instant;
 
 use time::OffsetDateTime;
 
-use crate::config::Config;
+use crate::config::{Config, STATIC_PODS};
+use crate::etcd;
 use crate::storage::volumes::Volume;
 
 #[derive(Clone, Default, PartialEq)]
@@ -17,8 +19,13 @@ pub(crate) struct State {
     pub time_synced: bool,
     /// With the time of the last change.
     pub services: BTreeMap<&'static str, (Service, OffsetDateTime)>,
-    /// The id of the etcd cluster in which this node has become a voting member.
-    pub etcd_cluster: Option<u64>,
+    /// Set from when its member first votes until the program stops.
+    pub etcd_member: Option<etcd::Voter>,
+    pub etcd_halted: bool,
+    pub static_pods: BTreeMap<&'static str, StaticPod>,
+    pub kubelet_restarts: u64,
+    /// Whether the Node is unschedulable.
+    pub cordoned: bool,
     /// None until the API server has been started, and then whether it is ready or why not.
     pub api_server: Option<Result<(), String>>,
     /// None until the Node is registered.
@@ -32,6 +39,13 @@ pub(crate) struct State {
     pub volumes: Vec<Volume>,
 }
 
+/// The settings of `kube-apiserver` or its like, whose version is 1 at every boot.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct StaticPod {
+    pub version: u64,
+    pub changed: Option<Instant>,
+}
+
 /// With the numbers of Talos's API.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) enum Stage {
@@ -42,6 +56,7 @@ pub(crate) enum Stage {
     Running = 4,
     Rebooting = 5,
     Resetting = 7,
+    Upgrading = 8,
 }
 
 #[derive(Clone, PartialEq)]
@@ -64,6 +79,24 @@ impl State {
             self.stage = Stage::Running;
         }
         *self != before
+    }
+
+    pub(super) fn activate(&mut self, config: Arc<Config>) {
+        let before = self.config.replace(config.clone());
+        let restarts = |component| before.as_ref().is_some_and(|before| before.restarts(component, &config));
+        self.config_version += 1;
+        self.kubelet_restarts += u64::from(restarts("kubelet"));
+        for component in STATIC_PODS {
+            let pod = self.static_pods.entry(component).or_insert(StaticPod { version: 1, changed: None });
+            if restarts(component) {
+                *pod = StaticPod { version: pod.version + 1, changed: Some(Instant::now()) };
+            }
+        }
+    }
+
+    /// Whether Talos wants its Node cordoned. During a reboot it wants neither.
+    pub fn wants_cordon(&self) -> Option<bool> {
+        (self.stage != Stage::Rebooting).then_some(matches!(self.stage, Stage::Upgrading | Stage::Resetting))
     }
 
     pub fn is_healthy(&self, service: &str) -> bool {
@@ -120,6 +153,14 @@ impl Service {
     /// Between the failure of a program and its next start.
     pub fn crashed(program: &str, error: &anyhow::Error) -> Self {
         Self::waiting(format!("Error running Containerd({program}), going to restart forever: {error:#}"))
+    }
+
+    pub fn finished() -> Self {
+        Self { state: "Finished", healthy: None, message: "Service finished successfully".to_owned() }
+    }
+
+    pub fn failed(message: impl Into<String>) -> Self {
+        Self { state: "Failed", healthy: None, message: message.into() }
     }
 
     pub fn healthy() -> Self {

@@ -1,4 +1,5 @@
-//! A cloud controller's initialisation of Nodes. The cloud's emulator says what it would find.
+//! A cloud controller's initialisation of Nodes, and its removal of those whose machines are gone. The cloud's
+//! emulator says what it would find.
 
 use std::collections::BTreeMap;
 
@@ -6,6 +7,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use talos_cloud_emulator_world::{Inquiry, Link, Machine, MachineId, NodeAddress, NodeFacts};
 
+use crate::fleet::lock;
 use crate::kubelet::{PROVIDED_ADDRESSES, UNINITIALIZED};
 use crate::kubernetes::{Client, Object, References, now};
 use crate::node::Node;
@@ -19,8 +21,13 @@ pub(super) async fn reconcile(host: &Node, client: &Client, nodes: &[Value], pod
     // Azure's controller does not tolerate the taint, which a pod on each node clears. Its settings are judged anyway.
     let has_node_managers = host.machine.platform == "azure";
     let is_controller = |pod: &&Value| is_program(pod, CONTROLLER) && (has_node_managers || is_running(pod));
-    let Some(pod) = pods.iter().find(is_controller).filter(|_| !waiting.is_empty()) else { return Ok(()) };
+    let orphans: Vec<_> = nodes.iter().filter(|node| !node.is_ready() && has_lost_its_machine(host, node)).collect();
+    let has_work = !waiting.is_empty() || !orphans.is_empty();
+    let Some(pod) = pods.iter().find(is_controller).filter(|_| has_work) else { return Ok(()) };
     let controller = settings(client, pod).await?;
+    for node in orphans {
+        client.delete_now(&format!("/api/v1/nodes/{}", node.name())).await?;
+    }
     let mut outcome = Ok(());
     for node in waiting {
         let is_manager = |pod: &&Value| {
@@ -28,7 +35,7 @@ pub(super) async fn reconcile(host: &Node, client: &Client, nodes: &[Value], pod
         };
         let Some(pod) = (if has_node_managers { pods.iter().find(is_manager) } else { Some(pod) }) else { continue };
         let inquiry = Inquiry {
-            host: machine_under(host, pod, nodes),
+            host: nodes.iter().find(|it| it.name() == pod.text("/spec/nodeName")).and_then(|it| machine_of(host, it)),
             node_name: node.name().to_owned(),
             provider_id: node.text("/spec/providerID").to_owned(),
             labels: serde_json::from_value(node["metadata"]["labels"].clone()).unwrap_or_default(),
@@ -36,7 +43,10 @@ pub(super) async fn reconcile(host: &Node, client: &Client, nodes: &[Value], pod
         };
         let facts = host.world().describe_node(&host.machine.platform, &inquiry);
         outcome = outcome.and(match facts.and_then(|facts| check_addresses(node, facts)) {
-            Ok(facts) => initialise(client, node, &facts).await,
+            Ok(facts) => {
+                lock(&host.fleet.provider_ids).extend(machine_of(host, node).map(|id| (facts.provider_id.clone(), id)));
+                initialise(client, node, &facts).await
+            }
             Err(reason) => warn(client, node, &reason).await,
         });
     }
@@ -59,8 +69,14 @@ async fn settings(client: &Client, pod: &Value) -> Result<Inquiry> {
     Ok(Inquiry { environment, flags, cloud_config, ..Inquiry::default() })
 }
 
-fn machine_under(host: &Node, pod: &Value, nodes: &[Value]) -> Option<MachineId> {
-    let node = nodes.iter().find(|node| node.name() == pod.text("/spec/nodeName"))?;
+/// Azure's ids are made of names, so there a new machine takes over the Node of an old one.
+fn has_lost_its_machine(host: &Node, node: &Value) -> bool {
+    let known = lock(&host.fleet.provider_ids).get(node.text("/spec/providerID")).copied();
+    let is_heir = |machine: &Machine| machine.platform == "azure" && machine.name == node.name();
+    known.is_some_and(|id| host.world().machine(id).is_none()) && !host.world().machines().iter().any(is_heir)
+}
+
+fn machine_of(host: &Node, node: &Value) -> Option<MachineId> {
     let addresses = node.annotation(PROVIDED_ADDRESSES);
     let holds = |link: &Link| link.addresses.iter().any(|own| addresses.split(',').any(|it| it.parse() == Ok(*own)));
     let mut neighbours = host.world().machines().into_iter().filter(|machine| is_neighbour(host, machine));

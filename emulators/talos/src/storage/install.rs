@@ -76,12 +76,12 @@ fn expression(selector: &Scalars) -> Result<String> {
 }
 
 /// No registry is asked. An image's name says what it holds, and the factory whether it knows the schematic.
-fn pull(node: &Node, image: &str) -> Result<Running> {
+pub(super) fn pull(node: &Node, image: &str) -> Result<Running> {
     ensure!(node.has_egress(Protocol::Tcp, 443), "i/o timeout");
     let release = image_tag(image).and_then(Release::parse).context("its tag is not a Talos release")?;
     let last_name = image.split('@').next().and_then(|name| name.rsplit('/').next()?.split(':').next());
     let schematic = last_name.filter(|name| name.len() == PLAIN_SCHEMATIC.len()).unwrap_or(PLAIN_SCHEMATIC);
-    let is_known = schematic == PLAIN_SCHEMATIC
+    let is_known = [PLAIN_SCHEMATIC, &node.schematic].contains(&schematic)
         || node.world().schematic_extensions(schematic).is_some()
         || lock(&node.fleet.installers).contains(image);
     let is_withdrawn = release.since(14) && image.starts_with("ghcr.io/siderolabs/installer:");

@@ -2,6 +2,7 @@
 
 pub(crate) mod install;
 mod selector;
+pub(crate) mod upgrade;
 pub(crate) mod volumes;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,8 @@ use crate::pki::Identity;
 
 pub(crate) const STATE: &str = "STATE";
 pub(crate) const EPHEMERAL: &str = "EPHEMERAL";
+/// A directory on EPHEMERAL, unless a config of 1.14 gives it a partition.
+pub(crate) const ETCD: &str = "ETCD";
 
 /// What an image or the installer leaves on the system disk. EPHEMERAL needs a config.
 const SYSTEM_PARTITIONS: [(&str, u64); 3] = [("EFI", 2101 << 20), ("META", 1 << 20), (STATE, 100 << 20)];
@@ -36,6 +39,13 @@ pub(crate) struct Saved {
     pub kubelet: Option<(String, Identity)>,
     /// The Talos that all of this belongs to.
     pub image: Option<Running>,
+    /// What an upgrade has installed over that. The machine's cloud knows nothing of it.
+    pub upgrade: Option<Running>,
+    pub fails_next_upgrade: bool,
+    /// The installer images that have been pulled, by each of their names.
+    pub installers: BTreeMap<(upgrade::Store, String), Running>,
+    /// Uploaded for a recovery of etcd.
+    pub snapshot: Option<Vec<u8>>,
     /// What the machine ran before it installed Talos, and boots again if that is wiped.
     pub iso: Option<Running>,
     /// By path: the format and partitions of the disks that Talos has written to.
@@ -51,8 +61,10 @@ impl Storage {
     pub async fn power_on(&self, machine: &Machine) {
         let before = lock(&self.saved).image.replace(machine.running.clone());
         if before.as_ref() != Some(&machine.running) || system_disk(machine).is_none() {
+            lock(&self.saved).upgrade = None;
             self.wipe_state();
             self.wipe_ephemeral(machine).await;
+            self.wipe_etcd().await;
         }
     }
 
@@ -80,9 +92,22 @@ impl Storage {
             disk.partitions.retain(|(label, _)| label != EPHEMERAL);
             self.write(disk);
         }
-        self.remove_files().await;
+        if !self.disks(machine).iter().flat_map(|disk| &disk.partitions).any(|(label, _)| label == ETCD) {
+            self.wipe_etcd().await;
+            self.remove_files().await;
+        }
         let mut saved = lock(&self.saved);
-        (saved.etcd, saved.kubelet) = (None, None);
+        (saved.kubelet, saved.snapshot) = (None, None);
+        saved.installers.clear();
+    }
+
+    pub async fn wipe_etcd(&self) {
+        tokio::fs::remove_dir_all(self.etcd_dir()).await.ok();
+        lock(&self.saved).etcd = None;
+    }
+
+    pub fn etcd_dir(&self) -> PathBuf {
+        self.dir.join("etcd-data")
     }
 
     pub fn wipe_disk(&self, path: &str) {

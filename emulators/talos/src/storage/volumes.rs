@@ -4,10 +4,10 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
 use talos_cloud_emulator_world::Disk;
 
-use super::{EPHEMERAL, STATE, parse_size, partition_path, selector};
+use super::{EPHEMERAL, ETCD, STATE, parse_size, partition_path, selector};
 use crate::config::{Config, scalar};
 use crate::kubernetes::Object;
 use crate::node::Node;
@@ -29,9 +29,12 @@ pub(crate) async fn run(node: &Node) -> Infallible {
 }
 
 async fn provision_all(node: &Node, config: Arc<Config>) {
-    let system = ["META", STATE, EPHEMERAL].map(|id| {
+    let directory = json!({"volumeType": "directory"});
+    let system = ["META", STATE, ETCD, EPHEMERAL].map(|id| {
         let document = config.documents("VolumeConfig").find(|document| document["name"] == id);
-        provision(node, id.to_owned(), document.unwrap_or(&Value::Null))
+        let has_partition = node.release.since(14) && document.is_some_and(|it| it["provisioning"].is_object());
+        let document = if id == ETCD && !has_partition { &directory } else { document.unwrap_or(&Value::Null) };
+        provision(node, id.to_owned(), document)
     });
     let user = (config.documents("UserVolumeConfig"))
         .map(|document| provision(node, format!("u-{}", scalar(&document["name"])), document));

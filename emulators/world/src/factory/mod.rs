@@ -59,6 +59,11 @@ impl World {
         }
     }
 
+    /// Whether the factory has this release, such as `v1.14.0`.
+    pub fn offers_talos(&self, version: &str) -> bool {
+        catalogue::release(version).is_ok()
+    }
+
     /// The official extensions of a schematic that was posted, such as `siderolabs/iscsi-tools`.
     pub fn schematic_extensions(&self, id: &str) -> Option<Vec<String>> {
         self.0.factory.schematic(id).ok().map(|schematic| schematic.extensions().to_vec())

@@ -1,6 +1,7 @@
 //! The COSI resources that a node here has.
 
 mod block;
+mod kubernetes;
 mod runtime;
 
 use prost::Message;
@@ -37,28 +38,32 @@ const DEFINITIONS: Kind = Kind {
 };
 
 fn kinds() -> impl Iterator<Item = &'static Kind> {
-    [&DEFINITIONS].into_iter().chain(runtime::KINDS).chain(block::KINDS)
+    [&DEFINITIONS].into_iter().chain(runtime::KINDS).chain(block::KINDS).chain(kubernetes::KINDS)
 }
 
 pub(super) fn get(node: &Node, call: &Call) -> Result<wire::ResourceReply, Status> {
     let (wire::ResourceRequest { namespace, kind }, wire::ResourceId { id }) = (call.decode()?, call.decode()?);
-    let has_id = |reply: &wire::ResourceReply| {
-        reply.resource.iter().flat_map(|found| &found.metadata).any(|found| found.id == id)
-    };
-    let found = list(node, call)?.into_iter().find(has_id);
+    let found = find(node, call, |candidate| candidate == id)?.pop();
     found.ok_or_else(|| Status::not_found(format!("resource {kind}({namespace}/{id}@undefined) doesn't exist")))
 }
 
 pub(super) fn list(node: &Node, call: &Call) -> Result<Vec<wire::ResourceReply>, Status> {
+    find(node, call, |_| true)
+}
+
+fn find(node: &Node, call: &Call, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<wire::ResourceReply>, Status> {
     let request: wire::ResourceRequest = call.decode()?;
     let kind = kinds().find(|kind| kind.name == request.kind).ok_or_else(|| not_emulated(&request.kind))?;
     if kind.namespace == SENSITIVE {
         call.require(ADMIN)?;
     }
     let items = if kind.namespace == request.namespace { (kind.items)(node) } else { Vec::new() };
-    let version = if kind.namespace == SENSITIVE { node.read(|state| state.config_version) } else { 1 };
     let now = || Some(time::OffsetDateTime::now_utc().into());
     let reply = |Item(id, proto_spec, spec)| {
+        let version = match kind.namespace {
+            SENSITIVE => node.read(|state| state.config_version),
+            _ => kubernetes::version(node, &id).unwrap_or(1),
+        };
         let metadata = wire::ResourceMetadata {
             namespace: kind.namespace.to_owned(),
             kind: kind.name.to_owned(),
@@ -71,7 +76,7 @@ pub(super) fn list(node: &Node, call: &Call) -> Result<Vec<wire::ResourceReply>,
         let spec = wire::Spec { proto_spec, yaml_spec: serde_saphyr::to_string(&spec).map_err(unknown)? };
         Ok(wire::ResourceReply { resource: Some(wire::Resource { metadata: Some(metadata), spec: Some(spec) }) })
     };
-    items.into_iter().map(reply).collect()
+    items.into_iter().filter(|Item(id, ..)| is_wanted(id)).map(reply).collect()
 }
 
 fn definitions(_: &Node) -> Vec<Item> {

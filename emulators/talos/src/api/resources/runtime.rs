@@ -82,6 +82,7 @@ fn status(node: &Node) -> Vec<Item> {
         Stage::Running => "running",
         Stage::Rebooting => "rebooting",
         Stage::Resetting => "resetting",
+        Stage::Upgrading => "upgrading",
     };
     let ready = unmet.is_empty();
     let conditions: Value = unmet.iter().map(|(name, reason)| json!({"name": name, "reason": reason})).collect();
