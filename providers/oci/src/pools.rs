@@ -20,7 +20,7 @@ pub struct PoolBlock {
     ocpus: Option<u32>,
     /// For a flexible shape. Default: 4 for each OCPU.
     memory_gb: Option<u32>,
-    /// For new machines. Default: 50.
+    /// The size of the system disk. Default: 50.
     boot_volume_gb: Option<u32>,
     /// Availability domains by number. Nodes spread over them, and move to another of them if one is full.
     /// Default: nodes spread over all, and do not move.

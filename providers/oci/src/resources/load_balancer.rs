@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use talos_cloud_core::{Diff, Error, Found, Progress, Resource, Result};
 
@@ -25,7 +24,7 @@ pub struct LoadBalancers(pub Arc<Account>);
 pub struct LoadBalancer {
     pub backend_sets: BTreeMap<String, BackendSet>,
     ip_addresses: Vec<Address>,
-    listeners: BTreeMap<String, IgnoredAny>,
+    listeners: BTreeMap<String, Listener>,
     network_security_group_ids: Vec<Ocid>,
 }
 
@@ -62,6 +61,14 @@ pub struct Backend {
     pub is_offline: bool,
 }
 
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Listener {
+    default_backend_set_name: String,
+    port: u16,
+    is_ppv2_enabled: bool,
+}
+
 impl Entity for LoadBalancer {
     const SERVICE: Service = Service::LoadBalancer;
     const COLLECTION: &'static str = "networkLoadBalancers";
@@ -81,6 +88,7 @@ pub struct LoadBalancerSpec {
 
 enum Repair {
     AddSet(&'static str, u16),
+    RemoveListener(&'static str),
     AddListener(&'static str, u16),
     JoinGroup,
 }
@@ -89,8 +97,11 @@ impl Repair {
     fn all(spec: &LoadBalancerSpec, balancer: &LoadBalancer) -> impl Iterator<Item = Self> {
         let is_outside = !balancer.network_security_group_ids.contains(&spec.security_group);
         let of_ports = PORTS.into_iter().flat_map(|(name, port)| {
+            let is_edited =
+                |it: &Listener| it.port != port || it.default_backend_set_name != name || it.is_ppv2_enabled;
             [
                 (!balancer.backend_sets.contains_key(name)).then_some(Self::AddSet(name, port)),
+                balancer.listeners.get(name).is_some_and(is_edited).then_some(Self::RemoveListener(name)),
                 (!balancer.listeners.contains_key(name)).then_some(Self::AddListener(name, port)),
             ]
         });
@@ -100,6 +111,7 @@ impl Repair {
     fn describe(&self) -> String {
         match self {
             Self::AddSet(name, _) => format!("add the backend set {name}"),
+            Self::RemoveListener(name) => format!("undo changes to the listener {name}"),
             Self::AddListener(_, port) => format!("listen on port {port}"),
             Self::JoinGroup => "join its security group".to_owned(),
         }
@@ -154,6 +166,9 @@ impl Resource for LoadBalancers {
                 let mut body = backend_set(port);
                 body["name"] = json!(name);
                 client.post(Service::LoadBalancer, &path("backendSets")).json(body)
+            }
+            (_, Some(Repair::RemoveListener(name))) => {
+                client.delete(Service::LoadBalancer, &[&path("listeners")[..], &[name]].concat())
             }
             (_, Some(Repair::AddListener(name, port))) => {
                 client.post(Service::LoadBalancer, &path("listeners")).json(listener(name, port))

@@ -28,6 +28,9 @@ async fn damage_is_mended_and_additions_are_kept() {
     lab.act(Method::POST, ("instances", "lab-general-1"), "?action=STOP", Value::Null).await;
     lab.act(Method::DELETE, balancer, "/listeners/talos", Value::Null).await;
     lab.act(Method::DELETE, balancer, "/backendSets/talos", Value::Null).await;
+    lab.act(Method::DELETE, balancer, "/listeners/kubernetes", Value::Null).await;
+    let moved = json!({"name": "kubernetes", "defaultBackendSetName": "kubernetes", "port": 443, "protocol": "TCP"});
+    lab.act(Method::POST, balancer, "/listeners", moved).await;
     let expected = [
         "Update internet gateway lab",
         "Update route table lab-public",
@@ -38,6 +41,7 @@ async fn damage_is_mended_and_additions_are_kept() {
     ];
     assert_eq!(lab.plan(TWO_NODES).await, expected);
     lab.converge(TWO_NODES).await;
+    assert_eq!(lab.get(balancer.0, balancer.1).await["listeners"]["kubernetes"]["port"], 6443);
     let mended = lab.act(Method::GET, group, "/securityRules", Value::Null).await;
     assert_eq!(mended.as_array().unwrap().len(), rules.as_array().unwrap().len());
 }
