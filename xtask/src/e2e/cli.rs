@@ -12,6 +12,8 @@ use tokio::process::Command;
 
 use crate::process::output;
 
+const CLUSTER_FILE: &str = "talos-cloud.yaml";
+
 pub struct Cli {
     program: PathBuf,
     folder: TempDir,
@@ -36,8 +38,17 @@ pub struct Node {
 impl Cli {
     pub fn new(program: &Path, cluster_file: &Value) -> Result<Self> {
         let folder = TempDir::with_prefix("talos-cloud-e2e-")?;
-        fs::write(folder.path().join("talos-cloud.yaml"), format!("{cluster_file:#}\n"))?;
-        Ok(Self { program: program.to_owned(), folder, chart_repository: None })
+        let cli = Self { program: program.to_owned(), folder, chart_repository: None };
+        cli.write_file(cluster_file)?;
+        Ok(cli)
+    }
+
+    pub fn read_file(&self) -> Result<Value> {
+        Ok(serde_json::from_slice(&fs::read(self.folder.path().join(CLUSTER_FILE))?)?)
+    }
+
+    pub fn write_file(&self, cluster_file: &Value) -> Result<()> {
+        Ok(fs::write(self.folder.path().join(CLUSTER_FILE), format!("{cluster_file:#}\n"))?)
     }
 
     pub fn command(&self, words: &str) -> Command {

@@ -73,6 +73,14 @@ impl Clients {
         Ok(revisions)
     }
 
+    /// Kubernetes has a Node for each of that many nodes and no other, and all are Ready.
+    pub async fn has_nodes(&self, count: usize) -> Result<()> {
+        let listed = self.kubectl("get nodes --output=name").await?;
+        ensure!(listed.lines().count() == count, "Kubernetes lists {listed}");
+        same_names(listed.lines().map(|line| line.trim_start_matches("node/")), self.status.nodes.iter())?;
+        self.nodes_are_ready().await
+    }
+
     async fn nodes_are_ready(&self) -> Result<()> {
         let server = self.kubectl("config view --minify --output=jsonpath={.clusters[0].cluster.server}").await?;
         let server = url::Url::parse(&server)?;

@@ -19,6 +19,7 @@ use crate::report::Report;
 /// Where every cluster of the machine keeps its disks, and the images that they share.
 const SHARED_POOL: &str = "talos-cloud";
 const IMAGE_PREFIX: &str = "talos-cloud_image_";
+const DATA_DISK_SUFFIX: &str = "_data.qcow2";
 const LOG_LINES: usize = 40;
 
 struct Scenario<'a> {
@@ -58,7 +59,33 @@ impl Scenario<'_> {
         let clients = Clients::new(self.cli);
         let clients = report.time("status is healthy, with IPv4 and IPv6 on every node", clients).await?;
         clients.check(report).await;
-        report.time("a second up changes nothing", self.up_changes_nothing(&clients)).await
+        report.time("a second up changes nothing", self.up_changes_nothing(&clients)).await?;
+        let (file, contents) = report.time("up adds a worker, which is Ready", self.add_worker()).await?;
+        let removed = self.remove_worker(&file, &contents, &clients);
+        report.time("up removes it, with its Node, its domain and all but its data disk", removed).await
+    }
+
+    /// Returns the file and libvirt's contents as they were before.
+    async fn add_worker(&self) -> Result<(Value, Contents)> {
+        let (file, contents) = (self.cli.read_file()?, virsh::contents().await?);
+        let mut larger = file.clone();
+        let count = &mut larger["workers"]["general"]["count"];
+        *count = (count.as_u64().unwrap_or_default() + 1).into();
+        self.cli.write_file(&larger)?;
+        watch(&mut self.cli.command("up --yes")).await?;
+        Clients::new(self.cli).await?.has_nodes(self.size + 1).await?;
+        Ok((file, contents))
+    }
+
+    async fn remove_worker(&self, file: &Value, before: &Contents, clients: &Clients) -> Result<()> {
+        self.cli.write_file(file)?;
+        watch(&mut self.cli.command("up --yes")).await?;
+        clients.has_nodes(self.size).await?;
+        let mut after = virsh::contents().await?;
+        let is_kept = |thing: &Thing| !before.contains(thing) && thing.name.ends_with(DATA_DISK_SUFFIX);
+        ensure!(after.iter().any(is_kept), "its data disk has gone");
+        after.retain(|thing| !is_kept(thing));
+        same(before, &after)
     }
 
     /// Returns the new things of that kind. Only the CLI is killed: as in life, a virsh that it has started goes on.
