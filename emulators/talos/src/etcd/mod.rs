@@ -49,25 +49,31 @@ impl Node {
         lock(&self.fleet.chronicle).member_stopped(self.machine.id);
     }
 
+    fn is_etcd_halted(&self) -> bool {
+        self.read(|state| state.etcd_halted)
+    }
+
     pub async fn until_etcd_stops(&self) {
         self.fleet.until(|| self.read(|state| state.etcd_member.is_none()).then_some(())).await;
     }
 }
 
 pub(crate) async fn run(node: &Node) -> Infallible {
-    let until_halted = |wanted| node.fleet.until(move || node.read(|state| state.etcd_halted == wanted).then_some(()));
+    let until_halted = |wanted| node.fleet.until(move || (node.is_etcd_halted() == wanted).then_some(()));
     loop {
-        tokio::select! {
-            biased;
-            () = until_halted(true) => {}
-            error = serve(node) => node.halt_etcd(Service::failed(format!("Failed to run pre stage: {error:#}"))),
+        let outcome = tokio::select! {
+            () = until_halted(true) => Ok(()),
+            outcome = serve(node) => outcome,
+        };
+        if let Err(error) = outcome {
+            node.halt_etcd(Service::failed(format!("Failed to run pre stage: {error:#}")));
         }
         until_halted(false).await;
     }
 }
 
-/// Returns only if a recovery fails.
-async fn serve(node: &Node) -> anyhow::Error {
+/// Goes on until the member is halted, or its recovery fails.
+async fn serve(node: &Node) -> Result<()> {
     node.prepare("etcd").await;
     let (config, address) = node
         .until_ready("etcd", || {
@@ -95,7 +101,7 @@ async fn serve(node: &Node) -> anyhow::Error {
         && let Err(error) = programs::restore(node, address, skips_hash_check).await
     {
         node.storage.wipe_etcd().await;
-        return error;
+        return Err(error);
     }
     loop {
         let error = match (
@@ -104,10 +110,13 @@ async fn serve(node: &Node) -> anyhow::Error {
         ) {
             (Ok(program), Ok(client)) => tokio::select! {
                 error = program.run(&node.programs) => error,
-                never = tend(node, &config, &client, &origin) => match never {},
+                () = tend(node, &config, &client, &origin) => return Ok(()),
             },
             (Err(error), _) | (_, Err(error)) => error,
         };
+        if node.is_etcd_halted() {
+            return Ok(());
+        }
         node.report("etcd", Service::crashed("etcd", &error));
         node.update(|state| state.etcd_member = None);
         node.pause(RESTART).await;
@@ -119,11 +128,11 @@ fn voters(members: &[Member]) -> impl Iterator<Item = IpAddr> {
     urls.filter_map(|url| Some(address_in(url)?.ip()))
 }
 
-/// Checks the member's health, and has it promoted while it is a learner.
-async fn tend(node: &Node, config: &Config, client: &Client, origin: &Origin) -> Infallible {
+/// Checks the member's health until it is halted, and has it promoted while it is a learner.
+async fn tend(node: &Node, config: &Config, client: &Client, origin: &Origin) {
     loop {
         match check(config, client, origin).await {
-            _ if node.read(|state| state.etcd_halted) => return std::future::pending().await,
+            _ if node.is_etcd_halted() => return,
             Ok(voter) => {
                 lock(&node.fleet.chronicle).member_votes(voter.cluster, voter.id, node.machine.id, node.hostname());
                 node.update(|state| state.etcd_member = Some(voter));

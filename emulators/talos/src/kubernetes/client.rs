@@ -79,6 +79,11 @@ impl Client {
         self.patch(path, "application/strategic-merge-patch+json", patch).await
     }
 
+    /// Server-side apply, as Talos.
+    pub async fn apply(&self, path: &str, object: &Value) -> Result<Option<Value>> {
+        self.patch(&format!("{path}?fieldManager=talos"), "application/apply-patch+yaml", object).await
+    }
+
     pub async fn delete_now(&self, path: &str) -> Result<()> {
         let request = self.request(Method::DELETE, &format!("{path}?gracePeriodSeconds=0"));
         answer(request, StatusCode::NOT_FOUND).await.map(drop)

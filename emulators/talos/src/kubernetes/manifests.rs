@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::{Client, Object};
 use crate::config::{Config, read_yaml};
 use crate::release::Release;
+
+const INVENTORY: &str = "talos-bootstrap-manifests-inventory";
+const CONFIG_MAPS: &str = "/api/v1/namespaces/kube-system/configmaps";
 
 /// By the ids of their Manifest resources.
 pub(crate) fn of(config: &Config, release: &Release) -> BTreeMap<String, Vec<Value>> {
@@ -42,23 +45,48 @@ pub(crate) fn of(config: &Config, release: &Release) -> BTreeMap<String, Vec<Val
     manifests
 }
 
-pub(crate) async fn create(client: &Client, object: &Value) -> Result<()> {
+pub(crate) async fn create(client: &Client, object: &Value, release: &Release) -> Result<()> {
     let (version, kind) = (object.text("/apiVersion"), object.text("/kind"));
     let group = format!("/{}/{version}", if version.contains('/') { "apis" } else { "api" });
     let resources = client.get(&group).await?.unwrap_or_default();
     let mut resources = resources.items("/resources").iter().filter(|resource| !resource.text("/name").contains('/'));
     let resource = resources.find(|resource| resource["kind"] == kind);
     let resource = resource.with_context(|| format!("no matches for kind {kind:?} in version {version:?}"))?;
-    let scope = match (resource["namespaced"] == true, object.namespace()) {
-        (false, _) => String::new(),
-        (true, "") => "/namespaces/default".to_owned(),
-        (true, namespace) => format!("/namespaces/{namespace}"),
+    let (namespace, scope) = match (resource["namespaced"] == true, object.namespace()) {
+        (false, _) => ("", String::new()),
+        (true, "") => ("default", "/namespaces/default".to_owned()),
+        (true, namespace) => (namespace, format!("/namespaces/{namespace}")),
     };
     let collection = format!("{group}{scope}/{}", resource.text("/name"));
-    if client.get(&format!("{collection}/{}", object.name())).await?.is_none() {
+    let path = format!("{collection}/{}", object.name());
+    if release.since(13) {
+        let group = version.rsplit_once('/').unwrap_or_default().0;
+        let entry = format!("{namespace}_{}_{group}_{kind}", object.name().replace(':', "__"));
+        return create_once(client, &path, object, &entry).await;
+    }
+    if client.get(&path).await?.is_none() {
         client.create(&collection, object).await?;
     }
     Ok(())
+}
+
+/// From 1.13 an inventory lists what has been created, and what is deleted after that stays away.
+async fn create_once(client: &Client, path: &str, object: &Value, entry: &str) -> Result<()> {
+    let inventory = format!("{CONFIG_MAPS}/{INVENTORY}");
+    match client.get(&inventory).await? {
+        Some(known) if known["data"][entry].is_string() => return Ok(()),
+        Some(_) => {}
+        None => drop(client.create(CONFIG_MAPS, &json!({"metadata": {"name": INVENTORY}})).await?),
+    }
+    if client.get(path).await?.is_none() {
+        let mut object = object.clone();
+        ensure!(object["metadata"].is_object(), "it has no metadata");
+        let mut annotations = object["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+        annotations.insert("config.k8s.io/owning-inventory".to_owned(), INVENTORY.into());
+        object["metadata"]["annotations"] = annotations.into();
+        client.apply(path, &object).await?.context("its namespace does not exist")?;
+    }
+    client.merge(&inventory, &json!({"data": {entry: ""}})).await.map(drop)
 }
 
 fn flannel_arguments(config: &Config, release: &Release) -> Option<Vec<String>> {

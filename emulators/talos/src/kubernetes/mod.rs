@@ -90,7 +90,7 @@ async fn create_manifests(node: &Node, config: Arc<Config>, client: &Client) {
     let mut pause = Duration::from_millis(100);
     while !missing.is_empty() {
         for object in std::mem::take(&mut missing) {
-            if let Err(error) = manifests::create(client, &object).await {
+            if let Err(error) = manifests::create(client, &object, &node.release).await {
                 tracing::debug!(node = node.machine.name, "creating {} {}: {error:#}", object["kind"], object.name());
                 missing.push(object);
             }

@@ -11,6 +11,7 @@ async fn a_cluster_comes_up_takes_add_ons_and_outlives_a_control_plane() {
     let lab = Lab::start().await;
     come_up(&lab).await;
     taints_stay_until_the_cloud_controller_knows_every_address(&lab).await;
+    a_node_that_is_not_ready_goes_with_its_machine(&lab).await;
     argo_cd_reports_on_its_repository(&lab).await;
     controllers_move_when_their_node_dies(&lab).await;
 
@@ -56,6 +57,8 @@ async fn come_up(lab: &Lab) {
     .await;
     eventually("coredns 2/2", async || lab.kubectl("get deployments -A").await).await;
     prints(lab.kubectl("get namespaces").await, "inline");
+    let inventory = async || lab.kubectl("get cm -n kube-system talos-bootstrap-manifests-inventory -o yaml").await;
+    eventually("kube-system_kube-proxy_apps_DaemonSet", inventory).await;
     fails(lab.kubectl("run privileged --image=x --privileged").await, r#"violates PodSecurity "baseline:latest""#);
 }
 
@@ -118,6 +121,14 @@ async fn argo_cd_reports_on_its_repository(lab: &Lab) {
     }))
     .await;
     assert_eq!(eventually("Synced", status).await, format!("Synced,{commit},"));
+}
+
+async fn a_node_that_is_not_ready_goes_with_its_machine(lab: &Lab) {
+    lab.world.remove_machine(id(7));
+    let silent = json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}});
+    let is_gone = |output: &Output| output.as_ref().is_err_and(|error| error.contains("NotFound"));
+    let patch = async || lab.kubectl(&format!("patch node node-7 --subresource=status -p {silent}")).await;
+    until("no node-7", is_gone, patch).await.unwrap_err();
 }
 
 async fn controllers_move_when_their_node_dies(lab: &Lab) {

@@ -3,7 +3,9 @@
 
 mod api;
 mod cluster;
+mod etcd;
 mod lab;
 mod metal;
 mod mistakes;
+mod upgrades;
 mod vip;

@@ -135,6 +135,7 @@ async fn a_graceful_reset_that_cannot_leave_etcd_wipes_nothing_and_neither_does_
     let lab = Lab::start().await;
     let n = add_server(&lab, "v1.14.0", vec![Disk::system("/dev/sda", 64 * GB)]).await;
     apply(&lab, n, &[]).await.unwrap();
+    eventually("", async || lab.talosctl(n, "bootstrap").await).await;
     eventually("etcd Running OK", async || lab.talosctl(n, "service").await).await;
     for command in [&format!("reset --wait=false --reboot {KEEP_TALOS}"), "reboot --wait=false"] {
         // A config that is only tried shows which boot answers.
