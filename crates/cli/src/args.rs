@@ -1,8 +1,8 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Parser, Subcommand, ValueEnum};
-use talos_cloud_sdk::{ClusterId, ClusterName, Stage};
+use talos_cloud_sdk::{ClusterId, ClusterName, NodeName, Stage};
 
 use crate::commands::sandbox::SandboxCommand;
 
@@ -96,6 +96,38 @@ pub enum Command {
         /// Create the cluster with this secrets.yaml from `talosctl gen secrets` [default: new keys]
         #[arg(long, value_name = "FILE")]
         secrets: Option<PathBuf>,
+        #[command(flatten)]
+        force: Force,
+    },
+    /// Rebuild nodes, healthy or dead, under their own names, as part of an `up`
+    Replace {
+        #[arg(required = true, value_name = "NODE", value_parser = |text: &str| NodeName::new(text))]
+        nodes: Vec<NodeName>,
+        /// Do not ask
+        #[arg(short, long)]
+        yes: bool,
+        #[command(flatten)]
+        force: Force,
+    },
+    /// Save a verified snapshot of etcd
+    Backup {
+        /// Where to save it; an older file is replaced only by a whole snapshot
+        #[arg(long, value_name = "FILE")]
+        out: PathBuf,
+        /// Encrypt it to this age public key; may be repeated
+        #[arg(long, value_name = "KEY")]
+        recipient: Vec<String>,
+    },
+    /// Start etcd again from a backup, rebuilding any control planes that are lost
+    Restore {
+        #[arg(value_name = "FILE")]
+        backup: PathBuf,
+        /// A file of age secret keys, for an encrypted backup
+        #[arg(long, value_name = "FILE")]
+        identity: Option<PathBuf>,
+        /// Do not ask
+        #[arg(short, long)]
+        yes: bool,
     },
     /// Show nodes, etcd, Argo CD and certificates; exits with 1 if the cluster is unhealthy
     Status,
@@ -125,6 +157,13 @@ pub enum Command {
     /// Start, stop, inspect or disturb the emulated cloud
     #[command(subcommand)]
     Sandbox(SandboxCommand),
+}
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Force {
+    /// Delete pods that a disruption budget holds, and nodes that hold a volume's only copy
+    #[arg(long = "force")]
+    pub is_given: bool,
 }
 
 #[derive(clap::Args)]
@@ -167,10 +206,6 @@ impl Common {
 
     /// A command line for the same cluster, to be pasted into a shell.
     pub fn command_line(&self, command: &str) -> String {
-        let quoted = |path: &PathBuf| {
-            let text = path.to_string_lossy();
-            shlex::try_quote(&text).map(|quoted| quoted.into_owned()).unwrap_or_default()
-        };
         let mut words = vec![format!("talos-cloud {command}")];
         words.extend((self.file.as_os_str() != DEFAULT_FILE).then(|| format!("-f {}", quoted(&self.file))));
         words.extend(self.provider.as_ref().map(|provider| format!("--provider {provider}")));
@@ -178,4 +213,8 @@ impl Common {
         words.extend(self.sandbox.then(|| "--sandbox".to_owned()));
         words.join(" ")
     }
+}
+
+pub fn quoted(path: &Path) -> String {
+    shlex::try_quote(&path.to_string_lossy()).map(|quoted| quoted.into_owned()).unwrap_or_default()
 }

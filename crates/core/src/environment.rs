@@ -69,15 +69,18 @@ impl Default for Pace {
 impl Pace {
     /// Runs a step to its end or to the deadline, where the error repeats the step's last note.
     pub async fn within<T>(&self, progress: &Progress, step: impl Future<Output = Result<T>>) -> Result<T> {
-        let outcome = tokio::time::timeout(self.deadline, step).await.unwrap_or_else(|_| {
-            let waited = format!("not done after {} s", self.deadline.as_secs());
-            let message = match progress.last_note() {
-                note if note.is_empty() => waited,
-                note => format!("{waited}; last seen: {note}"),
-            };
-            Err(Error::new(ErrorClass::TimedOut, message)
-                .with_hint("run the same command to carry on from here; `--timeout` allows each step longer"))
-        });
-        progress.finish(outcome)
+        let outcome = tokio::time::timeout(self.deadline, step).await;
+        progress.finish(outcome.unwrap_or_else(|_| Err(self.timed_out(progress))))
+    }
+
+    /// The error of a step that has reached the deadline.
+    pub fn timed_out(&self, progress: &Progress) -> Error {
+        let waited = format!("not done after {} s", self.deadline.as_secs());
+        let message = match progress.last_note() {
+            note if note.is_empty() => waited,
+            note => format!("{waited}; last seen: {note}"),
+        };
+        Error::new(ErrorClass::TimedOut, message)
+            .with_hint("run the same command to carry on from here; `--timeout` allows each step longer")
     }
 }

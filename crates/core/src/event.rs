@@ -22,6 +22,8 @@ pub enum Stage {
 pub enum Action {
     Create,
     Update,
+    /// Deletes it and makes it anew.
+    Replace,
     Delete,
     /// Changes nothing: the step watches its subject until it is ready.
     Wait,

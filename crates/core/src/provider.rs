@@ -224,6 +224,8 @@ pub struct Survey {
     pub machines: BTreeMap<NodeName, Machine>,
     /// The machines of autoscaled pools, which `up` leaves alone, by hostname.
     pub autoscaled: BTreeMap<NodeName, Machine>,
+    /// Where listing means asking the machines: those that did not answer, and why. A plan does not ask them again.
+    pub silent: BTreeMap<NodeName, String>,
     pub endpoints: Option<Endpoints>,
 }
 

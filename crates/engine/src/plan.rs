@@ -18,11 +18,16 @@ pub struct Change {
     pub name: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub detail: String,
+    /// The fields of a config that change, one a line, with secrets hidden.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fields: Vec<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub reboots: bool,
 }
 
 impl Change {
     pub fn new(action: Action, kind: &'static str, name: impl ToString, detail: impl Into<String>) -> Self {
-        Self { action, kind, name: name.to_string(), detail: detail.into() }
+        Self { action, kind, name: name.to_string(), detail: detail.into(), fields: Vec::new(), reboots: false }
     }
 }
 

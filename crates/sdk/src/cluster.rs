@@ -10,6 +10,7 @@ use talos_cloud_talos::Secrets;
 use talos_cloud_talos_api::Factory;
 
 use crate::Definition;
+use crate::backup::blocking;
 use crate::blueprint::{Blueprint, Validated};
 use crate::files::read_text;
 use crate::reach::talos_admin;
@@ -22,6 +23,7 @@ pub struct Cluster {
     pub(crate) environment: Environment,
     pub(crate) events: Events,
     pub(crate) placeholder_secrets: bool,
+    pub(crate) is_forced: bool,
     cloud_is_disposable: bool,
     state_root: PathBuf,
     secrets_file: Option<PathBuf>,
@@ -57,6 +59,7 @@ impl Cluster {
             environment,
             events: Events::default(),
             placeholder_secrets: false,
+            is_forced: false,
             cloud_is_disposable: false,
             state_root,
             secrets_file: None,
@@ -87,6 +90,13 @@ impl Cluster {
     #[must_use]
     pub fn with_placeholder_secrets(mut self) -> Self {
         self.placeholder_secrets = true;
+        self
+    }
+
+    /// Lets a drain delete pods that a disruption budget holds, and a node be deleted with volumes that only it has.
+    #[must_use]
+    pub fn with_force(mut self) -> Self {
+        self.is_forced = true;
         self
     }
 
@@ -150,13 +160,19 @@ impl Cluster {
         }
     }
 
+    pub(crate) fn existing_state(&self) -> Result<State> {
+        self.load_state()?.ok_or_else(|| {
+            let (name, path) = (&self.definition.spec.name, self.state_path());
+            Error::refused(format!("there is no cluster {name}: its state {} is missing", path.display()))
+                .with_hint("put the state back, or point --state at it")
+        })
+    }
+
     /// The keys for a cluster that has none.
     pub(crate) async fn new_secrets(&self) -> Result<Secrets> {
         match &self.secrets_file {
             Some(path) => read_secrets(path),
-            None => tokio::task::spawn_blocking(Secrets::generate)
-                .await
-                .map_err(|cause| Error::permanent(cause.to_string()))?,
+            None => blocking(Secrets::generate).await,
         }
     }
 
@@ -193,6 +209,7 @@ impl Cluster {
         let spec = self.definition.spec();
         let mut owner = Owner::new(spec.name.clone(), id.cloned().map_or_else(new_cluster_id, Ok)?);
         owner.talos_admin = state.map(|state| talos_admin(&state.secrets)).transpose()?;
+        owner.leaving = state.map(|state| state.leaving(spec)).unwrap_or_default();
         let provider = self.definition.plugin.connect(spec, &owner, &self.environment).await?;
         if let (Some(was), Some(is)) = (state.and_then(|state| state.scope.as_ref()), provider.scope())
             && *was != is

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use serde::Serialize;
-use talos_cloud_core::{ClusterId, Result};
+use talos_cloud_core::{ClusterId, Error, Result};
 use talos_cloud_engine::{Change, Extras, LockedState};
 
 use crate::Cluster;
@@ -42,6 +42,13 @@ pub struct Deleted {
 impl Cluster {
     /// Plans the deletion of everything that carries this cluster's id.
     pub async fn down(&self, options: DownOptions) -> Result<Down> {
+        let spec = self.definition.spec();
+        if spec.deletion_protection {
+            let error = Error::refused(format!("the cluster {} is protected from deletion", spec.name));
+            return Err(error
+                .at(spec.place_of(&["deletionProtection"]))
+                .with_hint("take that key out of the file first"));
+        }
         let lock = self.state_file().lock()?;
         let state = match (self.load_state(), &options.cluster_id) {
             (state, None) => state?,

@@ -19,12 +19,14 @@
 
 mod access;
 mod addresses;
+mod backup;
 mod blueprint;
 mod caller;
 mod cluster;
 mod definition;
 mod down;
 mod files;
+mod ledger;
 mod nodes;
 mod reach;
 mod registry;
@@ -35,6 +37,7 @@ mod up;
 mod wait;
 
 pub use access::Access;
+pub use backup::Backup;
 pub use blueprint::Validated;
 pub use cluster::Cluster;
 pub use definition::Definition;

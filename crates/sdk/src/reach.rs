@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use futures::stream::{FuturesUnordered, StreamExt};
+use talos_cloud_core::spec::{Host, Role};
 use talos_cloud_core::{ClusterSpec, Endpoints, Error, Machine, Pace, Result, Survey, TalosAdmin};
 use talos_cloud_http::Dialer;
 use talos_cloud_kube::Kubernetes;
@@ -43,6 +44,20 @@ impl Reach {
     pub fn add_control_planes(&self, spec: &ClusterSpec, survey: &Survey) {
         let machines = spec.control_planes().filter_map(|name| survey.machines.get(name));
         machines.for_each(|machine| self.add_control_plane(machine));
+    }
+
+    /// Offers these control planes and no others, and drops the connection to any that may have restarted.
+    pub async fn set_control_planes(&self, machines: Vec<Machine>) {
+        *self.control_planes.lock().unwrap_or_else(PoisonError::into_inner) = machines;
+        *self.gateway.lock().await = None;
+    }
+
+    /// A configured node, by the way that its role has.
+    pub async fn client(&self, role: Role, machine: &Machine) -> Result<Client> {
+        match role {
+            Role::ControlPlane => self.node(machine).await,
+            Role::Worker => self.worker(machine).await,
+        }
     }
 
     /// Dials the machine as the cluster's admin. One that is not the cluster's gives a `Refused` error.
@@ -89,6 +104,18 @@ impl Reach {
         Ok(kubernetes)
     }
 
+    /// Falls back on the control planes' own addresses, since the shared one may lead to the node that is down.
+    pub async fn any_kubernetes(&self, endpoints: &Endpoints) -> Result<Kubernetes> {
+        let machines = self.control_planes.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let own = machines.iter().map(|machine| Endpoints {
+            public: machine.public.iter().copied().map(Host::Address).collect(),
+            port: Endpoints::USUAL_PORT,
+            ..endpoints.clone()
+        });
+        let choices: Vec<_> = std::iter::once(endpoints.clone()).chain(own).collect();
+        first_success(choices.iter().map(|endpoints| self.kubernetes(endpoints)).collect()).await
+    }
+
     async fn open(&self, machine: &Machine, trust: &Trust) -> Result<Client> {
         let (address, stream) = self.dial(&machine.public, talos_cloud_talos_api::PORT).await?;
         Client::open(stream, *address, trust, self.pace.answer).await
@@ -107,7 +134,7 @@ pub(crate) fn talos_admin(secrets: &Secrets) -> Result<TalosAdmin> {
 }
 
 /// Starts the attempts one after another without waiting for slow ones. If all fail, the error is the first one's.
-async fn first_success<T>(attempts: Vec<impl Future<Output = Result<T>>>) -> Result<T> {
+pub(crate) async fn first_success<T>(attempts: Vec<impl Future<Output = Result<T>>>) -> Result<T> {
     let (mut waiting, mut running) = (attempts.into_iter().enumerate(), FuturesUnordered::new());
     let mut first_error = Error::transient("there is no address to dial");
     loop {

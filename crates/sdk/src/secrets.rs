@@ -15,6 +15,7 @@ use crate::files::read_text;
 const TOKEN_USER: &str = "x-access-token";
 pub(crate) const PLACEHOLDER: &str = "placeholder";
 
+#[derive(Clone)]
 pub(crate) enum GitAccess {
     Real(Credentials),
     /// The reference is unset and a placeholder stands in, so there is nothing to try.

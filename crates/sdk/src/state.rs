@@ -1,8 +1,13 @@
 //! What cannot be observed. This is a stored format: every later release must read it.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
 use serde::{Deserialize, Serialize};
-use talos_cloud_core::spec::ChartVersion;
-use talos_cloud_core::{ClusterId, ClusterName, ClusterSpec, Error, KubernetesVersion, NodeName, Result, TalosVersion};
+use talos_cloud_core::spec::{ChartVersion, Pool, Role};
+use talos_cloud_core::{
+    ClusterId, ClusterName, ClusterSpec, Error, KubernetesVersion, LeavingNode, Machine, NodeName, Result, TalosVersion,
+};
 use talos_cloud_kube::argocd;
 use talos_cloud_talos::Secrets;
 use talos_cloud_talos::compatibility::{DEFAULT_TALOS, default_kubernetes};
@@ -22,6 +27,14 @@ pub(crate) struct State {
     // Required although it may be null, so that a file that has lost the key counts as damaged.
     #[serde(deserialize_with = "Option::deserialize")]
     pub bootstrap: Option<Bootstrap>,
+    /// Each node from before its machine is made until nothing of it is left, whether or not the file still has it.
+    #[serde(default)]
+    pub nodes: BTreeMap<NodeName, NodeRecord>,
+    /// What the bootstrap manifests are made from has changed, and Kubernetes does not have them yet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub manifests_are_due: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restore: Option<Restore>,
     pub secrets: Secrets,
 }
 
@@ -30,6 +43,86 @@ impl State {
     pub fn has_etcd(&self) -> bool {
         self.bootstrap.as_ref().is_some_and(|record| record.confirmed)
     }
+
+    pub fn addresses(&self) -> BTreeMap<NodeName, IpAddr> {
+        self.nodes.iter().filter_map(|(name, record)| Some((name.clone(), record.address?))).collect()
+    }
+
+    /// Brings the records of the file's nodes up to date. One that is new has yet to join.
+    pub fn enrol(&mut self, spec: &ClusterSpec) {
+        for (pool, node) in spec.nodes() {
+            let known = self.nodes.get(&node.name).map(|record| (record.address, record.intent));
+            let (address, intent) = known.unwrap_or((None, Some(Intent::Joining)));
+            self.nodes.insert(node.name.clone(), NodeRecord { address, intent, ..NodeRecord::of(pool) });
+        }
+    }
+
+    /// The nodes that the file no longer has.
+    pub fn leaving(&self, spec: &ClusterSpec) -> Vec<LeavingNode> {
+        let staying: BTreeSet<_> = spec.nodes().map(|(_, node)| &node.name).collect();
+        let others = self.nodes.iter().filter(|(name, _)| !staying.contains(name));
+        others
+            .filter_map(|(name, it)| Some(LeavingNode { name: name.clone(), role: it.role, address: it.address? }))
+            .collect()
+    }
+
+    pub fn record_addresses(&mut self, machines: &BTreeMap<NodeName, Machine>) {
+        for (name, record) in &mut self.nodes {
+            record.address = machines.get(name).and_then(|machine| machine.private).or(record.address);
+        }
+    }
+
+    pub fn intent(&self, node: &NodeName) -> Option<Intent> {
+        self.nodes.get(node)?.intent
+    }
+
+    pub fn set_intent(&mut self, node: &NodeName, intent: Option<Intent>) {
+        if let Some(record) = self.nodes.get_mut(node) {
+            record.intent = intent;
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct NodeRecord {
+    pub role: Role,
+    pub pool: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
+    /// Its private address, which a rebuilt machine gets again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub address: Option<IpAddr>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub intent: Option<Intent>,
+}
+
+impl NodeRecord {
+    pub fn of(pool: &Pool) -> Self {
+        Self { role: pool.role, pool: pool.name.clone(), region: pool.region.clone(), address: None, intent: None }
+    }
+}
+
+/// A change to a node that has begun and not ended. It is on the disk before the change's first write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Intent {
+    /// It has not been in service yet, or not since its last machine was deleted.
+    Joining,
+    /// It may be cordoned, restarting or trying a new config.
+    Away,
+    /// It is drained and may have left etcd, so its machine will be deleted even if the edit is undone.
+    Doomed,
+    /// Its kubelet must restart, since Kubernetes no longer has the Node that it knows.
+    Reregister,
+}
+
+/// A restore that has begun. It ends when etcd has been seen running again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Restore {
+    pub snapshot_sha256: String,
+    /// No control plane has etcd data from before the restore.
+    pub is_wiped: bool,
 }
 
 /// The form of the machine configs. An upgrade of Talos never moves it.
@@ -42,7 +135,9 @@ pub(crate) enum ConfigContract {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Versions {
+    /// In the state, an upgrade moves it once every node has it.
     pub talos: TalosVersion,
+    /// In the state, the version that every API server has reached. New nodes join with it.
     pub kubernetes: KubernetesVersion,
     pub argocd_chart: ChartVersion,
 }

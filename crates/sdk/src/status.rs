@@ -138,7 +138,12 @@ impl Cluster {
         let autoscaled = survey.autoscaled.iter().map(|entry| (entry, (Role::Worker, Delivery::UserData)));
         let mut looks = Vec::new();
         for ((name, machine), way) in declared.chain(autoscaled) {
-            looks.push(async move { (name.clone(), look(reach, machine, way, None).await) });
+            looks.push(async move {
+                match survey.silent.get(name) {
+                    Some(cause) => (name.clone(), Sight::Silent(cause.clone())),
+                    None => (name.clone(), look(reach, machine, way, None).await),
+                }
+            });
         }
         join_all(looks).await.into_iter().collect()
     }

@@ -1,4 +1,4 @@
-//! Which Kubernetes versions run on which Talos versions.
+//! Which Kubernetes versions run on which Talos versions, and the steps between them.
 
 use std::ops::RangeInclusive;
 
@@ -24,6 +24,49 @@ pub fn check(talos: &TalosVersion, kubernetes: &KubernetesVersion) -> Result<()>
     let (oldest, newest) = release.kubernetes_minors().into_inner();
     Err(Error::input(format!("Talos {release} runs Kubernetes 1.{oldest} to 1.{newest}, not {kubernetes}"))
         .with_hint(format!("choose a Kubernetes version such as {}", default_kubernetes(talos))))
+}
+
+/// Refuses a change of versions that cannot be made in one run, and names the steps that would make it.
+///
+/// Talos goes first, so the new Talos must run the old Kubernetes. Each moves by one minor version at most, and only up.
+pub fn check_upgrade(from: (&TalosVersion, &KubernetesVersion), to: (&TalosVersion, &KubernetesVersion)) -> Result<()> {
+    for (what, was, wanted, (from, to)) in [
+        ("Talos", from.0.release(), to.0.release(), (from.0.to_string(), to.0.to_string())),
+        ("Kubernetes", from.1.release(), to.1.release(), (from.1.to_string(), to.1.to_string())),
+    ] {
+        if wanted < was {
+            let error = Error::refused(format!("the cluster runs {what} {from}, and cannot go back to {to}"));
+            return Err(error.with_hint(format!("its stored data has moved on: choose {}.{} or later", was.0, was.1)));
+        }
+    }
+    let (mut at, goal) = ((from.0.release().1, from.1.release().1), (to.0.release().1, to.1.release().1));
+    let runs = |talos: u64, kubernetes: u64| {
+        let release = Release::ALL.into_iter().find(|release| release.minor() == talos);
+        release.is_some_and(|release| release.kubernetes_minors().contains(&kubernetes))
+    };
+    let mut steps = Vec::new();
+    while at != goal {
+        let talos = at.0 + u64::from(at.0 < goal.0 && runs(at.0 + 1, at.1));
+        let kubernetes = at.1 + u64::from(at.1 < goal.1 && runs(talos, at.1 + 1));
+        let moves = [("Talos", at.0, talos), ("Kubernetes", at.1, kubernetes)];
+        let moves = moves.iter().filter(|(_, was, is)| was != is).map(|(what, _, is)| format!("{what} 1.{is}"));
+        let step = moves.collect::<Vec<_>>().join(" with ");
+        if step.is_empty() {
+            let error =
+                Error::refused(format!("this version cannot upgrade Talos {} with Kubernetes {}", from.0, from.1));
+            return Err(error.with_hint("take it to Talos 1.12 with talosctl first"));
+        }
+        steps.push(step);
+        at = (talos, kubernetes);
+    }
+    if steps.len() > 1 {
+        let error = Error::refused(format!(
+            "the cluster runs Talos {} with Kubernetes {}, and {} with {} is more than one step away",
+            from.0, from.1, to.0, to.1
+        ));
+        return Err(error.with_hint(format!("run `up` for each of these in turn: {}", steps.join("; "))));
+    }
+    Ok(())
 }
 
 /// A supported minor version of Talos.

@@ -18,7 +18,7 @@ mod validate;
 mod value;
 
 pub use client_config::{kubeconfig, merge_kubeconfig, merge_talosconfig, names_another_cluster, talosconfig};
-pub use config::{ClusterConfig, Cni, MachineConfig, NodeConfig};
+pub use config::{ClusterConfig, Cni, Component, Effect, FieldChange, MachineConfig, NodeConfig};
 pub use patch::Patch;
 pub use pki::ClientCredentials;
 pub use schematic::Schematic;

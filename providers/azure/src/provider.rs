@@ -78,6 +78,7 @@ impl Provider for AzureProvider {
             machines: machines.collect(),
             autoscaled: observed.all::<ScaleSets>().flat_map(|(_, set)| set.machines.clone()).collect(),
             endpoints: public.first().copied().flatten().map(|home| Endpoints::at(home, public.into_iter().flatten())),
+            ..Survey::default()
         }
     }
 

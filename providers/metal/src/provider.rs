@@ -73,7 +73,12 @@ impl Provider for MetalProvider {
                 Some((NodeName::new(name).ok()?, machine(claimed.address, patches)))
             })
             .collect();
+        let silence = |member: &Member| match self.site.observed(member) {
+            Standing::Silent(cause) => Some((member.name().clone(), cause.message().to_owned())),
+            _ => None,
+        };
         Survey {
+            silent: self.site.settings.members.iter().filter_map(silence).collect(),
             endpoints: (!machines.is_empty()).then(|| self.site.settings.endpoint.endpoints()),
             machines,
             ..Survey::default()

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use talos_cloud_sdk::{Access, ClusterName, Definition, DownOptions, Result, Secret, Stage};
+use talos_cloud_sdk::{Access, Cluster, ClusterName, Definition, DownOptions, Result, Secret, Stage, Up};
 
 use super::Context;
 use super::offline::STARTER_NAME;
+use crate::args::Force;
 use crate::{Exit, rehearsal, show};
 
 impl Context<'_> {
@@ -26,7 +27,7 @@ impl Context<'_> {
 
     pub(super) async fn up(
         &self,
-        yes: bool,
+        (yes, force): (bool, Force),
         until: Stage,
         region: Option<&str>,
         secrets: Option<&Path>,
@@ -36,17 +37,32 @@ impl Context<'_> {
             self.terminal.say(format_args!("Wrote {}.", self.options.file.display()));
         }
         let definition = self.valid_definition(region)?;
-        let (title, host) = (self.title(&definition), definition.spec().endpoint_host.clone());
-        let mut cluster = self.cluster(definition).await?;
+        let mut cluster = force.applied_to(self.cluster(definition.clone()).await?);
         if let Some(secrets) = secrets {
             cluster = cluster.with_secrets_from(secrets);
         }
+        let again = region.map_or_else(|| "up".to_owned(), |region| format!("up --region {region}"));
+        self.prepare_sandbox(until).await?;
+        let up = self.terminal.while_busy("Planning", cluster.up(until)).await?;
+        self.approve_and_apply(up, (&definition, &cluster), yes, &again).await
+    }
 
+    pub(super) async fn prepare_sandbox(&self, until: Stage) -> Result<()> {
         if self.options.sandbox && until >= Stage::Talos {
             rehearsal::install_programs(self.terminal).await?;
         }
+        Ok(())
+    }
 
-        let up = self.terminal.while_busy("Planning", cluster.up(until)).await?;
+    /// `again` is the command that would resume the run.
+    pub(super) async fn approve_and_apply(
+        &self,
+        up: Up,
+        (definition, cluster): (&Definition, &Cluster),
+        yes: bool,
+        again: &str,
+    ) -> Result<Exit> {
+        let (title, host) = (self.title(definition), definition.spec().endpoint_host.clone());
         let plan = up.plan();
         self.terminal.announce("plan", plan, || show::plan(&title, plan, self.terminal.stderr_paint()));
         plan.warnings.iter().for_each(|warning| self.terminal.warn(warning));
@@ -55,8 +71,7 @@ impl Context<'_> {
             self.terminal.confirm("Apply this plan?").await?;
         }
 
-        let again = region.map_or_else(|| "up".to_owned(), |region| format!("up --region {region}"));
-        self.terminal.begin_changes(self.options.command_line(&again));
+        self.terminal.begin_changes(self.options.command_line(again));
         let summary = up.apply().await?;
         let closing =
             show::Closing { title: &title, options: self.options, state: &cluster.state_path(), host: host.as_ref() };
@@ -128,7 +143,7 @@ impl Context<'_> {
     }
 
     /// Mistakes in the file are reported before a sandbox is started or a lock is taken.
-    fn valid_definition(&self, region: Option<&str>) -> Result<Definition> {
+    pub(super) fn valid_definition(&self, region: Option<&str>) -> Result<Definition> {
         let definition = self.definition()?;
         self.assemble(definition.clone(), Vec::new())?.validate()?;
         match region {
@@ -137,7 +152,7 @@ impl Context<'_> {
         }
     }
 
-    fn title(&self, definition: &Definition) -> String {
+    pub(super) fn title(&self, definition: &Definition) -> String {
         let spec = definition.spec();
         let place = if self.options.sandbox { "emulated " } else { "" };
         format!("{} on {place}{}", spec.name, spec.provider)

@@ -1,3 +1,4 @@
+mod day_two;
 mod lifecycle;
 pub mod offline;
 pub mod sandbox;
@@ -27,9 +28,12 @@ pub async fn run(args: &Args, registry: &Registry, terminal: &Terminal) -> Resul
         Command::Schema => context.schema(),
         Command::Completions { shell } => context.completions(*shell),
         Command::Plan { check, until, region } => context.plan(*check, (*until).into(), region.as_deref()).await,
-        Command::Up { yes, until, region, secrets } => {
-            context.up(*yes, (*until).into(), region.as_deref(), secrets.as_deref()).await
+        Command::Up { yes, until, region, secrets, force } => {
+            context.up((*yes, *force), (*until).into(), region.as_deref(), secrets.as_deref()).await
         }
+        Command::Replace { nodes, yes, force } => context.replace(nodes, *yes, *force).await,
+        Command::Backup { out, recipient } => context.backup(out, recipient).await,
+        Command::Restore { backup, identity, yes } => context.restore(backup, identity.as_deref(), *yes).await,
         Command::Status => context.status().await,
         Command::Kubeconfig(credentials) => context.kubeconfig(credentials.merge.as_deref()).await,
         Command::Talosconfig(credentials) => context.talosconfig(credentials.merge.as_deref()).await,

@@ -41,7 +41,11 @@ pub struct Terminal {
 impl Terminal {
     pub fn new(Args { command, common: options }: &Args) -> Self {
         let json = options.output == Output::Json;
-        let is_stream = json && matches!(command, Command::Up { .. } | Command::Down { .. });
+        let is_stream = json
+            && matches!(
+                command,
+                Command::Up { .. } | Command::Replace { .. } | Command::Restore { .. } | Command::Down { .. }
+            );
         let is_live = console::Term::stderr().features().is_attended() && !options.verbose && !json;
         let progress = Arc::new(Progress::new(is_live));
         let (changing, lost_output, echo) = Default::default();

@@ -19,16 +19,24 @@ pub fn deletions(title: &str, deletions: &[Change], paint: Paint) -> String {
 }
 
 fn changes(changes: &[Change], paint: Paint) -> String {
-    let row = |change: &Change| {
+    let mut rows = Vec::new();
+    for (index, change) in changes.iter().enumerate() {
         let sign = match change.action {
             Action::Create => paint.green("+"),
             Action::Delete => paint.red("-"),
+            Action::Replace => paint.red("!"),
             _ => paint.yellow("~"),
         };
-        let detail = if change.detail.is_empty() { String::new() } else { paint.dim(&change.detail) };
-        vec![format!("{sign} {}", change.kind), change.name.clone(), detail]
-    };
-    table("  ", &changes.iter().map(row).collect::<Vec<_>>())
+        // A pool's nodes mostly change alike.
+        let twin = changes.iter().take(index).find(|other| change.fields.len() > 1 && other.fields == change.fields);
+        let fields = twin.map_or_else(|| change.fields.clone(), |twin| vec![format!("as on {}", twin.name)]);
+        let detail = Some(change.detail.clone()).filter(|detail| !detail.is_empty());
+        let mut lines = detail.into_iter().chain(fields).map(|line| paint.dim(line));
+        let first: Vec<_> = change.reboots.then(|| paint.yellow("reboots:")).into_iter().chain(lines.next()).collect();
+        rows.push(vec![format!("{sign} {}", change.kind), change.name.clone(), first.join(" ")]);
+        rows.extend(lines.map(|line| vec![String::new(), String::new(), line]));
+    }
+    table("  ", &rows)
 }
 
 fn monthly(cost: &Cost, paint: Paint) -> String {

@@ -8,7 +8,7 @@ use super::{Blueprint, chosen_delivery};
 use crate::addresses;
 
 /// How many minor versions a kubelet may lag behind the API server.
-const KUBELET_SKEW: u64 = 3;
+pub(crate) const KUBELET_SKEW: u64 = 3;
 
 impl Blueprint {
     pub(super) fn check_pools(&self, problems: &mut Problems) {

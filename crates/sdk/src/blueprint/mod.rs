@@ -10,9 +10,12 @@ use std::sync::Arc;
 
 use ipnet::IpNet;
 use talos_cloud_core::spec::{AdminRange, Cidr, Delivery, Host, NodeSpec, Pool, RegistryHost, Role};
-use talos_cloud_core::{ClusterSpec, Endpoints, Error, Layout, Machine, NodeName, Problems, Result, Secret, yaml};
+use talos_cloud_core::{
+    ClusterSpec, Endpoints, Error, KubernetesVersion, Layout, Machine, NodeName, Problems, Result, Secret, yaml,
+};
 use talos_cloud_talos::{ClusterConfig, MachineConfig, NodeConfig, Patch, Schematic, Secrets, compatibility};
 
+pub(crate) use self::checks::KUBELET_SKEW;
 use self::checks::check_installer;
 use self::patches::recipes;
 pub(crate) use self::user_data::BootConfigs;
@@ -27,6 +30,7 @@ pub struct Validated {
     pub warnings: Vec<String>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Blueprint {
     pub spec: Arc<ClusterSpec>,
     pub versions: Versions,
@@ -37,10 +41,13 @@ pub(crate) struct Blueprint {
     pub layout: Layout,
     /// A placeholder stands in for one that is absent, as when a file is only checked.
     pub registry_passwords: BTreeMap<RegistryHost, Secret>,
+    /// While Kubernetes is being upgraded, the version that every API server has reached.
+    pub kubernetes_floor: Option<KubernetesVersion>,
     installer: String,
     nodes: BTreeMap<NodeName, NodeRecipe>,
 }
 
+#[derive(Clone)]
 struct NodeRecipe {
     /// Indexes into the spec's pools and the pool's nodes.
     position: (usize, usize),
@@ -72,9 +79,19 @@ impl Blueprint {
                 image.clone()
             }
         };
-        let (warnings, obstacles, registry_passwords) = Default::default();
-        let mut blueprint =
-            Self { spec, versions, schematic, warnings, obstacles, layout, registry_passwords, installer, nodes };
+        let (warnings, obstacles, registry_passwords, kubernetes_floor) = Default::default();
+        let mut blueprint = Self {
+            spec,
+            versions,
+            schematic,
+            warnings,
+            obstacles,
+            layout,
+            registry_passwords,
+            kubernetes_floor,
+            installer,
+            nodes,
+        };
         blueprint.check_pools(&mut problems);
         if is_compatible {
             blueprint.check_configs(&mut problems);
@@ -92,6 +109,19 @@ impl Blueprint {
         machine: Option<&Machine>,
     ) -> Result<MachineConfig> {
         self.config_with(secrets, name, endpoints, machine, &self.node(name)?.2.patches)
+    }
+
+    /// The config that a node joins with. No part of it may be newer than an API server.
+    pub fn first_config(
+        &self,
+        secrets: &Secrets,
+        name: &NodeName,
+        endpoints: &Endpoints,
+        machine: Option<&Machine>,
+    ) -> Result<MachineConfig> {
+        let mut config = self.config(secrets, name, endpoints, machine)?;
+        self.kubernetes_floor.iter().for_each(|floor| config.hold_at(floor));
+        Ok(config)
     }
 
     fn config_with(
@@ -152,6 +182,15 @@ impl Blueprint {
             None if self.is_open_to_the_world() => Delivery::UserData,
             None => chosen_delivery(pool),
         }
+    }
+
+    pub fn pool_of(&self, name: &NodeName) -> Option<&Pool> {
+        self.node(name).ok().map(|(pool, ..)| pool)
+    }
+
+    /// The schematic that every node must have booted, unless the file names the image or the installer itself.
+    pub fn schematic_id(&self) -> Option<String> {
+        (self.layout.installer.is_none() && !self.layout.has_own_image).then(|| self.schematic.id())
     }
 
     fn node(&self, name: &NodeName) -> Result<(&Pool, &NodeSpec, &NodeRecipe)> {

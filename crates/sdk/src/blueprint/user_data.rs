@@ -49,7 +49,7 @@ impl Blueprint {
     }
 
     fn user_data(&self, secrets: &Secrets, name: &NodeName, endpoints: &Endpoints) -> Result<Secret> {
-        let text = self.config(secrets, name, endpoints, None)?.to_yaml()?;
+        let text = self.first_config(secrets, name, endpoints, None)?.to_yaml()?;
         let (size, limit) = (text.expose().len(), self.layout.user_data_limit);
         if size > limit {
             let error = Error::input(format!("the config of {name} has {size} bytes, and user data holds {limit}"));

@@ -1,18 +1,19 @@
+use futures::FutureExt;
 use talos_cloud_core::spec::{Delivery, Role};
 use talos_cloud_core::{ErrorClass, Machine, Result, TalosVersion};
-use talos_cloud_talos::MachineConfig;
+use talos_cloud_talos::{Effect, MachineConfig};
 use talos_cloud_talos_api::{Client, EtcdMember, MachineStage, MachineStatus, Service};
 
-use crate::reach::Reach;
+use crate::reach::{Reach, first_success};
 
 /// What one look at a node showed.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Sight {
+pub(crate) enum Sight<T = Facts> {
     /// The text is the last error.
     Silent(String),
     Maintenance,
     /// It answers under the cluster's authority.
-    Configured(Facts),
+    Configured(T),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,13 +23,18 @@ pub(crate) struct Facts {
     pub services: Vec<Service>,
     /// As its own etcd lists them. Empty unless that is running.
     pub members: Vec<EtcdMember>,
-    /// The fields in which its config differs from the one that it was compared with.
-    pub drift: Vec<String>,
+    /// The gravest difference from the config that it was compared with.
+    pub drift: Option<Effect>,
 }
 
 impl Facts {
     pub fn service(&self, id: &str) -> Option<&Service> {
         self.services.iter().find(|service| service.id == id)
+    }
+
+    /// With an empty data folder, etcd stays in this state until it is bootstrapped or finds a cluster to join.
+    pub fn awaits_a_cluster(&self) -> bool {
+        self.service("etcd").is_some_and(|etcd| etcd.state == "Preparing")
     }
 
     /// An etcd with no data looks for a cluster for half an hour, and then stays down until the next boot.
@@ -65,11 +71,21 @@ impl Facts {
 pub(crate) async fn look(
     reach: &Reach,
     machine: &Machine,
-    (role, delivery): (Role, Delivery),
+    way: (Role, Delivery),
     expected: Option<(&MachineConfig, &TalosVersion)>,
 ) -> Sight {
+    look_with(reach, machine, way, |client| async move { facts(&client, expected).await }).await
+}
+
+/// Finds the way to a node, and asks it there if it is configured.
+pub(super) async fn look_with<T, F: Future<Output = Result<T>>>(
+    reach: &Reach,
+    machine: &Machine,
+    (role, delivery): (Role, Delivery),
+    ask: impl Fn(Client) -> F,
+) -> Sight<T> {
     let directly = async || match reach.node(machine).await {
-        Ok(client) => facts(&client, expected).await.map(Sight::Configured),
+        Ok(client) => ask(client).await.map(Sight::Configured),
         Err(untrusted) if untrusted.class() == ErrorClass::Refused => match stage_without_credentials(reach, machine)
             .await
         {
@@ -79,14 +95,14 @@ pub(crate) async fn look(
         },
         Err(error) => Err(error),
     };
-    let through_control_plane = async || facts(&reach.worker(machine).await?, expected).await.map(Sight::Configured);
-    let sight = match role {
-        Role::ControlPlane => directly().await,
-        Role::Worker => match through_control_plane().await {
-            // Nothing forwards to a machine in maintenance mode.
-            Err(_) if delivery == Delivery::Api => directly().await,
-            sight => sight,
-        },
+    let through_control_plane = async { ask(reach.worker(machine).await?).await.map(Sight::Configured) };
+    let sight = match (role, delivery) {
+        (Role::ControlPlane, _) => directly().await,
+        (Role::Worker, Delivery::UserData) => through_control_plane.await,
+        // Nothing forwards to a machine in maintenance mode. Trying both at once costs a dead one a single timeout.
+        (Role::Worker, Delivery::Api) => {
+            first_success(vec![through_control_plane.left_future(), directly().right_future()]).await
+        }
     };
     sight.unwrap_or_else(|error| Sight::Silent(error.message().to_owned()))
 }
@@ -95,14 +111,12 @@ async fn stage_without_credentials(reach: &Reach, machine: &Machine) -> Result<M
     Ok(reach.node_in_maintenance(machine).await?.machine_status().await?.stage)
 }
 
-async fn facts(client: &Client, expected: Option<(&MachineConfig, &TalosVersion)>) -> Result<Facts> {
+pub(super) async fn facts(client: &Client, expected: Option<(&MachineConfig, &TalosVersion)>) -> Result<Facts> {
     let drift = async {
-        let Some((expected, talos)) = expected else { return Ok(Vec::new()) };
+        let Some((expected, talos)) = expected else { return Ok(None) };
         let live = MachineConfig::parse("the node's config", client.machine_config().await?.expose(), talos);
-        Ok(live.map_or_else(
-            |_| vec!["fields that this version cannot read".to_owned()],
-            |live| live.changed_paths(expected),
-        ))
+        let changes = live.map(|live| live.changes_to(expected)).unwrap_or_default();
+        Ok(changes.iter().map(|change| expected.effect_of(change)).max())
     };
     let (version, status, services, drift) =
         futures::try_join!(client.version(), client.machine_status(), client.services(), drift)?;

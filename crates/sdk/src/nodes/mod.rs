@@ -1,9 +1,19 @@
-//! The node life cycle, shared by every provider: look at a node, let the planner decide, take one step, look again.
+//! The node life cycle, shared by every provider: look, let the planner decide, take its steps, look again.
 
+mod assess;
+mod census;
+mod drain;
+mod examine;
 mod look;
-mod planner;
+pub(crate) mod planner;
+mod restart;
+mod steps;
 mod tend;
 
-pub(crate) use look::{Facts, Sight, look};
-pub(crate) use planner::{drift_refusal, is_mendable};
-pub(crate) use tend::Nursery;
+pub(crate) use assess::{Goal, assess, is_stale, marks};
+pub(crate) use census::{Census, Fleet, Seen, Watcher};
+pub(crate) use examine::{Comparison, Examined};
+pub(crate) use look::{Sight, look};
+pub(crate) use restart::await_next_boot;
+pub(crate) use steps::Hands;
+pub(crate) use tend::{LOCKED_OUT, Nursery};

@@ -1,33 +1,36 @@
-//! Takes each node from a switched-on machine to a healthy member of the cluster, all at once.
+//! Founds a cluster: takes each node from a switched-on machine to a healthy member, all at once.
 
 use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use talos_cloud_core::spec::{Pool, Role};
 use talos_cloud_core::{Action, Endpoints, ErrorClass, Events, Machine, NodeName, Progress, Result};
-use talos_cloud_engine::LockedState;
+use talos_cloud_snapshot::Snapshot;
 use talos_cloud_talos::MachineConfig;
 use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
 use super::look::{Sight, look};
-use super::planner::{self, Next, View, drift_refusal};
+use super::planner::founding::{self as planner, Next, View};
+use crate::backup::upload;
 use crate::blueprint::Blueprint;
+use crate::ledger::Ledger;
 use crate::reach::Reach;
-use crate::state::{Bootstrap, State};
+use crate::state::Bootstrap;
 use crate::wait::Pauses;
 
 /// How many times `pace.answer` a node gets to show the effect of a step that it accepted, before it is sent again.
 const PATIENCE: u32 = 12;
-const LOCKED_OUT: &str = "no node answers: this machine must be able to dial TCP port 50000, from an address in \
+pub(crate) const LOCKED_OUT: &str = "no node answers: this machine must be able to dial TCP port 50000, from an address in \
                           `network.adminCidrs`. The same command carries on from here";
 
 pub(crate) struct Nursery<'a> {
     blueprint: &'a Blueprint,
     reach: &'a Reach,
     events: &'a Events,
-    state: &'a State,
-    lock: &'a LockedState,
+    ledger: &'a Ledger,
+    /// What etcd starts from, if not from nothing.
+    snapshot: Option<&'a Snapshot>,
     view: Mutex<View>,
     etcd_runs: SetOnce<()>,
 }
@@ -37,15 +40,13 @@ impl<'a> Nursery<'a> {
         blueprint: &'a Blueprint,
         reach: &'a Reach,
         events: &'a Events,
-        (state, lock): (&'a State, &'a LockedState),
+        (ledger, snapshot): (&'a Ledger, Option<&'a Snapshot>),
         new_machines: BTreeSet<NodeName>,
     ) -> Self {
         let control_planes = blueprint.spec.nodes_in_scope().filter(|(pool, _)| pool.role == Role::ControlPlane);
         let control_planes: Vec<_> = control_planes.map(|(_, node)| node.name.clone()).collect();
-        // A region without control planes has no witness of its own.
-        let etcd_runs = SetOnce::new_with((control_planes.is_empty() && state.has_etcd()).then_some(()));
-        let view = View { control_planes, new_machines, bootstrap: state.bootstrap.clone(), ..View::default() };
-        Self { blueprint, reach, events, state, lock, view: Mutex::new(view), etcd_runs }
+        let view = View { control_planes, new_machines, bootstrap: ledger.state().bootstrap, ..View::default() };
+        Self { blueprint, reach, events, ledger, snapshot, view: Mutex::new(view), etcd_runs: SetOnce::new() }
     }
 
     /// Returns once etcd has been seen running in this run.
@@ -62,7 +63,7 @@ impl<'a> Nursery<'a> {
         if pool.role == Role::ControlPlane {
             self.reach.add_control_plane(machine);
         }
-        let config = self.blueprint.config(&self.state.secrets, name, endpoints, Some(machine))?;
+        let config = self.blueprint.first_config(&self.ledger.state().secrets, name, endpoints, Some(machine))?;
         let progress = self.events.start(Action::Wait, "node", name);
         let steps = self.step_until_done(pool, name, machine, &config, &progress);
         self.reach.pace.within(&progress, steps).await.map_err(|error| match error.class() {
@@ -88,7 +89,7 @@ impl<'a> Nursery<'a> {
         let mut accepted: Option<(Next, Instant)> = None;
         loop {
             let sight = look(self.reach, machine, (pool.role, self.blueprint.delivery(pool)), expected).await;
-            if matches!(&sight, Sight::Configured(facts) if facts.drift.is_empty()) {
+            if matches!(&sight, Sight::Configured(facts) if facts.drift.is_none()) {
                 expected = None;
             }
             let next = self.decide(name, sight)?;
@@ -96,14 +97,15 @@ impl<'a> Nursery<'a> {
                 |(step, at): &(Next, Instant)| *step == next && at.elapsed() < self.reach.pace.answer * PATIENCE;
             let outcome = match &next {
                 Next::Done => return Ok(()),
-                Next::Refuse(fields) => return Err(drift_refusal(fields)),
                 Next::Wait(reason) => {
                     progress.note(reason.to_string());
                     None
                 }
                 _ if accepted.as_ref().is_some_and(is_taking_effect) => None,
                 Next::Configure => Some(self.configure(name, machine, config, progress).await),
-                Next::Recertify => Some(self.recertify(pool.role, machine, config, progress).await),
+                Next::Recertify | Next::Reconfigure => {
+                    Some(self.reconfigure(pool.role, machine, config, progress).await)
+                }
                 Next::Reboot => Some(self.reboot(machine, progress).await),
                 Next::Bootstrap => Some(self.bootstrap(machine, progress).await),
             };
@@ -131,7 +133,10 @@ impl<'a> Nursery<'a> {
             (None, record) => record.clone(),
         };
         if record != view.bootstrap {
-            self.lock.save(&State { bootstrap: record.clone(), ..self.state.clone() })?;
+            self.ledger.update(|state| {
+                state.bootstrap = record.clone();
+                state.restore = state.restore.take().filter(|_| !state.has_etcd());
+            })?;
             view.bootstrap = record;
         }
         if view.etcd_witness().is_some() {
@@ -155,19 +160,16 @@ impl<'a> Nursery<'a> {
         Ok(())
     }
 
-    async fn recertify(
+    async fn reconfigure(
         &self,
         role: Role,
         machine: &Machine,
         config: &MachineConfig,
         progress: &Progress,
     ) -> Result<()> {
-        progress.note("adding names to its certificates");
-        let client = match role {
-            Role::ControlPlane => self.reach.node(machine).await?,
-            Role::Worker => self.reach.worker(machine).await?,
-        };
-        let applied = client.apply_config_in_place(&config.to_yaml()?).await;
+        progress.note("changing its config");
+        // Talos reboots if it must, which new names for its certificates never need.
+        let applied = self.reach.client(role, machine).await?.apply_first_config(&config.to_yaml()?).await;
         applied.map(drop).map_err(|error| error.context("changing its config"))
     }
 
@@ -177,8 +179,15 @@ impl<'a> Nursery<'a> {
     }
 
     async fn bootstrap(&self, machine: &Machine, progress: &Progress) -> Result<()> {
-        progress.note("bootstrapping etcd");
-        self.reach.node(machine).await?.bootstrap().await.map_err(|error| error.context("bootstrapping etcd"))
+        let client = self.reach.node(machine).await?;
+        let Some(snapshot) = self.snapshot else {
+            progress.note("bootstrapping etcd");
+            return client.bootstrap().await.map_err(|error| error.context("bootstrapping etcd"));
+        };
+        progress.note("uploading the snapshot");
+        upload(&client, snapshot, self.reach.pace).await.map_err(|error| error.context("uploading the snapshot"))?;
+        progress.note("starting etcd from the snapshot");
+        client.bootstrap_from_snapshot().await.map_err(|error| error.context("starting etcd from the snapshot"))
     }
 
     fn view(&self) -> MutexGuard<'_, View> {

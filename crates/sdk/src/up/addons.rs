@@ -5,13 +5,13 @@ use std::path::Path;
 
 use futures::future::try_join_all;
 use talos_cloud_core::{Action, Addon, Chart, Error, ErrorClass, KubeSecret, Result, Stage, Values};
-use talos_cloud_engine::{Change, known_values};
+use talos_cloud_engine::Change;
 use talos_cloud_kube::argocd::{self, RootApplication, SyncResult};
 use talos_cloud_kube::{Helm, Kubernetes, Release, SecretStanding, Standing};
 
-use super::usable::missing_labels;
 use super::{Plan, Run};
 use crate::blueprint::Blueprint;
+use crate::ledger::Ledger;
 use crate::secrets::GitAccess;
 use crate::wait::{Pauses, retry, until};
 
@@ -37,11 +37,15 @@ impl Addons {
         let (GitAccess::Real(credentials) | GitAccess::Placeholder(credentials)) = git;
         let spec = &blueprint.spec.argocd;
         Ok(Self {
-            platform: platform.iter().cloned().map(Release::new).collect::<Result<_>>()?,
+            platform: releases(platform)?,
             argocd: Release::new(argocd::addon(spec, &blueprint.versions.argocd_chart, &credentials))?,
             root: RootApplication::of(spec),
             repository_in_doubt,
         })
+    }
+
+    pub fn set_platform(&mut self, platform: &[Addon]) -> Result<()> {
+        releases(platform).map(|releases| self.platform = releases)
     }
 
     fn until(&self, stage: Stage) -> Vec<&Release> {
@@ -81,17 +85,13 @@ impl Run {
     }
 
     async fn addon_changes(&self, kubernetes: Option<&Kubernetes>) -> Result<Vec<Change>> {
-        let (mut changes, values) = (Vec::new(), known_values(&self.graph, &self.cloud.observed));
+        let (mut changes, values) = (Vec::new(), &self.round.values);
         for release in self.addons.until(self.until) {
             let addon = &release.addon;
-            changes.extend(self.tasks(kubernetes, release, &values).await?.into_iter().map(|task| match task {
+            changes.extend(self.tasks(kubernetes, release, values).await?.into_iter().map(|task| match task {
                 Task::Secret(action, secret) => Change::new(action, "secret", qualified(addon, &secret), ""),
                 Task::Install(action) => Change::new(action, "release", &addon.release, describe(&addon.chart)),
             }));
-        }
-        if let Some(kubernetes) = kubernetes {
-            let relabelled = missing_labels(&self.blueprint.spec, &kubernetes.nodes().await?).into_iter();
-            changes.extend(relabelled.map(|(name, _)| Change::new(Action::Update, "labels", name, "")));
         }
         changes.extend(self.root_change(kubernetes).await?);
         Ok(changes)
@@ -101,7 +101,7 @@ impl Run {
     async fn try_out(&self, addon: &Addon) -> Result<Option<String>> {
         let helm = Helm::new(&self.cluster.environment).await?;
         let chart = describe(&addon.chart);
-        match helm.try_out(addon, &self.state.versions.kubernetes).await {
+        match helm.try_out(addon, &self.blueprint.versions.kubernetes).await {
             Ok(()) => Ok(None),
             Err(error) if error.class().may_pass() => {
                 Ok(Some(format!("the chart {chart} is untried: {}", error.message())))
@@ -137,23 +137,48 @@ impl Run {
         self.hand_over(kubernetes).await
     }
 
+    /// New nodes need the cloud controller, with working credentials. Upgrades wait until Kubernetes has had its own.
+    pub(super) async fn ready_platform(&self, kubernetes: &Kubernetes, ledger: &Ledger) -> Result<()> {
+        let values = &self.round.values;
+        for release in self.addons.platform.iter().filter(|_| self.until >= Stage::Addons) {
+            if release.addon.late_secrets.iter().all(|(_, data)| matches!(values.peek(data), Ok(Some(_)))) {
+                let tasks = self.tasks(Some(kubernetes), release, values).await?.into_iter();
+                for task in tasks.filter(|task| !matches!(task, Task::Install(Action::Update))) {
+                    self.perform(task, kubernetes, release, &ledger.lock.scratch_folder()?).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn perform(&self, task: Task, kubernetes: &Kubernetes, release: &Release, scratch: &Path) -> Result<()> {
+        let (addon, events, pace) = (&release.addon, &self.cluster.events, self.cluster.environment.pace);
+        match task {
+            Task::Secret(action, secret) => {
+                let step = events.start(action, "secret", qualified(addon, &secret));
+                until(pace, step, || kubernetes.apply_secret(&addon.namespace, &secret)).await
+            }
+            Task::Install(action) => {
+                let step = events.start(action, "release", &addon.release);
+                pace.within(&step, self.run_helm(kubernetes, release, scratch)).await
+            }
+        }
+    }
+
     async fn install(&self, kubernetes: &Kubernetes, release: &Release, values: &Values, scratch: &Path) -> Result<()> {
         let (addon, events, pace) = (&release.addon, &self.cluster.events, self.cluster.environment.pace);
         try_join_all(addon.late_secrets.iter().map(|(_, data)| values.wait(data))).await?;
         let progress = events.start(Action::Wait, "add-on", &addon.release);
         let steps = async {
             for task in retry(pace, &progress, || self.tasks(Some(kubernetes), release, values)).await? {
-                match task {
-                    Task::Secret(action, secret) => {
-                        let step = events.start(action, "secret", qualified(addon, &secret));
-                        until(pace, step, || kubernetes.apply_secret(&addon.namespace, &secret)).await?;
-                    }
-                    Task::Install(action) => {
-                        progress.note(format!("installing {}", describe(&addon.chart)));
-                        let step = events.start(action, "release", &addon.release);
-                        pace.within(&step, self.run_helm(kubernetes, release, scratch)).await?;
-                    }
+                if let Task::Install(_) = task {
+                    progress.note(format!("installing {}", describe(&addon.chart)));
                 }
+                self.perform(task, kubernetes, release, scratch).await?;
+            }
+            // Its pods on a dead node never get ready.
+            if !self.down.is_empty() {
+                return Ok(());
             }
             let pods_are_ready = || async {
                 let obstacle = kubernetes.release_obstacle(&addon.namespace, &addon.release).await?;
@@ -213,6 +238,10 @@ impl Run {
         }
         Ok(tasks)
     }
+}
+
+fn releases(addons: &[Addon]) -> Result<Vec<Release>> {
+    addons.iter().cloned().map(Release::new).collect()
 }
 
 fn qualified(addon: &Addon, secret: &KubeSecret) -> String {

@@ -1,95 +1,67 @@
-//! The stages overlap: each node, and then each add-on, starts the moment that what it needs exists.
+//! The order of a run: found the cluster if it has no etcd, let the planner change its nodes, then the add-ons.
 
-use futures::future::try_join_all;
-use talos_cloud_core::spec::{Host, NodeSpec, Pool, Role};
-use talos_cloud_core::{Action, Error, ErrorClass, NodeName, Result, Stage, Values};
-use talos_cloud_engine::{Change, LockedState};
+use talos_cloud_core::spec::Host;
+use talos_cloud_core::{Action, Endpoints, Error, Problems, Result, Stage};
+use talos_cloud_engine::Change;
+use talos_cloud_kube::Kubernetes;
+use talos_cloud_kube::argocd::SyncResult;
 
 use super::{Run, Summary};
-use crate::nodes::Nursery;
+use crate::ledger::Ledger;
+use crate::nodes::planner::Reason;
+use crate::state::Intent;
 use crate::wait::until;
 
 impl Run {
-    pub(super) async fn apply(&self, lock: &LockedState, changes: Vec<Change>) -> Result<Summary> {
-        let is_saved = self.cluster.load_state()?.is_some_and(|stored| {
-            stored.versions == self.state.versions
-                && stored.bootstrap == self.state.bootstrap
-                && stored.credentials_digest == self.state.credentials_digest
-        });
-        if !is_saved {
-            lock.save(&self.state)?;
+    pub(super) async fn apply(&mut self, ledger: &Ledger, changes: Vec<Change>) -> Result<Summary> {
+        let is_new = self.round.survey.machines.is_empty() && self.errand.restore.is_none();
+        let mut root_application = None;
+        if self.errand.restore.is_some() {
+            self.wipe_etcd(ledger).await?;
         }
-
-        let (spec, events) = (&self.blueprint.spec, &self.cluster.events);
-        let values = Values::new(&self.graph);
-        let reach = self.reach()?;
-        if spec.only_region.is_some() {
-            reach.add_control_planes(spec, &self.cloud.survey);
+        match self.until == Stage::Infrastructure || ledger.state().has_etcd() {
+            true => self.site.apply(&mut self.round).await?,
+            false => root_application = self.found(ledger).await?,
         }
-        let names = spec.nodes().map(|(_, node)| node.name.clone());
-        let new_machines = names.filter(|name| !self.cloud.survey.machines.contains_key(name)).collect();
-        let nursery = Nursery::new(&self.blueprint, &reach, events, (&self.state, lock), new_machines);
-
-        let infrastructure = self.cloud.engine.apply(&self.graph, &self.cloud.observed, &values);
-        let nodes = spec.nodes_in_scope().filter(|_| self.until >= Stage::Talos);
-        let nodes: Vec<_> = nodes.map(|(pool, node)| self.tend(&nursery, &values, pool, node)).collect();
-        let workloads = async {
-            if self.until < Stage::Talos {
-                return Ok(None);
+        ledger.update(|state| state.record_addresses(&self.round.machines()))?;
+        if self.until > Stage::Infrastructure {
+            if !is_new {
+                root_application = self.change(ledger).await?;
             }
-            nursery.etcd_runs().await;
-            let endpoints = values.wait(&self.declared.endpoints).await?;
-            let progress = events.start(Action::Wait, "kubernetes", "API");
-            let kubernetes = until(reach.pace, progress, || reach.kubernetes(&endpoints)).await?;
-            self.install_addons(&kubernetes, &values, &lock.scratch_folder()?).await
-        };
-        let ((), _, root_application) = futures::try_join!(infrastructure, try_join_all(nodes), workloads)?;
+            self.close_books(ledger)?;
+        }
 
-        let endpoints = values.wait(&self.declared.endpoints).await?;
+        let endpoints = self.round.endpoints();
         let address = |host: &Host| if let Host::Address(address) = host { Some(*address) } else { None };
-        let (endpoint, addresses) =
-            (endpoints.public_url(spec.endpoint_host.as_ref()), endpoints.public.iter().filter_map(address));
-        Ok(Summary { stage: self.until, endpoint, addresses: addresses.collect(), changes, root_application })
+        let addresses = endpoints.iter().flat_map(|endpoints| &endpoints.public).filter_map(address).collect();
+        let endpoint = endpoints.and_then(|it| it.public_url(self.blueprint.spec.endpoint_host.as_ref()));
+        Ok(Summary { stage: self.until, endpoint, addresses, changes, root_application })
     }
 
-    async fn tend(&self, nursery: &Nursery<'_>, values: &Values, pool: &Pool, node: &NodeSpec) -> Result<()> {
-        let machine = self.declared.machines.get(&node.name);
-        let machine =
-            machine.ok_or_else(|| Error::permanent(format!("the provider declared no machine for {}", node.name)))?;
-        let (machine, endpoints) = values.wait(&machine.zip(&self.declared.endpoints)).await?;
-        // A configured worker has no Talos API until it has joined. With no cluster to join, it could not even be reset.
-        if pool.role == Role::Worker {
-            nursery.etcd_runs().await;
-        }
-        let inspect = || self.cloud.provider.inspect(&node.name, &machine);
-        let machine = match inspect().await {
-            Err(error) if error.class().may_pass() => {
-                let progress = self.cluster.events.start(Action::Wait, "machine", &node.name);
-                until(self.cluster.environment.pace, progress, inspect).await?
-            }
-            outcome => outcome?,
-        };
-        match nursery.tend(pool, &node.name, &machine, &endpoints).await {
-            Err(error) if error.class() == ErrorClass::TimedOut => Err(match nursery.culprit(&node.name) {
-                // Their deadlines pass at nearly the same time, and the first ends the run.
-                Some((other, reason)) => {
-                    let error = error.followed_by(format_args!("node {other}: {reason}"));
-                    self.with_console(error, &other).await
-                }
-                None => self.with_console(error, &node.name).await,
-            }),
-            outcome => outcome,
-        }
+    /// A node that is down fails the run, but only after all that can be done without it.
+    async fn change(&mut self, ledger: &Ledger) -> Result<Option<SyncResult>> {
+        self.down = self.evolve(ledger).await?;
+        self.tidy_cloud(ledger).await?;
+        let endpoints = self.round.endpoints().ok_or_else(|| Error::permanent("the cluster has no API endpoint"))?;
+        let kubernetes = self.await_kubernetes(&endpoints).await?;
+        let root = self.install_addons(&kubernetes, &self.round.values, &ledger.lock.scratch_folder()?).await?;
+        let mut problems = Problems::default();
+        self.down.iter().map(Reason::to_error).for_each(|error| problems.add(error));
+        problems.finish().map(|()| root)
     }
 
-    async fn with_console(&self, error: Error, node: &NodeName) -> Error {
-        let console =
-            tokio::time::timeout(self.cluster.environment.pace.answer * 4, self.cloud.provider.console(node)).await;
-        match console {
-            Ok(Some(log)) => {
-                error.followed_by(format_args!("the end of the console log of {node}:\n{}", log.trim_end()))
+    pub(super) async fn await_kubernetes(&self, endpoints: &Endpoints) -> Result<Kubernetes> {
+        let progress = self.cluster.events.start(Action::Wait, "kubernetes", "API");
+        until(self.reach.pace, progress, || self.reach.kubernetes(endpoints)).await
+    }
+
+    /// Every node that the run has waited for has joined.
+    fn close_books(&self, ledger: &Ledger) -> Result<()> {
+        ledger.update(|state| {
+            for (_, node) in self.blueprint.spec.nodes_in_scope() {
+                let intent = state.intent(&node.name).filter(|intent| *intent != Intent::Joining);
+                state.set_intent(&node.name, intent);
             }
-            _ => error,
-        }
+        })
     }
 }

@@ -2,25 +2,39 @@
 
 mod addons;
 mod apply;
+mod edits;
+mod evolve;
 mod forecast;
+mod forecast_nodes;
+mod found;
+mod machines;
+mod patience;
 mod preflight;
+mod prepare;
+mod restore;
 mod root;
+mod site;
 mod usable;
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::Serialize;
-use talos_cloud_core::{Cost, Declared, Error, Graph, Image, Problems, Request, Result, Stage};
+use talos_cloud_core::{Cost, Error, NodeName, Problems, Result, Stage};
 use talos_cloud_engine::{Change, LockedState};
-use talos_cloud_http::Dialer;
 use talos_cloud_kube::argocd::SyncResult;
-use talos_cloud_talos_api::Factory;
+use talos_cloud_snapshot::Snapshot;
 
 use self::addons::Addons;
-use crate::blueprint::{Blueprint, BootConfigs};
-use crate::cluster::Cloud;
-use crate::state::{ConfigContract, State};
-use crate::{Cluster, caller};
+use self::site::{Round, Site};
+use crate::Cluster;
+use crate::blueprint::Blueprint;
+use crate::ledger::Ledger;
+use crate::nodes::planner::{Reason, Risk, View};
+use crate::nodes::{Census, Goal, assess};
+use crate::reach::Reach;
+use crate::state::State;
 
 /// What `up` would do.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -64,102 +78,70 @@ pub struct Up {
     lock: LockedState,
 }
 
-/// All that a run has learnt before its first write.
+/// What a run does besides making the cluster match the file.
+#[derive(Default)]
+struct Errand {
+    /// The nodes that the user has named, until their machines are deleted.
+    replace: BTreeSet<NodeName>,
+    restore: Option<Snapshot>,
+}
+
 struct Run {
     cluster: Cluster,
     until: Stage,
-    dialer: Dialer,
+    errand: Errand,
+    reach: Arc<Reach>,
+    /// The file's. The site's has the extra nodes too.
     blueprint: Arc<Blueprint>,
-    /// As it is to be saved.
+    extras: BTreeSet<NodeName>,
+    stored: Option<State>,
+    /// As it is to be saved before the first write.
     state: State,
-    cloud: Cloud,
-    graph: Graph,
-    declared: Declared,
+    site: Site,
+    round: Round,
     addons: Addons,
+    /// What the plan has said may happen to each node.
+    approved: BTreeMap<NodeName, Risk>,
+    /// The nodes whose pods this run has moved away.
+    drained: BTreeSet<NodeName>,
+    /// The nodes that it has stopped waiting for.
+    down: Vec<Reason>,
+    expects_usable_nodes: bool,
+    /// The plan changes the cloud, which may be all that a silent node lacks.
+    repairs_cloud: bool,
 }
 
 impl Cluster {
     /// Shows what `up` would do, as far as a stage. It writes nothing and takes no lock.
     pub async fn plan(&self, until: Stage) -> Result<Plan> {
-        Ok(self.prepare(until).await?.1)
+        Ok(self.prepare(until, Errand::default()).await?.1)
     }
 
     /// Locks the state and plans. Nothing is written before [`Up::apply`].
     pub async fn up(&self, until: Stage) -> Result<Up> {
-        let lock = self.state_file().lock()?;
-        let (run, plan) = self.prepare(until).await?;
-        Ok(Up { run, plan, lock })
+        self.lock_and_plan(until, Errand::default()).await
     }
 
-    async fn prepare(&self, until: Stage) -> Result<(Run, Plan)> {
+    /// Plans an `up` that also rebuilds these nodes, healthy or dead, under their own names.
+    pub async fn replace(&self, nodes: &[NodeName]) -> Result<Up> {
         let spec = self.definition.spec();
-        let stored = self.load_state()?;
-        let mut blueprint = self.blueprint(stored.as_ref())?;
-        if let Some(obstacle) = blueprint.obstacles.first() {
-            return Err(obstacle.clone());
+        if let Some(unknown) = nodes.iter().find(|name| spec.nodes_in_scope().all(|(_, node)| node.name != **name)) {
+            return Err(Error::input(format!("the file has no node {unknown}")).with_hint("`status` lists them"));
         }
-        let mut plan = Plan { warnings: blueprint.warnings.clone(), ..Plan::default() };
-        let (dialer, factory) = (Dialer::new(&self.environment)?, Factory::new(&self.environment)?);
-        let git = self.git_access().await?;
-        blueprint.registry_passwords = self.registry_passwords(self.placeholder_secrets).await?;
-        let blueprint = Arc::new(blueprint);
+        self.existing_state()?;
+        self.lock_and_plan(Stage::ArgoCd, Errand { replace: nodes.iter().cloned().collect(), restore: None }).await
+    }
 
-        let cloud = self.observe(stored.as_ref()).await?;
-        self.refuse_namesakes(&cloud, "is another cluster's")?;
-        let secrets = async {
-            match &stored {
-                Some(state) => self.stored_secrets(state),
-                None => self.new_secrets().await.map(Arc::new),
-            }
-        };
-        let admin_cidrs = async {
-            if blueprint.layout.has_firewall {
-                caller::admin_cidrs(spec, &self.environment, &dialer).await
-            } else {
-                Ok(Vec::new())
-            }
-        };
-        let (secrets, admin_cidrs, git_doubt, ()) = futures::try_join!(
-            secrets,
-            admin_cidrs,
-            preflight::git(spec, &git, &dialer, self.environment.pace),
-            preflight::image(&blueprint, &cloud.survey, &factory, &dialer),
-        )?;
-        plan.warnings.extend(git_doubt.clone());
-        blueprint.check_user_data(&secrets)?;
+    /// Plans an `up` that starts etcd again from a backup. `identity` is a file of age keys, for an encrypted one.
+    pub async fn restore(&self, backup: &Path, identity: Option<&Path>) -> Result<Up> {
+        let snapshot = self.open_snapshot(backup, identity).await?;
+        self.lock_and_plan(Stage::ArgoCd, Errand { restore: Some(snapshot), ..Errand::default() }).await
+    }
 
-        let state = State {
-            id: cloud.id.clone(),
-            name: spec.name.clone(),
-            provider: spec.provider.clone(),
-            scope: cloud.provider.scope(),
-            credentials_digest: cloud.provider.credentials_digest(),
-            config_contract: stored.as_ref().map_or(ConfigContract::V1_12, |state| state.config_contract),
-            versions: blueprint.versions.clone(),
-            bootstrap: stored
-                .as_ref()
-                .and_then(|stored| preflight::continuity(stored, &blueprint, &cloud.survey, &mut plan)),
-            secrets: (*secrets).clone(),
-        };
-        let request = Request {
-            addresses: &Default::default(),
-            observed: &cloud.observed,
-            admin_cidrs: &admin_cidrs,
-            image: &Image {
-                version: state.versions.talos.clone(),
-                schematic: blueprint.schematic.id(),
-                factory: factory.url().clone(),
-            },
-            kubernetes: &state.versions.kubernetes,
-            user_data: &BootConfigs { blueprint: blueprint.clone(), secrets },
-        };
-        let mut graph = Graph::default();
-        let declared = cloud.provider.declare(&request, &mut graph).await?;
-        let addons = Addons::new(&blueprint, &declared.addons, git, git_doubt.is_some())?;
-
-        let run = Run { cluster: self.clone(), until, dialer, blueprint, state, cloud, graph, declared, addons };
-        run.forecast(&mut plan).await?;
-        Ok((run, plan))
+    async fn lock_and_plan(&self, until: Stage, errand: Errand) -> Result<Up> {
+        let lock = self.state_file().lock()?;
+        let (run, plan) = self.prepare(until, errand).await?;
+        Ok(Up { run, plan, lock })
     }
 }
 
@@ -169,8 +151,32 @@ impl Up {
     }
 
     /// Carries the plan out, and waits until the cluster is healthy.
-    pub async fn apply(self) -> Result<Summary> {
+    ///
+    /// It looks again before each step, and stops if a node would be restarted or deleted that the plan did not name.
+    pub async fn apply(mut self) -> Result<Summary> {
         self.plan.check_applicable()?;
-        self.run.apply(&self.lock, self.plan.changes).await
+        let ledger = Ledger::open(self.lock, self.run.stored.as_ref(), self.run.state.clone())?;
+        Box::pin(self.run.apply(&ledger, self.plan.changes)).await
+    }
+}
+
+impl Run {
+    fn view(&self, state: &State, census: &Census) -> View {
+        let goal = Goal {
+            spec: &self.site.blueprint.spec,
+            extras: &self.extras,
+            asked: &self.errand.replace,
+            outdated: &self.round.declared.outdated,
+            drained: &self.drained,
+            expects_usable_nodes: self.expects_usable_nodes,
+        };
+        assess(&goal, state, census)
+    }
+
+    /// Goes on with a new round. The add-ons hold handles into its graph.
+    fn adopt(&mut self, round: Round) -> Result<()> {
+        self.addons.set_platform(&round.declared.addons)?;
+        self.round = round;
+        Ok(())
     }
 }

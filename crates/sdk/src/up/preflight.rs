@@ -1,12 +1,13 @@
 //! What can be found out before the first write, while a mistake still costs nothing.
 
+use talos_cloud_core::spec::Role;
 use talos_cloud_core::yaml::nearest;
 use talos_cloud_core::{ClusterSpec, Error, Pace, Problems, Result, Survey};
 use talos_cloud_http::Dialer;
 use talos_cloud_kube::git::{self, Verdict};
 use talos_cloud_talos_api::Factory;
 
-use super::Plan;
+use super::{Errand, Plan};
 use crate::blueprint::Blueprint;
 use crate::secrets::GitAccess;
 use crate::state::{Bootstrap, State};
@@ -31,14 +32,14 @@ pub(super) async fn git(spec: &ClusterSpec, access: &GitAccess, dialer: &Dialer,
     })
 }
 
-/// Makes sure that the Image Factory can build what new machines will boot. A complete cluster needs no factory.
-pub(super) async fn image(blueprint: &Blueprint, survey: &Survey, factory: &Factory, dialer: &Dialer) -> Result<()> {
+pub(super) fn lacks_machines(spec: &ClusterSpec, survey: &Survey) -> bool {
+    spec.nodes_in_scope().any(|(_, node)| !survey.machines.contains_key(&node.name))
+        || spec.pools.iter().any(|pool| pool.autoscale.is_some())
+}
+
+/// Makes sure that the Image Factory can build what machines will boot or install.
+pub(super) async fn image(blueprint: &Blueprint, factory: &Factory, dialer: &Dialer) -> Result<()> {
     let (spec, version) = (&blueprint.spec, &blueprint.versions.talos);
-    let is_complete = spec.nodes_in_scope().all(|(_, node)| survey.machines.contains_key(&node.name))
-        && spec.pools.iter().all(|pool| pool.autoscale.is_none());
-    if blueprint.layout.has_own_image || is_complete {
-        return Ok(());
-    }
     let versions = factory.versions(dialer).await?;
     if !versions.contains(&version.to_string()) {
         let (major, minor) = version.release();
@@ -73,38 +74,36 @@ pub(super) async fn image(blueprint: &Blueprint, survey: &Survey, factory: &Fact
     Ok(())
 }
 
-/// Compares the file with what the cluster was, and returns the bootstrap record that still holds.
-pub(super) fn continuity(stored: &State, blueprint: &Blueprint, survey: &Survey, plan: &mut Plan) -> Option<Bootstrap> {
-    let spec = &blueprint.spec;
-    let had_etcd = stored.has_etcd();
-    if survey.machines.is_empty() {
-        if had_etcd {
-            plan.warnings
-                .push("every machine of this cluster is gone, so it starts again with an empty etcd".to_owned());
+/// Whether the run goes on with the stored cluster, and does not begin an empty one with its keys.
+pub(super) fn continues(stored: &State, spec: &ClusterSpec, survey: &Survey, errand: &Errand, plan: &mut Plan) -> bool {
+    const RESTORE: &str = "`restore FILE` rebuilds it from a backup";
+    let is_control_plane = |name| stored.nodes.get(name).is_some_and(|record| record.role == Role::ControlPlane);
+    if errand.restore.is_some() {
+        return true;
+    }
+    if stored.restore.is_some() {
+        let error = Error::refused("a restore has begun and not ended");
+        plan.refusals.push(error.with_hint("run `restore FILE` again"));
+    } else if survey.machines.is_empty() {
+        if stored.has_etcd() && spec.deletion_protection {
+            let error =
+                Error::refused("every machine of this cluster is gone, and it is protected from starting empty");
+            plan.refusals.push(error.at(spec.place_of(&["deletionProtection"])).with_hint(RESTORE));
+        } else if stored.has_etcd() {
+            plan.warnings.push(format!(
+                "every machine of this cluster is gone, so it starts again with an empty etcd; {RESTORE}"
+            ));
         }
-        return None;
-    }
-
-    let (was, wanted) = (&stored.versions, &blueprint.versions);
-    for (key, what, was, wanted) in [
-        ("talos", "Talos", was.talos.to_string(), wanted.talos.to_string()),
-        ("kubernetes", "Kubernetes", was.kubernetes.to_string(), wanted.kubernetes.to_string()),
-    ] {
-        if was != wanted {
-            let error = Error::refused(format!("the cluster runs {what} {was}, and the file asks for {wanted}"));
-            let hint = format!("this version does not upgrade a cluster: go back to {was}");
-            plan.refusals.push(error.at(spec.place_of(&[key, "version"])).with_hint(hint));
-        }
-    }
-    let surplus = survey.machines.keys().filter(|name| spec.nodes().all(|(_, node)| node.name != **name));
-    let surplus: Vec<_> = surplus.map(ToString::to_string).collect();
-    if !surplus.is_empty() {
-        let error = Error::refused(format!("the file no longer has {}", surplus.join(", ")));
-        plan.refusals.push(error.with_hint("this version does not remove nodes: put them back in the file"));
-    }
-    if had_etcd && !spec.control_planes().any(|name| survey.machines.contains_key(name)) {
+        return false;
+    } else if stored.has_etcd() && !survey.machines.keys().any(is_control_plane) {
         let error = Error::refused("every control plane is gone, and etcd with them, while workers remain");
-        plan.refusals.push(error.with_hint("`down`, then `up`, builds an empty cluster"));
+        plan.refusals.push(error.with_hint(format!("{RESTORE}; `down`, then `up`, builds an empty cluster")));
+    } else if let Some(Bootstrap { node, confirmed: false }) = &stored.bootstrap
+        && survey.machines.contains_key(node)
+        && spec.control_planes().all(|name| name != node)
+    {
+        let error = Error::refused(format!("etcd may have started on {node}, which the file no longer has"));
+        plan.refusals.push(error.with_hint("put it back until one `up` has finished"));
     }
-    stored.bootstrap.clone()
+    true
 }

@@ -1,42 +1,120 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use super::MachineConfig;
-use crate::document::Document;
-use crate::value::{Data, Value, join_path};
+use crate::value::{Data, NIL, Value, join_path};
 
-impl MachineConfig {
-    /// The paths at which two configs differ, such as `machine.kubelet.image` or `LinkConfig/eth0.mtu`, in sorted order.
-    /// Spelling and the order of keys and documents make no difference.
-    pub fn changed_paths(&self, other: &Self) -> Vec<String> {
-        let mut paths = BTreeSet::new();
-        let added = other.documents.iter().filter(|(identity, _)| !self.documents.contains_key(*identity));
-        for (identity, document) in self.documents.iter().chain(added) {
-            let path = if document.kind.is_legacy() { String::new() } else { identity.to_string() };
-            match [self, other].map(|config| config.documents.get(identity).map(Document::written)) {
-                [Some(ours), Some(theirs)] => compare(&ours, &theirs, path, &mut paths),
-                _ => drop(paths.insert(identity.to_string())),
-            }
-        }
-        paths.into_iter().collect()
+/// Fields whose values are never secret. Any other text may be, as users put secrets in files, variables and arguments.
+const PUBLIC: [&str; 19] = [
+    "machine.certSANs",
+    "machine.install.disk",
+    "machine.install.image",
+    "machine.kernel",
+    "machine.kubelet.extraConfig.registerWithTaints",
+    "machine.kubelet.image",
+    "machine.kubelet.nodeIP",
+    "machine.nodeLabels",
+    "machine.nodeTaints",
+    "machine.sysctls",
+    "machine.sysfs",
+    "machine.time",
+    "cluster.apiServer.certSANs",
+    "cluster.apiServer.image",
+    "cluster.controllerManager.image",
+    "cluster.network.podSubnets",
+    "cluster.network.serviceSubnets",
+    "cluster.proxy.image",
+    "cluster.scheduler.image",
+];
+/// Under a name with one of these, even a small number is hidden.
+const SECRET_WORDS: [&str; 8] = ["auth", "content", "env", "key", "pass", "pin", "secret", "token"];
+
+/// One field in which two configs differ. It holds no secret.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FieldChange {
+    /// Such as `machine.kubelet.image` or `LinkConfig/eth0.mtu`.
+    pub path: String,
+    from: Option<String>,
+    to: Option<String>,
+}
+
+impl FieldChange {
+    /// Whether it is one of these fields or documents, or lies inside one.
+    pub(crate) fn is_within(&self, places: &[&str]) -> bool {
+        is_within(&self.path, places)
     }
 }
 
-fn compare(ours: &Value, theirs: &Value, path: String, paths: &mut BTreeSet<String>) {
-    match (&ours.data, &theirs.data) {
-        _ if ours == theirs => {}
-        (Data::Map(our_entries), Data::Map(their_entries)) => {
-            for key in our_entries.keys().chain(their_entries.keys()).collect::<BTreeSet<_>>() {
-                match (our_entries.get(key), their_entries.get(key)) {
-                    (Some(ours), Some(theirs)) => compare(ours, theirs, join_path(&path, key), paths),
-                    _ => drop(paths.insert(join_path(&path, key))),
+impl fmt::Display for FieldChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [from, to] = [&self.from, &self.to].map(|value| value.as_deref().unwrap_or("(unset)"));
+        write!(f, "{}: {from} -> {to}", self.path)
+    }
+}
+
+impl MachineConfig {
+    /// What it takes to turn this config into the other, sorted by path. Spelling and the order of keys and documents
+    /// make no difference.
+    pub fn changes_to(&self, other: &Self) -> Vec<FieldChange> {
+        let mut changes = BTreeMap::new();
+        let added = other.documents.iter().filter(|(identity, _)| !self.documents.contains_key(*identity));
+        for (identity, document) in self.documents.iter().chain(added) {
+            let path = if document.kind.is_legacy() { String::new() } else { identity.to_string() };
+            let [from, to] = [self, other].map(|config| {
+                let Some(document) = config.documents.get(identity) else { return Value::default() };
+                let mut fields = document.written();
+                fields.entries_mut().retain(|key, _| !matches!(key.as_str(), "apiVersion" | "kind" | "name"));
+                fields
+            });
+            compare(&from, &to, path, &mut changes);
+        }
+        changes.into_values().collect()
+    }
+
+    /// The paths of [`Self::changes_to`].
+    pub fn changed_paths(&self, other: &Self) -> Vec<String> {
+        self.changes_to(other).into_iter().map(|change| change.path).collect()
+    }
+}
+
+fn compare(from: &Value, to: &Value, path: String, changes: &mut BTreeMap<String, FieldChange>) {
+    let keys: BTreeSet<_> = from.entries().chain(to.entries()).map(|(key, _)| key).collect();
+    match (&from.data, &to.data) {
+        _ if from == to => {}
+        (Data::Map(_) | Data::Nil, Data::Map(_) | Data::Nil) if !keys.is_empty() => {
+            for key in keys {
+                match [from, to].map(|side| side.entries().find(|(other, _)| *other == key)) {
+                    // In a free-form block, a null differs from no key.
+                    [Some((_, only)), None] | [None, Some((_, only))] if only.is_nil() => {
+                        record(&NIL, &NIL, join_path(&path, key), changes);
+                    }
+                    _ => compare(from.get(key), to.get(key), join_path(&path, key), changes),
                 }
             }
         }
-        (Data::List(ours), Data::List(theirs)) if ours.len() == theirs.len() => {
-            for (index, (ours, theirs)) in ours.iter().zip(theirs).enumerate() {
-                compare(ours, theirs, format!("{path}[{index}]"), paths);
+        (Data::List(from), Data::List(to)) if from.len() == to.len() => {
+            for (index, (from, to)) in from.iter().zip(to).enumerate() {
+                compare(from, to, format!("{path}[{index}]"), changes);
             }
         }
-        _ => drop(paths.insert(path)),
+        _ => record(from, to, path, changes),
     }
+}
+
+fn record(from: &Value, to: &Value, path: String, changes: &mut BTreeMap<String, FieldChange>) {
+    changes.insert(path.clone(), FieldChange { from: shown(from, &path), to: shown(to, &path), path });
+}
+
+fn shown(value: &Value, path: &str) -> Option<String> {
+    let json = value.to_json();
+    let text = json.as_str().filter(|text| !text.is_empty()).map_or_else(|| json.to_string(), str::to_owned);
+    let lower_case = path.to_lowercase();
+    let is_trivial = matches!(text.as_str(), "true" | "false" | "{}" | "[]" | "\"\"")
+        || text.parse::<u16>().is_ok() && !SECRET_WORDS.iter().any(|word| lower_case.contains(word));
+    (!value.is_nil()).then(|| if is_trivial || is_within(path, &PUBLIC) { text } else { "(hidden)".to_owned() })
+}
+
+fn is_within(path: &str, places: &[&str]) -> bool {
+    let mut rests = places.iter().filter_map(|place| path.strip_prefix(place));
+    rests.any(|rest| rest.is_empty() || rest.starts_with(['.', '[', '/']))
 }

@@ -1,12 +1,17 @@
 //! A node's machine config.
 
 mod diff;
+mod effect;
 mod generate;
+mod images;
 mod warnings;
 
 use std::fmt;
 
+pub use diff::FieldChange;
+pub use effect::Effect;
 pub use generate::{ClusterConfig, NodeConfig};
+pub use images::Component;
 use indexmap::IndexMap;
 use ipnet::IpNet;
 use talos_cloud_core::spec::Role;

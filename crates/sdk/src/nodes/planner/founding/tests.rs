@@ -3,6 +3,7 @@ use proptest::test_runner::RngSeed;
 use talos_cloud_talos_api::{EtcdMember, MachineStage, MachineStatus, Service};
 
 use super::*;
+use crate::nodes::look::Facts;
 
 fn cp(number: usize) -> NodeName {
     NodeName::new(format!("lab-cp-{number}")).unwrap()
@@ -12,14 +13,18 @@ fn service(id: &str, state: &str, detail: &str) -> Service {
     Service { id: id.into(), state: state.into(), healthy: state == "Running", detail: detail.into() }
 }
 
+fn member(number: usize) -> EtcdMember {
+    EtcdMember { id: number as u64, hostname: cp(number).to_string(), addresses: Vec::new(), is_learner: false }
+}
+
 fn facts(etcd: &str, members: &[usize]) -> Facts {
     let stage = if etcd == "Running" { MachineStage::Running } else { MachineStage::Booting };
     Facts {
         version: "v1.14.0".into(),
         status: MachineStatus { stage, unmet: Vec::new() },
         services: vec![service("etcd", etcd, "Waiting for time sync"), service("kubelet", "Running", "")],
-        members: members.iter().map(|&n| EtcdMember { hostname: cp(n).to_string(), is_learner: false }).collect(),
-        drift: Vec::new(),
+        members: members.iter().map(|&n| member(n)).collect(),
+        drift: None,
     }
 }
 
@@ -86,13 +91,13 @@ fn a_silent_old_machine_holds_bootstrap_back_and_a_new_one_does_not() {
 }
 
 #[test]
-fn only_certificate_names_are_changed_on_a_running_node() {
-    let drifted = |fields: &[&str]| {
-        let drift = fields.iter().map(ToString::to_string).collect();
-        next(&cp(1), &view([Sight::Configured(Facts { drift, ..facts("Running", &[1]) })]))
+fn a_config_is_changed_at_once_only_while_there_is_no_etcd() {
+    let drifted = |effect, etcd, members: &[usize]| {
+        next(&cp(1), &view([Sight::Configured(Facts { drift: Some(effect), ..facts(etcd, members) })]))
     };
-    assert_eq!(drifted(&["cluster.apiServer.certSANs[1]", "machine.certSANs"]), Next::Recertify);
-    assert!(matches!(drifted(&["machine.certSANs", "machine.sysctls"]), Next::Refuse(_)));
+    assert_eq!(drifted(Effect::Names, "Running", &[1]), Next::Recertify);
+    assert_eq!(drifted(Effect::Reboot, "Preparing", &[]), Next::Reconfigure);
+    assert_eq!(drifted(Effect::Reboot, "Running", &[1]), Next::Done);
 }
 
 #[test]

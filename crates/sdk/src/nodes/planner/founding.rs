@@ -1,12 +1,13 @@
-//! Decides a node's next safe step from what was observed. No I/O: every rule that protects etcd is here.
+//! A node's next step while the cluster is founded, or restored. The rules that keep etcd from starting twice are here.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use talos_cloud_core::NodeName;
 use talos_cloud_core::spec::Role;
-use talos_cloud_core::{Error, NodeName};
+use talos_cloud_talos::Effect;
 
-use super::look::{Facts, Sight};
+use crate::nodes::look::Sight;
 use crate::state::Bootstrap;
 
 /// What is known of the whole cluster.
@@ -26,12 +27,12 @@ pub(crate) enum Next {
     Configure,
     /// Its config lacks only names for its certificates.
     Recertify,
+    /// Its config differs, and there is no etcd yet that a reboot could harm.
+    Reconfigure,
     /// Its etcd has no data and has stopped looking for a cluster. Talos cannot start that service alone.
     Reboot,
     Bootstrap,
     Wait(Reason),
-    /// Its config differs from the file's in these fields.
-    Refuse(Vec<String>),
     Done,
 }
 
@@ -57,13 +58,15 @@ pub(crate) fn next(node: &NodeName, view: &View) -> Next {
         Some(Sight::Maintenance) => return Next::Configure,
         Some(Sight::Configured(facts)) => facts,
     };
-    if !facts.drift.is_empty() {
-        return if is_mendable(&facts.drift) { Next::Recertify } else { Next::Refuse(facts.drift.clone()) };
+    match facts.drift {
+        Some(Effect::Names) => return Next::Recertify,
+        Some(Effect::InPlace | Effect::Reboot) if !view.has_etcd() => return Next::Reconfigure,
+        _ => {}
     }
     if facts.etcd_gave_up() {
         return Next::Reboot;
     }
-    if role == Role::ControlPlane && awaits_a_cluster(facts) && !view.has_etcd() {
+    if role == Role::ControlPlane && facts.awaits_a_cluster() && !view.has_etcd() {
         return towards_bootstrap(node, view);
     }
     if let Some(ailment) = facts.ailment(role) {
@@ -95,18 +98,13 @@ fn towards_bootstrap(node: &NodeName, view: &View) -> Next {
     }
     let has_no_etcd = |other: &&NodeName| match view.sights.get(*other) {
         Some(Sight::Maintenance) => true,
-        Some(Sight::Configured(facts)) if awaits_a_cluster(facts) => true,
+        Some(Sight::Configured(facts)) if facts.awaits_a_cluster() => true,
         _ => view.new_machines.contains(*other),
     };
     match view.control_planes.iter().find(|other| !has_no_etcd(other)) {
         Some(other) => Next::Wait(Reason::MayHaveEtcd(other.clone())),
         None => Next::Bootstrap,
     }
-}
-
-/// With an empty data folder, etcd stays in this state until it is bootstrapped or finds a cluster to join.
-fn awaits_a_cluster(facts: &Facts) -> bool {
-    facts.service("etcd").is_some_and(|etcd| etcd.state == "Preparing")
 }
 
 impl View {
@@ -120,17 +118,6 @@ impl View {
         let lists_members = |name: &&NodeName| matches!(self.sights.get(*name), Some(Sight::Configured(facts)) if !facts.members.is_empty());
         self.control_planes.iter().find(lists_members)
     }
-}
-
-/// Talos renews its certificates by itself when their names change, with no reboot.
-pub(crate) fn is_mendable(drift: &[String]) -> bool {
-    let lists = ["machine.certSANs", "cluster.apiServer.certSANs"];
-    drift.iter().all(|field| lists.iter().any(|list| field.starts_with(list)))
-}
-
-pub(crate) fn drift_refusal(fields: &[String]) -> Error {
-    Error::refused(format!("its config differs from the file's in {}", fields.join(", ")))
-        .with_hint("this version does not change a running node: undo the edit, or rebuild with `down` and `up`")
 }
 
 impl fmt::Display for Reason {

@@ -1,0 +1,272 @@
+//! Carries out the planner's steps on nodes, through Talos and Kubernetes. Any of them may be repeated.
+
+use talos_cloud_core::spec::Role;
+use talos_cloud_core::{Action, Endpoints, Error, ErrorClass, Events, NodeName, Progress, Result};
+use talos_cloud_kube::Kubernetes;
+use talos_cloud_talos::{Component, MachineConfig};
+use talos_cloud_talos_api::{Client, ImageNamespace};
+
+use super::assess::{is_stale, marks};
+use super::census::{Census, Seen};
+use super::drain::drain;
+use super::examine::{Comparison, Examined, examine};
+use super::planner::{Step, View};
+use super::restart::await_next_boot;
+use crate::blueprint::Blueprint;
+use crate::ledger::Ledger;
+use crate::reach::Reach;
+use crate::state::Intent;
+use crate::wait::retry;
+
+/// From this version the caller drains and reboots, where the node did both before.
+const LIFECYCLE_API: (u64, u64) = (1, 13);
+
+pub(crate) struct Hands<'a> {
+    pub blueprint: &'a Blueprint,
+    pub reach: &'a Reach,
+    pub events: &'a Events,
+    pub ledger: &'a Ledger,
+    pub endpoints: Option<&'a Endpoints>,
+    pub census: &'a Census,
+    pub view: &'a View,
+    pub is_forced: bool,
+}
+
+impl Hands<'_> {
+    /// Takes any step but those on machines, which are the provider's.
+    pub async fn take(&self, name: &NodeName, step: Step) -> Result<()> {
+        let (action, kind) = match step {
+            Step::Doom => return self.ledger.intend(name, Some(Intent::Doomed)),
+            Step::Configure => (Action::Create, "config"),
+            Step::Recertify | Step::Reconfigure | Step::ReconfigureAndReboot => (Action::Update, "config"),
+            Step::Mark => (Action::Update, "labels"),
+            Step::Drain => (Action::Delete, "pods"),
+            Step::Upgrade => (Action::Update, "talos"),
+            Step::UpgradeComponent(component) => (Action::Update, component.name()),
+            Step::Release => (Action::Update, "scheduling"),
+            Step::LeaveEtcd | Step::RemoveMember(_) => (Action::Delete, "etcd-member"),
+            Step::DeleteNode | Step::DeleteMachine => (Action::Delete, "node"),
+            Step::Revive | Step::Reregister | Step::CreateMachine => (Action::Update, "node"),
+        };
+        let progress = self.events.start(action, kind, name);
+        match tokio::time::timeout(self.reach.pace.deadline, self.act(name, step, &progress)).await {
+            Ok(outcome) => progress.finish(outcome),
+            Err(_) if step == Step::Drain => progress.finish(Err(self.reach.pace.timed_out(&progress).with_hint(
+                "the node stays cordoned until the next `up`. `--timeout` allows longer, and `--force` overrides budgets",
+            ))),
+            Err(_) => progress.finish(Err(self.reach.pace.timed_out(&progress))),
+        }
+    }
+
+    async fn act(&self, name: &NodeName, step: Step, progress: &Progress) -> Result<()> {
+        match step {
+            Step::Configure => self.configure(name, progress).await,
+            Step::Revive => self.reboot(name, progress).await,
+            Step::Mark => self.mark(name).await,
+            Step::Reregister => self.reregister(name, progress).await,
+            Step::Recertify => self.apply(name, &self.comparison(name)?.next).await,
+            Step::Drain => self.drain(name, progress).await,
+            Step::Upgrade => self.upgrade(name, progress).await,
+            Step::Reconfigure => self.reconfigure(name).await,
+            Step::ReconfigureAndReboot => self.reconfigure_and_reboot(name, progress).await,
+            Step::UpgradeComponent(component) => self.upgrade_component(name, component, progress).await,
+            Step::Release => self.release(name).await,
+            Step::LeaveEtcd => self.leave_etcd(name, progress).await,
+            Step::RemoveMember(id) => self.witness()?.remove_etcd_member(id).await,
+            Step::DeleteNode => self.kubernetes()?.delete_node(name.as_str()).await,
+            Step::Doom | Step::CreateMachine | Step::DeleteMachine => Ok(()),
+        }
+    }
+
+    /// Nodes create the bootstrap objects that are missing, and never update one.
+    pub async fn sync_manifests(&self) -> Result<()> {
+        let progress = self.events.start(Action::Update, "manifests", "bootstrap");
+        let sync = || async { self.kubernetes()?.sync_manifests(&self.witness()?.manifests().await?).await };
+        progress.done(sync().await.map_err(|error| error.context("the bootstrap manifests"))?.join(", "));
+        self.ledger.update(|state| state.manifests_are_due = false)
+    }
+
+    async fn configure(&self, name: &NodeName, progress: &Progress) -> Result<()> {
+        let machine = &self.seen(name)?.machine;
+        let endpoints = self.endpoints.ok_or_else(|| Error::transient("the cluster has no API endpoint"))?;
+        let config = self.blueprint.first_config(&self.ledger.state().secrets, name, endpoints, Some(machine))?;
+        let client = self.reach.node_in_maintenance(machine).await?;
+        self.pass_on(name, client.apply_first_config(&config.to_yaml()?).await?);
+        let has_left = || async {
+            match self.reach.node(machine).await {
+                Err(error) if error.class() == ErrorClass::Refused => Err(Error::transient("it is installing Talos")),
+                _ => Ok(()),
+            }
+        };
+        retry(self.reach.pace, progress, has_left).await
+    }
+
+    async fn mark(&self, name: &NodeName) -> Result<()> {
+        let registry = self.census.kubernetes.as_ref().map_err(Clone::clone)?;
+        let entry = self.blueprint.spec.nodes().find(|(_, node)| node.name == *name);
+        let ((pool, node), report) = entry.zip(registry.nodes.get(name.as_str())).ok_or_else(unseen)?;
+        registry.client.mark_node(name.as_str(), report, &marks(pool, node, &self.seen(name)?.machine)).await
+    }
+
+    async fn reregister(&self, name: &NodeName, progress: &Progress) -> Result<()> {
+        let registry = self.census.kubernetes.as_ref().map_err(Clone::clone)?;
+        let machine = &self.seen(name)?.machine;
+        self.ledger.intend(name, Some(Intent::Reregister))?;
+        match registry.nodes.get(name.as_str()).is_some_and(|report| is_stale(report, machine)) {
+            true => registry.client.delete_node(name.as_str()).await?,
+            false => registry.client.uncordon(name.as_str()).await?,
+        }
+        progress.note("restarting its kubelet");
+        self.examined(name)?.client.restart_kubelet().await?;
+        self.ledger.intend(name, Some(Intent::Joining))
+    }
+
+    async fn drain(&self, name: &NodeName, progress: &Progress) -> Result<()> {
+        let seen = self.seen(name)?;
+        let is_leaving = self.view.nodes.iter().any(|node| node.name == *name && self.view.is_leaving(node));
+        if let Some(comparison) = seen.comparison.as_ref().filter(|it| it.needs_upgrade && !is_leaving) {
+            // An installer that cannot be had then costs no pod its place.
+            progress.note("pulling the installer");
+            let (examined, installer) = (self.examined(name)?, comparison.wanted.installer());
+            match examined.version.release() >= LIFECYCLE_API {
+                true => examined.client.pull_installer(installer, self.reach.pace.deadline).await?,
+                false => {
+                    examined.client.pull_image(installer, ImageNamespace::System, self.reach.pace.deadline).await?
+                }
+            }
+        }
+        self.ledger.intend(name, Some(Intent::Away))?;
+        let awaits_exit = seen.examined().is_some();
+        drain(self.kubernetes()?, name, (self.is_forced, awaits_exit), self.reach.pace, progress).await
+    }
+
+    async fn upgrade(&self, name: &NodeName, progress: &Progress) -> Result<()> {
+        let (seen, before) = (self.seen(name)?, self.examined(name)?);
+        let (installer, patience) = (self.comparison(name)?.wanted.installer(), self.reach.pace.deadline);
+        self.ledger.intend(name, Some(Intent::Away))?;
+        progress.note(format!("installing {}", self.blueprint.versions.talos));
+        if before.version.release() >= LIFECYCLE_API {
+            before.client.pull_installer(installer, patience).await?;
+            before.client.install(installer, patience).await?;
+            self.reboot(name, progress).await?;
+        } else {
+            before.client.upgrade_and_reboot(installer, patience).await?;
+            await_next_boot(self.reach, seen, &before.boot_id, progress).await?;
+        }
+
+        let record_installer = || async {
+            let after = examine(self.reach.client(seen.role, &seen.machine).await?, seen.role).await?;
+            let wanted = &self.blueprint.versions.talos;
+            let schematics = after.extensions.schematic.as_ref().zip(self.blueprint.schematic_id());
+            if after.version != *wanted || schematics.is_some_and(|(is, wanted)| *is != wanted) {
+                return Err(Error::permanent(format!("it has booted its old Talos {} again", after.version))
+                    .with_hint("Talos goes back when a new version fails to boot: see the machine's console"));
+            }
+            let unreadable = |_| Error::permanent("its config cannot be read after the upgrade");
+            let mut config = MachineConfig::parse("its config", after.config.expose(), wanted).map_err(unreadable)?;
+            config.set_installer(installer);
+            after.client.apply_config_in_place(&config.to_yaml()?).await.map(drop)
+        };
+        retry(self.reach.pace, progress, record_installer).await
+    }
+
+    async fn reconfigure(&self, name: &NodeName) -> Result<()> {
+        self.begin_config_change(name)?;
+        self.apply(name, &self.comparison(name)?.next).await
+    }
+
+    /// A staged config is not the active one, so a run that is killed before the reboot leaves the difference to see.
+    async fn reconfigure_and_reboot(&self, name: &NodeName, progress: &Progress) -> Result<()> {
+        self.begin_config_change(name)?;
+        let config = self.comparison(name)?.next.to_yaml()?;
+        self.pass_on(name, self.examined(name)?.client.stage_config(&config).await?);
+        self.reboot(name, progress).await
+    }
+
+    fn begin_config_change(&self, name: &NodeName) -> Result<()> {
+        let alters_manifests = self.comparison(name)?.changes.iter().any(|(change, _)| change.alters_manifests());
+        let is_control_plane = self.seen(name)?.role == Role::ControlPlane;
+        self.ledger.update(|state| {
+            state.manifests_are_due |= alters_manifests && is_control_plane;
+            state.set_intent(name, Some(Intent::Away));
+        })
+    }
+
+    async fn upgrade_component(&self, name: &NodeName, component: Component, progress: &Progress) -> Result<()> {
+        let Comparison { live, wanted, .. } = self.comparison(name)?;
+        let image = wanted.image(component).ok_or_else(unseen)?;
+        if live.runs(component) {
+            progress.note(format!("pulling {image}"));
+            let namespace = if component == Component::Kubelet { ImageNamespace::System } else { ImageNamespace::Cri };
+            self.examined(name)?.client.pull_image(image, namespace, self.reach.pace.deadline).await?;
+        }
+        self.ledger.update(|state| {
+            state.manifests_are_due |= component != Component::Kubelet;
+            state.set_intent(name, Some(Intent::Away));
+        })?;
+        let mut config = live.clone();
+        config.set_image(component, image);
+        self.apply(name, &config).await
+    }
+
+    async fn apply(&self, name: &NodeName, config: &MachineConfig) -> Result<()> {
+        self.pass_on(name, self.examined(name)?.client.apply_config_in_place(&config.to_yaml()?).await?);
+        // Talos answers before its controllers have acted, and the next look must not take the old health for the new.
+        tokio::time::sleep(self.reach.pace.poll * 2).await;
+        Ok(())
+    }
+
+    async fn reboot(&self, name: &NodeName, progress: &Progress) -> Result<()> {
+        let (seen, examined) = (self.seen(name)?, self.examined(name)?);
+        if self.view.nodes.iter().any(|other| other.name != *name && self.view.votes(other)) && examined.etcd().runs() {
+            // This only spares the others an election.
+            examined.client.forfeit_etcd_leadership().await.ok();
+        }
+        examined.client.reboot().await?;
+        await_next_boot(self.reach, seen, &examined.boot_id, progress).await
+    }
+
+    async fn release(&self, name: &NodeName) -> Result<()> {
+        self.kubernetes()?.uncordon(name.as_str()).await?;
+        self.ledger.intend(name, None)
+    }
+
+    async fn leave_etcd(&self, name: &NodeName, progress: &Progress) -> Result<()> {
+        let client = &self.examined(name)?.client;
+        progress.note("handing on etcd's leadership");
+        client.forfeit_etcd_leadership().await?;
+        progress.note("leaving etcd");
+        client.leave_etcd().await
+    }
+
+    fn pass_on(&self, name: &NodeName, warnings: Vec<String>) {
+        warnings.into_iter().for_each(|warning| self.events.warn(format!("Talos on {name} says: {warning}")));
+    }
+
+    /// A healthy member that stays.
+    fn witness(&self) -> Result<&Client> {
+        let healthy = self.view.nodes.iter().filter(|node| self.view.votes(node));
+        let node = healthy.min_by_key(|node| self.view.is_leaving(node));
+        Ok(&self.examined(&node.ok_or_else(|| Error::transient("no etcd member is healthy"))?.name)?.client)
+    }
+
+    fn kubernetes(&self) -> Result<&Kubernetes> {
+        self.census.kubernetes.as_ref().map(|registry| &registry.client).map_err(Clone::clone)
+    }
+
+    fn seen(&self, name: &NodeName) -> Result<&Seen> {
+        self.census.nodes.get(name).ok_or_else(unseen)
+    }
+
+    fn examined(&self, name: &NodeName) -> Result<&Examined> {
+        self.seen(name)?.examined().ok_or_else(unseen)
+    }
+
+    fn comparison(&self, name: &NodeName) -> Result<&Comparison> {
+        self.seen(name)?.comparison.as_deref().ok_or_else(unseen)
+    }
+}
+
+fn unseen() -> Error {
+    Error::transient("the last look did not show it")
+}
