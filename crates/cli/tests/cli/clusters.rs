@@ -6,9 +6,6 @@ use talos_cloud_tools::Tool::{Helm, Kubectl, Talosctl};
 
 use crate::project::{Project, SMALL, STATE};
 
-/// Kubernetes runs for real, and one cluster at a time is enough for a small machine.
-static KUBERNETES: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(1);
-
 fn releases(project: &Project) -> Vec<String> {
     let list: Vec<Value> = serde_json::from_str(&project.tool(Helm, "list -A -o json")).unwrap();
     let word = |release: &Value, key: &str| release[key].as_str().unwrap().to_owned();
@@ -19,9 +16,8 @@ fn hetzner_requests(project: &Project) -> usize {
     project.requests().iter().filter(|request| request["service"] == "hetzner").count()
 }
 
-#[tokio::test]
-async fn from_no_file_to_argo_cd_and_back() {
-    let _turn = KUBERNETES.acquire().await.unwrap();
+#[test]
+fn from_no_file_to_argo_cd_and_back() {
     let project = Project::empty();
     let events = project.run("up --provider hetzner --sandbox --yes -o json").exits(0).events();
     assert_eq!((&events[0]["event"], &events.last().unwrap()["ok"]), (&json!("plan"), &json!(true)));
@@ -100,7 +96,6 @@ async fn from_no_file_to_argo_cd_and_back() {
 
 #[tokio::test]
 async fn older_versions_the_other_ways_of_delivery_and_a_private_repository() {
-    let _turn = KUBERNETES.acquire().await.unwrap();
     let gitea = Gitea::start().await.unwrap();
     let commit = gitea.commit("clusters/lab/namespace.yaml", "apiVersion: v1\nkind: Namespace\n").await.unwrap();
     let file = |admin: &str, replicas: u8| {
@@ -166,9 +161,8 @@ argocd:
     project.run("up --sandbox --yes").exits(1).says("machine.registries").hides("planted");
 }
 
-#[tokio::test]
-async fn one_node_runs_everything_and_keeps_the_versions_that_it_was_created_with() {
-    let _turn = KUBERNETES.acquire().await.unwrap();
+#[test]
+fn one_node_runs_everything_and_keeps_the_versions_that_it_was_created_with() {
     let project = Project::with(&format!("{SMALL}talos: {{version: v1.13.9}}\nkubernetes: {{version: 1.34.3}}"));
     project.run("up --sandbox --yes --until talos").exits(0);
     project.run("status --sandbox").exits(1);

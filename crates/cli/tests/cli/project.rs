@@ -11,6 +11,18 @@ use tempfile::TempDir;
 pub const HEAD: &str = "apiVersion: talos-cloud/v1\nname: lab\nprovider: hetzner\n";
 pub const SMALL: &str = "controlPlane: {count: 1}\nworkers: {}\n";
 pub const STATE: &str = ".talos-cloud/rehearsal/hetzner/lab/state.json";
+/// Each look at the sandbox starts a process, which takes CPU from what it waits for.
+pub const POLL: Duration = Duration::from_millis(300);
+
+/// Runs functions at the same time. A failure is reported under its function's name.
+macro_rules! side_by_side {
+    ($($scenario:ident),+ $(,)?) => {
+        std::thread::scope(|scope| {
+            $(std::thread::Builder::new().name(stringify!($scenario).into()).spawn_scoped(scope, $scenario).unwrap();)+
+        })
+    };
+}
+pub(crate) use side_by_side;
 
 /// A user's folder. Its sandbox ends with it.
 pub struct Project {
@@ -108,7 +120,7 @@ impl Project {
     }
 
     pub fn await_request(&self, path: &str) {
-        for _ in 0..1200 {
+        for _ in 0..400 {
             if self
                 .requests()
                 .iter()
@@ -116,7 +128,7 @@ impl Project {
             {
                 return;
             }
-            std::thread::sleep(Duration::from_millis(100));
+            std::thread::sleep(POLL);
         }
         panic!("no write to {path} came");
     }

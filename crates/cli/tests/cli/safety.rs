@@ -4,9 +4,23 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::project::{Project, Run, SMALL, STATE};
+use crate::project::{POLL, Project, Run, SMALL, STATE, side_by_side};
 
 const UP: &str = "up --sandbox --yes --until infrastructure";
+
+/// Each of these spends most of its time waiting for its own emulated cloud, and the harness runs one test a core.
+#[test]
+fn with_machines_built() {
+    side_by_side![
+        missing_or_damaged_state_beside_a_live_cluster_stops_every_command,
+        a_run_holds_the_lock_stops_on_ctrl_c_and_survives_a_kill,
+        without_the_sandbox_flag_the_variables_alone_say_where_the_cloud_is,
+        a_token_for_another_project_neither_builds_a_twin_nor_forgets_the_cluster,
+        merging_keeps_a_copy_of_credentials_for_another_cluster_of_the_name,
+        a_cluster_without_its_load_balancer_does_not_seem_to_have_lost_its_add_ons,
+        a_caller_whom_the_firewall_drops_is_told_where_to_look,
+    ];
+}
 
 #[test]
 fn nothing_is_written_without_approval_or_with_a_mistake() {
@@ -45,7 +59,6 @@ fn nothing_is_written_without_approval_or_with_a_mistake() {
     assert!(!project.path(STATE).exists());
 }
 
-#[test]
 fn missing_or_damaged_state_beside_a_live_cluster_stops_every_command() {
     let project = Project::with(SMALL);
     project.run(UP).exits(0);
@@ -81,7 +94,6 @@ fn missing_or_damaged_state_beside_a_live_cluster_stops_every_command() {
     assert_eq!(project.inventory(), [Value::Null; 0]);
 }
 
-#[test]
 fn a_run_holds_the_lock_stops_on_ctrl_c_and_survives_a_kill() {
     let project = Project::with(SMALL);
     project.run("sandbox fault hold after --path create_image").exits(0);
@@ -98,6 +110,7 @@ fn a_run_holds_the_lock_stops_on_ctrl_c_and_survives_a_kill() {
     let is_server = |item: &Value| item["name"] == "lab-cp-1" && item["kind"] == "server";
     while !project.inventory().iter().any(is_server) {
         assert!(second.try_wait().unwrap().is_none(), "{:#?}", Run::of(second));
+        std::thread::sleep(POLL);
     }
     second.kill().unwrap();
     second.wait().unwrap();
@@ -143,7 +156,6 @@ fn with_the_talos_port_open_to_the_world_no_machine_waits_in_maintenance_mode() 
     assert!(plan["changes"].as_array().unwrap().contains(&config), "{plan:#}");
 }
 
-#[test]
 fn without_the_sandbox_flag_the_variables_alone_say_where_the_cloud_is() {
     let mut project = Project::with(SMALL);
     project.variables = serde_json::from_value(project.run("sandbox env -o json").exits(0).json()).unwrap();
@@ -165,7 +177,6 @@ fn without_the_sandbox_flag_the_variables_alone_say_where_the_cloud_is() {
     assert_eq!(project.read("keys/hetzner/lab/.gitignore"), "*\n");
 }
 
-#[test]
 fn a_token_for_another_project_neither_builds_a_twin_nor_forgets_the_cluster() {
     let (mut project, elsewhere) = (Project::with(SMALL), Project::empty());
     let variables = |of: &Project| serde_json::from_value(of.run("sandbox env -o json").exits(0).json()).unwrap();
@@ -190,7 +201,6 @@ fn a_token_for_another_project_neither_builds_a_twin_nor_forgets_the_cluster() {
     assert!(!project.path(file).exists());
 }
 
-#[test]
 fn merging_keeps_a_copy_of_credentials_for_another_cluster_of_the_name() {
     let project = Project::with(SMALL);
     project.run(UP).exits(0);
@@ -208,7 +218,6 @@ fn merging_keeps_a_copy_of_credentials_for_another_cluster_of_the_name() {
     project.run("kubeconfig --sandbox --merge socket").exits(2).says("not a regular file");
 }
 
-#[test]
 fn a_cluster_without_its_load_balancer_does_not_seem_to_have_lost_its_add_ons() {
     let project = Project::with(SMALL);
     project.run("sandbox fault hold before --path /v1/load_balancers").exits(0);
@@ -223,7 +232,6 @@ fn a_cluster_without_its_load_balancer_does_not_seem_to_have_lost_its_add_ons() 
     assert!(plan.stdout.contains("+ load-balancer"), "{}", plan.stdout);
 }
 
-#[test]
 fn a_caller_whom_the_firewall_drops_is_told_where_to_look() {
     let mut project = Project::with(SMALL);
     project.variables = serde_json::from_value(project.run("sandbox env -o json").exits(0).json()).unwrap();
