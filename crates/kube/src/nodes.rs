@@ -67,15 +67,6 @@ impl Kubernetes {
         Ok(nodes.into_iter().filter_map(|node| Some((node.metadata.name.clone()?, report(node)))).collect())
     }
 
-    pub async fn label_node(&self, name: &str, labels: &BTreeMap<String, String>) -> Result<()> {
-        self.patch_node(name, json!({"metadata": {"labels": labels}})).await.map_err(classify)
-    }
-
-    /// Kubernetes allows this only once for a Node.
-    pub async fn set_provider_id(&self, name: &str, id: &str) -> Result<()> {
-        self.patch_node(name, json!({"spec": {"providerID": id}})).await.map_err(classify)
-    }
-
     /// Keeps new pods off a node. Someone else's cordon stays theirs.
     pub async fn cordon(&self, name: &str) -> Result<()> {
         let Some(node) = self.node(name).await?.filter(|node| !node.is_cordoned) else { return Ok(()) };
