@@ -110,7 +110,9 @@ impl Sandbox {
         self.oci.delete_machine(id);
         self.azure.delete_machine(id);
         self.libvirt.delete_machine(id);
-        self.world().remove_machine(id);
+        if self.world().machine(id).is_some_and(|machine| machine.platform == self.rack().name()) {
+            self.world().remove_machine(id);
+        }
         Ok(())
     }
 

@@ -77,3 +77,16 @@ async fn a_fault_that_could_never_be_met_is_refused() {
         assert!(error.contains(reason), "{error}");
     }
 }
+
+#[tokio::test]
+async fn a_deleted_machine_is_gone_from_its_cloud_with_no_request() {
+    let dir = tempfile::tempdir().unwrap();
+    let sandbox = Sandbox::start(dir.path()).await.unwrap();
+    let (url, token) = (format!("{}/servers", sandbox.hetzner().endpoint()), sandbox.hetzner().token());
+    let server = json!({"name": "doomed", "server_type": "cx23", "image": "debian-13", "location": "fsn1"});
+    assert_eq!(http().post(url).bearer_auth(token).json(&server).send().await.unwrap().status(), 201);
+
+    sandbox.fault(Fault::DeleteMachine { name: "doomed".into() }).unwrap();
+    assert!(sandbox.inventory().iter().all(|item| item.kind != "server"));
+    assert_eq!((sandbox.world().machines().len(), sandbox.requests().len()), (0, 1));
+}

@@ -35,7 +35,7 @@ pub(super) async fn reconcile(host: &Node, client: &Client, nodes: &[Value], pod
         };
         let Some(pod) = (if has_node_managers { pods.iter().find(is_manager) } else { Some(pod) }) else { continue };
         let inquiry = Inquiry {
-            host: nodes.iter().find(|it| it.name() == pod.text("/spec/nodeName")).and_then(|it| machine_of(host, it)),
+            host: machine_under(host, pod, nodes),
             node_name: node.name().to_owned(),
             provider_id: node.text("/spec/providerID").to_owned(),
             labels: serde_json::from_value(node["metadata"]["labels"].clone()).unwrap_or_default(),
@@ -44,7 +44,8 @@ pub(super) async fn reconcile(host: &Node, client: &Client, nodes: &[Value], pod
         let facts = host.world().describe_node(&host.machine.platform, &inquiry);
         outcome = outcome.and(match facts.and_then(|facts| check_addresses(node, facts)) {
             Ok(facts) => {
-                lock(&host.fleet.provider_ids).extend(machine_of(host, node).map(|id| (facts.provider_id.clone(), id)));
+                lock(&host.fleet.provider_ids)
+                    .extend(machine_behind(host, node).map(|id| (facts.provider_id.clone(), id)));
                 initialise(client, node, &facts).await
             }
             Err(reason) => warn(client, node, &reason).await,
@@ -76,7 +77,14 @@ fn has_lost_its_machine(host: &Node, node: &Value) -> bool {
     known.is_some_and(|id| host.world().machine(id).is_none()) && !host.world().machines().iter().any(is_heir)
 }
 
-fn machine_of(host: &Node, node: &Value) -> Option<MachineId> {
+/// The machine of this cluster whose kubelet has the Node's name.
+fn machine_behind(host: &Node, node: &Value) -> Option<MachineId> {
+    let is_it = |peer: &Node| lock(&peer.storage.saved).kubelet.as_ref().is_some_and(|(name, _)| name == node.name());
+    host.cluster(&*host.config()?).iter().find(|peer| is_it(peer)).map(|peer| peer.machine.id)
+}
+
+fn machine_under(host: &Node, pod: &Value, nodes: &[Value]) -> Option<MachineId> {
+    let node = nodes.iter().find(|node| node.name() == pod.text("/spec/nodeName"))?;
     let addresses = node.annotation(PROVIDED_ADDRESSES);
     let holds = |link: &Link| link.addresses.iter().any(|own| addresses.split(',').any(|it| it.parse() == Ok(*own)));
     let mut neighbours = host.world().machines().into_iter().filter(|machine| is_neighbour(host, machine));

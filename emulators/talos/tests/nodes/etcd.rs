@@ -72,6 +72,8 @@ async fn a_snapshot_is_recovered_and_another_node_rejoins(lab: &Lab) {
         eventually("etcd Preparing", async || lab.talosctl(n, "service").await).await;
     }
     lab.talosctl(2, "bootstrap --recover-from db").await.unwrap();
+    let is_write = |rpc| lab.world.requests().iter().find(|request| request.path.ends_with(rpc)).unwrap().write;
+    assert!(is_write("/EtcdRecover") && !is_write("/EtcdSnapshot"));
     votes(lab, 3).await;
     let namespaces = eventually("before", async || lab.kubectl("get namespaces").await).await;
     assert!(!namespaces.contains("after"), "{namespaces}");
