@@ -57,7 +57,7 @@ impl Lab {
     /// The keys for control planes `NAME-cp-1` and so on, and one worker `NAME-general-1`.
     pub fn size(&self, name: &str, control_planes: usize) -> String {
         match self.subject.machines {
-            Machines::Made => {
+            Machines::Made(_) => {
                 format!("controlPlane: {{count: {control_planes}}}\nworkers: {{general: {{count: 1}}}}\n")
             }
             Machines::Listed(block) => block(name, control_planes),

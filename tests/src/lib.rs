@@ -2,12 +2,14 @@
 //!
 //! A provider joins by describing itself as a [`Subject`] and calling each check from a test of its own.
 
+mod day_two;
 mod infrastructure;
 mod lab;
 mod later_stages;
 mod life_cycle;
 
 use anyhow::Result;
+pub use day_two::{Act, DayTwo, Kills, Outcome};
 use futures::future::BoxFuture;
 pub use infrastructure::interruptions_converge;
 pub use lab::{Lab, up};
@@ -31,7 +33,8 @@ pub struct Subject {
 /// Where a provider's machines come from.
 #[derive(Clone, Copy)]
 pub enum Machines {
-    Made,
+    /// With two machine types to change between.
+    Made([&'static str; 2]),
     /// They exist already, so there is no infrastructure stage, and `down` needs them alive to wipe them. The
     /// function writes the keys for [`Lab::size`], with other addresses for each name.
     Listed(fn(name: &str, control_planes: usize) -> String),

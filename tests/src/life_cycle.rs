@@ -34,7 +34,7 @@ async fn live(subject: &Subject) -> Result<()> {
     ensure!(lab.writes().len() == settled, "the second up wrote {:#?}", lab.writes().split_off(settled));
     ensure!(std::fs::read(cluster.state_path())? == state, "the second up changed the state");
 
-    if let Machines::Made = subject.machines {
+    if let Machines::Made(_) = subject.machines {
         lab.sandbox.fault(Fault::KillNode { name: "lab-cp-1".to_owned() })?;
     }
     cluster.down(DownOptions::default()).await?.apply().await?;

@@ -3,6 +3,7 @@
 #![allow(clippy::print_stdout, clippy::print_stderr)]
 
 mod conformance;
+mod day_two;
 mod e2e;
 mod libvirt;
 mod process;
@@ -19,6 +20,8 @@ use clap::Parser;
 enum Task {
     /// Judge the product and its emulators by the vendors' own specs and SDKs. Needs Python 3.11
     Conformance(conformance::Arguments),
+    /// Scale, replace, upgrade and restore clusters in the sandbox, killing each run on the way
+    DayTwo(day_two::Arguments),
     /// Drive the CLI through a cluster's life on real libvirt and QEMU
     E2e(e2e::Arguments),
     /// Run a command beside a private libvirtd, in a network namespace of its own. Needs root
@@ -29,6 +32,7 @@ enum Task {
 async fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Conformance(arguments) => Ok(conformance::run(arguments).await),
+        Task::DayTwo(arguments) => Ok(day_two::run(arguments).await),
         Task::E2e(arguments) => e2e::run(arguments).await,
         Task::Libvirt(arguments) => libvirt::run(arguments),
     };

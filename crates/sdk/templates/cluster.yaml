@@ -3,6 +3,7 @@
 apiVersion: talos-cloud/v1
 name: {name}
 provider: {provider}
+# deletionProtection: true            # makes `down` refuse
 
 talos:
   version: {talos}
@@ -19,6 +20,7 @@ controlPlane:
 workers:                              # pools by name; {} lets the control planes run workloads
   general:
     count: 3
+    # maxUnavailable: 1               # how many an upgrade may take at once; a share such as 25% works too
     # labels: {example.com/tier: web}
     # taints: [dedicated=web:NoSchedule]
 

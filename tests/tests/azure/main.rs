@@ -28,7 +28,7 @@ fn azure() -> Subject {
     Subject {
         registry: Registry::default().with(talos_cloud_azure::Azure),
         provider: "azure",
-        machines: Machines::Made,
+        machines: Machines::Made(["Standard_D2as_v5", "Standard_D2s_v5"]),
         hasten: |sandbox| {
             let moment = Duration::from_millis(20);
             sandbox.azure().set_options(Options { operation_time: moment, identity_lag: moment, ..Options::INSTANT });

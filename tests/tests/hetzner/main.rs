@@ -17,7 +17,7 @@ fn hetzner() -> Subject {
     Subject {
         registry: Registry::default().with(talos_cloud_hetzner::Hetzner),
         provider: "hetzner",
-        machines: Machines::Made,
+        machines: Machines::Made(["cpx22", "cpx32"]),
         hasten: |sandbox| {
             let moment = Duration::from_millis(30);
             sandbox.hetzner().set_options(Options {

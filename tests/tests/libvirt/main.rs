@@ -19,7 +19,7 @@ fn libvirt() -> Subject {
     Subject {
         registry: Registry::default().with(talos_cloud_libvirt::Libvirt),
         provider: "libvirt",
-        machines: Machines::Made,
+        machines: Machines::Made(["2cpu-2gb", "2cpu-3gb"]),
         hasten: |_| {},
         add_strangers: |sandbox| Box::pin(add_strangers(sandbox)),
     }

@@ -18,7 +18,7 @@ fn oci() -> Subject {
     Subject {
         registry: Registry::default().with(talos_cloud_oci::Oci),
         provider: "oci",
-        machines: Machines::Made,
+        machines: Machines::Made(["VM.Standard.E5.Flex", "VM.Standard.E4.Flex"]),
         hasten: |sandbox| {
             let moment = Duration::from_millis(20);
             sandbox.oci().set_options(Options { operation_time: moment, identity_lag: moment, ..Options::INSTANT });

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod clusters;
+mod day_two;
 mod git;
 mod images;
 mod input;

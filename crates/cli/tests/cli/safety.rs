@@ -128,26 +128,6 @@ fn a_run_holds_the_lock_stops_on_ctrl_c_and_survives_a_kill() {
 }
 
 #[test]
-fn edits_that_need_more_than_creating_are_refused() {
-    let project = Project::with("controlPlane: {count: 1}\nworkers: {web: {count: 1}}");
-    project.run(UP).exits(0);
-    let writes = project.writes();
-    for (keys, words) in [
-        (SMALL, "the file no longer has lab-web-1"),
-        ("controlPlane: {count: 1}\nworkers: {web: {count: 1, type: cpx32}}", "server lab-web-1"),
-        (
-            "controlPlane: {count: 1}\nworkers: {web: {count: 1}}\ntalos: {version: 1.14.1}",
-            "the cluster runs Talos v1.14.0",
-        ),
-    ] {
-        project.edit(keys);
-        project.run(UP).exits(1).says(words);
-        project.run("plan --sandbox --check --until infrastructure").exits(3).says(words);
-    }
-    assert_eq!(project.writes(), writes);
-}
-
-#[test]
 fn with_the_talos_port_open_to_the_world_no_machine_waits_in_maintenance_mode() {
     let project = Project::with(&format!("{SMALL}network: {{adminCidrs: [0.0.0.0/0]}}"));
     let plan =

@@ -124,11 +124,12 @@ impl Cluster {
 
     /// Plans an `up` that also rebuilds these nodes, healthy or dead, under their own names.
     pub async fn replace(&self, nodes: &[NodeName]) -> Result<Up> {
-        let spec = self.definition.spec();
-        if let Some(unknown) = nodes.iter().find(|name| spec.nodes_in_scope().all(|(_, node)| node.name != **name)) {
+        let (spec, state) = (self.definition.spec(), self.existing_state()?);
+        // The state also has an extra node that has failed to stand in.
+        let is_known = |name| state.nodes.contains_key(name) || spec.nodes().any(|(_, node)| node.name == *name);
+        if let Some(unknown) = nodes.iter().find(|name| !is_known(name)) {
             return Err(Error::input(format!("the file has no node {unknown}")).with_hint("`status` lists them"));
         }
-        self.existing_state()?;
         self.lock_and_plan(Stage::ArgoCd, Errand { replace: nodes.iter().cloned().collect(), restore: None }).await
     }
 

@@ -1,5 +1,6 @@
 #![cfg(test)]
 
+mod changes;
 mod cluster;
 mod drawn;
 mod generate;

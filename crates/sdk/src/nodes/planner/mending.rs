@@ -11,6 +11,8 @@ impl View {
             // One member at a time, since each removal changes the quorum.
             take(self.in_scope().find_map(|node| Some((node, self.leave_etcd(node)?))))?;
             for_each(&|node| self.clear_away(node))?;
+        }
+        if self.is_complete() {
             for_each(&|node| (node.is_missing() && self.may_create(node)).then_some(Step::CreateMachine))?;
         }
         for_each(&|node| self.welcome(node))?;
@@ -63,7 +65,7 @@ impl View {
         let running = match &node.machine {
             Presence::Running(running) => running,
             Presence::Maintenance => {
-                let is_clear = self.members.is_some() && self.member(node).is_none() && node.registration.is_none();
+                let is_clear = self.is_complete() && self.member(node).is_none() && node.registration.is_none();
                 return (is_clear && !self.is_leaving(node)).then_some(Step::Configure);
             }
             _ => return None,

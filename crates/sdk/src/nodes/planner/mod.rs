@@ -111,7 +111,7 @@ impl View {
     fn settle(&self) -> Rule {
         self.check_members_known()?;
         self.check_nothing_open()?;
-        if self.in_scope().any(|node| node.purpose != Purpose::Wanted) {
+        if self.in_scope().any(|node| node.purpose != Purpose::Wanted || node.is_blank()) {
             self.check_kubernetes_answers()?;
         }
         let unwell = self.in_scope().filter(|node| self.keeps(node)).filter_map(|it| Some((it, self.ailment(it)?)));

@@ -201,7 +201,11 @@ impl View {
 
     /// Whether its present machine is to be deleted.
     pub fn is_leaving(&self, node: &Node) -> bool {
-        let is_rebuilt = node.purpose == Purpose::Wanted && node.replacement.is_some();
+        let is_rebuilt = match &node.replacement {
+            // An extra node of the old type stands in as well as any.
+            Some(Replacement::Outdated(_)) => node.purpose == Purpose::Wanted || self.is_dead(node),
+            asked => asked.is_some(),
+        };
         node.is_in_scope && !node.is_missing() && (is_rebuilt || node.is(Intent::Doomed) || !self.keeps(node))
     }
 
@@ -216,7 +220,12 @@ impl View {
         node.is_blank() && (self.member(node).is_some() || !node.is(Intent::Joining) && !node.is(Intent::Doomed))
     }
 
-    /// Nothing of an earlier machine stands in the way of a new one.
+    /// Whether a new machine's traces can be told from an earlier one's.
+    pub fn is_complete(&self) -> bool {
+        self.members.is_some() && self.kubernetes_answers()
+    }
+
+    /// Nothing of an earlier machine is seen to stand in the way of a new one.
     pub fn may_create(&self, node: &Node) -> bool {
         self.keeps(node) && node.is(Intent::Joining) && self.member(node).is_none() && node.registration.is_none()
     }

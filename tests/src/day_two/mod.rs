@@ -1,0 +1,263 @@
+//! One cluster's life after its first day, with a client writing to Kubernetes throughout.
+
+mod killer;
+mod writer;
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use talos_cloud_sandbox::{Change, Fault};
+use talos_cloud_sdk::{Cluster, NodeName, Stage, Status};
+use talos_cloud_tools::Tool;
+
+pub use self::killer::Kills;
+use self::writer::Writer;
+use crate::{Lab, Machines, Subject, up};
+
+/// One thing that happens to the cluster. It starts with one control plane, one worker, Talos 1.12 and Kubernetes 1.34.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Act {
+    ControlPlanes(usize),
+    /// Where machines are made.
+    Workers(usize),
+    /// Gives every node the other machine type, or where machines are listed, replaces each.
+    Retype,
+    Replace(&'static str),
+    /// Where machines are made.
+    KillAndReplace(&'static str),
+    /// Where machines are made: someone deletes it in the cloud.
+    Lose(&'static str),
+    /// A change of config that needs a reboot.
+    Reconfigure,
+    Upgrade {
+        talos: &'static str,
+        kubernetes: &'static str,
+    },
+    /// Takes a backup, loses every control plane where machines are made, and restores it.
+    Restore,
+}
+
+impl Act {
+    /// Every operation, on three and five control planes, through both of Talos's upgrade calls.
+    pub const WHOLE_LIFE: &[Self] = &[
+        Self::ControlPlanes(3),
+        Self::ControlPlanes(5),
+        Self::ControlPlanes(3),
+        Self::Retype,
+        Self::KillAndReplace("lab-cp-1"),
+        Self::Lose("lab-cp-2"),
+        Self::Workers(3),
+        Self::Upgrade { talos: "v1.13.9", kubernetes: "1.35.2" },
+        Self::Workers(1),
+        Self::Upgrade { talos: "v1.14.0", kubernetes: "1.35.2" },
+        Self::Replace("lab-general-1"),
+        Self::Reconfigure,
+        Self::Restore,
+    ];
+    /// What differs between providers: machines that come, go and are rebuilt.
+    pub const MACHINES: &[Self] =
+        &[Self::ControlPlanes(2), Self::Retype, Self::ControlPlanes(1), Self::Lose("lab-general-1")];
+}
+
+/// What an act came to.
+#[derive(Clone, Copy, Debug)]
+pub struct Outcome {
+    pub kills: usize,
+    /// By the client, during the act.
+    pub acknowledged_writes: usize,
+}
+
+pub struct DayTwo {
+    lab: Lab,
+    subject: Subject,
+    kills: Kills,
+    file: File,
+    cluster: Cluster,
+    writer: Writer,
+}
+
+struct File {
+    control_planes: usize,
+    workers: usize,
+    is_retyped: bool,
+    is_reconfigured: bool,
+    talos: &'static str,
+    kubernetes: &'static str,
+}
+
+impl DayTwo {
+    pub async fn start(subject: &Subject, kills: Kills) -> Result<Self> {
+        let (is_retyped, is_reconfigured) = (false, false);
+        let file =
+            File { control_planes: 1, workers: 1, is_retyped, is_reconfigured, talos: "v1.12.6", kubernetes: "1.34.1" };
+        let lab = Lab::start(subject).await?;
+        let cluster = lab.cluster("lab", &file.keys(subject))?;
+        up(&cluster, Stage::ArgoCd).await?;
+        lab.command(Tool::Kubectl, &cluster).await?;
+        let writer = Writer::start(&lab.path("kubeconfig")).await?;
+        Ok(Self { lab, subject: subject.clone(), kills, file, cluster, writer })
+    }
+
+    /// The acts that this provider can play.
+    pub fn parts<'a>(subject: &'a Subject, acts: &'a [Act]) -> impl Iterator<Item = Act> + 'a {
+        let needs_a_cloud = |act: &Act| matches!(act, Act::Workers(_) | Act::KillAndReplace(_) | Act::Lose(_));
+        acts.iter().copied().filter(move |act| matches!(subject.machines, Machines::Made(_)) || !needs_a_cloud(act))
+    }
+
+    /// Ends with a healthy cluster that matches its file, and has kept its quorum and every acknowledged write.
+    pub async fn play(&mut self, act: Act) -> Result<Outcome> {
+        let (before, written) = (self.cluster.status().await?, self.writer.acknowledged());
+        self.lab.sandbox.clear_history();
+        let kills = match act {
+            Act::Restore => self.restore().await?,
+            act => self.change(act, &before).await?,
+        };
+        let acknowledged = self.writer.acknowledged();
+        if act != Act::Restore {
+            self.writer.check_stored(&acknowledged).await?;
+            self.check_history(act)?;
+        }
+        self.check_cluster(act, &before).await?;
+        let acknowledged_writes = acknowledged.len() - written.len();
+        ensure!(acknowledged_writes > 0, "no write was acknowledged");
+        Ok(Outcome { kills, acknowledged_writes })
+    }
+
+    /// Nothing may be left behind.
+    pub async fn end(self) -> Result<()> {
+        self.lab.down(&self.cluster).await?;
+        ensure!(self.lab.census().is_empty(), "down left {:?}", self.lab.census());
+        Ok(())
+    }
+
+    async fn change(&mut self, act: Act, before: &Status) -> Result<usize> {
+        let file = &mut self.file;
+        match act {
+            Act::ControlPlanes(count) => file.control_planes = count,
+            Act::Workers(count) => file.workers = count,
+            Act::Retype if matches!(self.subject.machines, Machines::Made(_)) => file.is_retyped ^= true,
+            Act::Retype => {
+                let mut kills = 0;
+                for node in &before.nodes {
+                    kills += self.replace(node.name.as_str()).await?;
+                }
+                return Ok(kills);
+            }
+            Act::Replace(node) => return self.replace(node).await,
+            Act::KillAndReplace(node) => {
+                self.lab.sandbox.fault(Fault::KillNode { name: node.to_owned() })?;
+                return self.replace(node).await;
+            }
+            Act::Lose(node) => self.lab.sandbox.fault(Fault::DeleteMachine { name: node.to_owned() })?,
+            Act::Reconfigure => file.is_reconfigured ^= true,
+            Act::Upgrade { talos, kubernetes } => (file.talos, file.kubernetes) = (talos, kubernetes),
+            Act::Restore => {}
+        }
+        self.cluster = self.lab.cluster("lab", &self.file.keys(&self.subject))?;
+        self.kills.survive(&self.lab, &self.cluster, |cluster| async move { up(&cluster, Stage::ArgoCd).await }).await
+    }
+
+    /// Once the node is doomed, a plain `up` must finish the job.
+    async fn replace(&self, node: &str) -> Result<usize> {
+        let (names, mut has_begun) = ([NodeName::new(node)?], false);
+        let command = |cluster: Cluster| {
+            has_begun |= matches!(state(&cluster)["nodes"][node]["intent"].as_str(), Some("doomed" | "joining"));
+            let names = names.clone();
+            async move {
+                if has_begun { cluster.up(Stage::ArgoCd).await } else { cluster.replace(&names).await }?.apply().await
+            }
+        };
+        self.kills.survive(&self.lab, &self.cluster, command).await
+    }
+
+    async fn restore(&mut self) -> Result<usize> {
+        let (file, saved) = (self.lab.path("etcd.db"), self.writer.acknowledged());
+        self.cluster.backup(&file, &[]).await?;
+        self.lab.run(Tool::Kubectl, &self.cluster, &["create", "configmap", "too-late"]).await?;
+        for number in (1..=self.file.control_planes).filter(|_| matches!(self.subject.machines, Machines::Made(_))) {
+            self.lab.sandbox.fault(Fault::DeleteMachine { name: format!("lab-cp-{number}") })?;
+        }
+        let mut has_begun = false;
+        let command = |cluster: Cluster| {
+            let is_open = state(&cluster).get("restore").is_some();
+            let (has_ended, file) = (has_begun && !is_open, file.clone());
+            has_begun |= is_open;
+            async move {
+                if has_ended { cluster.up(Stage::ArgoCd).await } else { cluster.restore(&file, None).await }?
+                    .apply()
+                    .await
+            }
+        };
+        let kills = self.kills.survive(&self.lab, &self.cluster, command).await?;
+        self.writer.check_stored(&saved).await?;
+        ensure!(!self.writer.stored().await?.contains("too-late"), "etcd was not restored");
+        Ok(kills)
+    }
+
+    fn check_history(&self, act: Act) -> Result<()> {
+        let history = self.lab.sandbox.history();
+        ensure!(!history.lost_quorum(), "etcd lost its quorum: {history:?}");
+        for pool in ["-cp-", "-general-"] {
+            ensure!(history.most_down_at_once(pool) <= 1, "several of {pool} were down at once: {history:?}");
+        }
+        let is_restart = matches!(act, Act::Upgrade { .. } | Act::Reconfigure);
+        let restarted: BTreeSet<_> = history.nodes_with(Change::Down).into_iter().collect();
+        ensure!(
+            !is_restart || restarted.len() == self.file.control_planes + self.file.workers,
+            "only {restarted:?} restarted"
+        );
+        Ok(())
+    }
+
+    async fn check_cluster(&self, act: Act, before: &Status) -> Result<()> {
+        let (status, File { control_planes, talos, kubernetes, .. }) = (self.cluster.status().await?, &self.file);
+        ensure!(status.healthy && status.etcd_members.len() == *control_planes, "{status:#?}");
+        let plan = self.cluster.plan(Stage::ArgoCd).await?;
+        ensure!(plan.changes.is_empty() && plan.refusals.is_empty(), "changes remain: {plan:#?}");
+        for node in &status.nodes {
+            let versions = (node.talos_version.as_deref(), node.kubernetes_version.as_deref());
+            ensure!(versions == (Some(talos), Some(&format!("v{kubernetes}"))), "{node:#?}");
+            let Some(old) = before.nodes.iter().find(|old| old.name == node.name) else { continue };
+            ensure!(node.private_address == old.private_address, "{} has another address", node.name);
+            let is_rebuilt = match act {
+                Act::Replace(name) | Act::KillAndReplace(name) | Act::Lose(name) => node.name.as_str() == name,
+                Act::Restore => node.name.as_str().contains("-cp-"),
+                act => act == Act::Retype,
+            };
+            let is_new = is_rebuilt && matches!(self.subject.machines, Machines::Made(_));
+            ensure!((node.machine_id != old.machine_id) == is_new, "{old:#?} became {node:#?}");
+        }
+        let columns = "custom-columns=NAME:metadata.name,CORDONED:spec.unschedulable";
+        let listed = self.lab.run(Tool::Kubectl, &self.cluster, &["get", "nodes", "--no-headers", "-o", columns]).await;
+        let listed = listed.context("listing the Nodes")?;
+        ensure!(listed.lines().count() == status.nodes.len() && !listed.contains("true"), "Kubernetes has:\n{listed}");
+        let is_named = |name: &str| status.nodes.iter().any(|node| name.contains(node.name.as_str()));
+        let is_of_a_node = |name: &str| ["lab-cp-", "lab-general-"].iter().any(|pool| name.contains(pool));
+        let mut inventory = self.lab.sandbox.inventory().into_iter();
+        let orphan = inventory.find(|item| is_of_a_node(&item.name) && !is_named(&item.name));
+        ensure!(orphan.is_none(), "{orphan:?} is left behind");
+        Ok(())
+    }
+}
+
+impl File {
+    fn keys(&self, subject: &Subject) -> String {
+        let Self { control_planes, workers, talos, kubernetes, .. } = self;
+        let patches = if self.is_reconfigured { "[{machine: {env: {LAB: changed}}}]" } else { "[]" };
+        let machines = match subject.machines {
+            Machines::Made(types) => {
+                let kind = types[usize::from(self.is_retyped)];
+                format!(
+                    "controlPlane: {{count: {control_planes}, type: {kind}}}\nworkers: {{general: {{count: {workers}, type: {kind}}}}}\n"
+                )
+            }
+            Machines::Listed(block) => block("lab", *control_planes),
+        };
+        format!("{machines}talos: {{version: {talos}, patches: {patches}}}\nkubernetes: {{version: {kubernetes}}}\n")
+    }
+}
+
+fn state(cluster: &Cluster) -> Value {
+    std::fs::read(cluster.state_path()).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
+}

@@ -1,0 +1,100 @@
+//! The matrix of providers and kinds of kill, over the provider suite's day-2 acts.
+
+use std::process::ExitCode;
+
+use clap::ValueEnum;
+use talos_cloud_conformance::{Act, DayTwo, Kills, Machines, Subject};
+use talos_cloud_sdk::Registry;
+
+use crate::report::Report;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// [default: all]
+    providers: Vec<Provider>,
+    /// Where to kill the runs [default: steps, before-writes and after-writes, one after another]
+    #[arg(long, value_delimiter = ',')]
+    kills: Vec<Where>,
+    /// Only add, rebuild and remove machines, which is all that differs between providers
+    #[arg(long)]
+    machines: bool,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Provider {
+    Hetzner,
+    Oci,
+    Azure,
+    Libvirt,
+    Metal,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Where {
+    Never,
+    KindsOfStep,
+    Steps,
+    BeforeWrites,
+    AfterWrites,
+}
+
+pub async fn run(Arguments { providers, kills, machines }: Arguments) -> ExitCode {
+    let providers = if providers.is_empty() { Provider::value_variants() } else { &providers };
+    let kills = if kills.is_empty() { &[Where::Steps, Where::BeforeWrites, Where::AfterWrites][..] } else { &kills };
+    let mut report = Report::default();
+    for provider in providers {
+        for &kills in kills {
+            let acts = if machines { Act::MACHINES } else { Act::WHOLE_LIFE };
+            live(&provider.subject(), kills.into(), acts, &mut report).await;
+        }
+    }
+    report.finish()
+}
+
+/// Each act needs the cluster that the last one left, so the first failure ends the life.
+async fn live(subject: &Subject, kills: Kills, acts: &[Act], report: &mut Report) -> Option<()> {
+    let name = subject.provider;
+    let mut cluster = report.time(&format!("{name}: up (kills: {kills:?})"), DayTwo::start(subject, kills)).await?;
+    for act in DayTwo::parts(subject, acts) {
+        let outcome = report.time(&format!("{name}: {act:?}"), cluster.play(act)).await?;
+        println!("                 {} kills, {} acknowledged writes", outcome.kills, outcome.acknowledged_writes);
+    }
+    report.time(&format!("{name}: down"), cluster.end()).await
+}
+
+impl Provider {
+    fn subject(self) -> Subject {
+        let (registry, made) = (Registry::default(), Machines::Made);
+        let (provider, registry, machines) = match self {
+            Self::Hetzner => ("hetzner", registry.with(talos_cloud_hetzner::Hetzner), made(["cpx22", "cpx32"])),
+            Self::Oci => {
+                ("oci", registry.with(talos_cloud_oci::Oci), made(["VM.Standard.E5.Flex", "VM.Standard.E4.Flex"]))
+            }
+            Self::Azure => {
+                ("azure", registry.with(talos_cloud_azure::Azure), made(["Standard_D2as_v5", "Standard_D2s_v5"]))
+            }
+            Self::Libvirt => ("libvirt", registry.with(talos_cloud_libvirt::Libvirt), made(["2cpu-2gb", "2cpu-3gb"])),
+            Self::Metal => ("metal", registry.with(talos_cloud_metal::Metal), Machines::Listed(rack)),
+        };
+        Subject { registry, provider, machines, hasten: |_| {}, add_strangers: |_| Box::pin(async { Ok(()) }) }
+    }
+}
+
+fn rack(name: &str, control_planes: usize) -> String {
+    let node = |pool, number, last, role| format!("{{name: {name}-{pool}-{number}, ip: 10.0.3.{last}, role: {role}}}");
+    let control_planes = (1..=control_planes).map(|number| node("cp", number, 10 + number, "controlplane"));
+    let nodes: Vec<_> = control_planes.chain([node("general", 1, 21, "worker")]).collect();
+    format!("metal: {{vip: 10.0.3.10, nodes: [{}]}}\n", nodes.join(", "))
+}
+
+impl From<Where> for Kills {
+    fn from(place: Where) -> Self {
+        match place {
+            Where::Never => Self::Never,
+            Where::KindsOfStep => Self::AtEachKindOfStep,
+            Where::Steps => Self::AtEachStep,
+            Where::BeforeWrites => Self::BeforeWrites,
+            Where::AfterWrites => Self::AfterWrites,
+        }
+    }
+}
