@@ -212,7 +212,7 @@ impl DayTwo {
 
     async fn check_cluster(&self, act: Act, before: &Status) -> Result<()> {
         let (status, File { control_planes, talos, kubernetes, .. }) = (self.cluster.status().await?, &self.file);
-        ensure!(status.healthy && status.etcd_members.len() == *control_planes, "{status:#?}");
+        ensure!(status.healthy && status.etcd_members.len() == *control_planes, "{}", serde_json::json!(status));
         let plan = self.cluster.plan(Stage::ArgoCd).await?;
         ensure!(plan.changes.is_empty() && plan.refusals.is_empty(), "changes remain: {plan:#?}");
         for node in &status.nodes {

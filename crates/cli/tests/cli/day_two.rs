@@ -6,7 +6,7 @@ use talos_cloud_tools::Tool;
 
 use crate::project::{Project, side_by_side};
 
-const UP: &str = "up --sandbox --yes --until addons";
+const UP: &str = "--timeout 2m up --sandbox --yes --until addons";
 const PLAN: &str = "plan --sandbox --until addons";
 const SECRET: &str = "hunter2-in-a-patch";
 
@@ -71,8 +71,14 @@ fn pools_change_in_place_and_shrink_within_budgets() {
     project.tool(Tool::Kubectl, "wait --for=condition=Ready pod/guarded");
     project.edit(&file("", &new));
     assert_eq!(lines(&project), ["delete node lab-db-1"]);
+    // The sandbox runs no volume binder.
+    let set_phase = |phase: &str| {
+        let patch = json!({"status": {"phase": phase}});
+        project.tool(Tool::Kubectl, &format!("patch pv data --subresource status -p '{patch}'"))
+    };
+    set_phase("Bound");
     project.run(UP).exits(1).says("default/data is on lab-db-1 alone");
-    project.tool(Tool::Kubectl, "delete pvc/data pv/data");
+    set_phase("Released");
     project.run(&format!("{UP} --timeout 3s")).exits(1).says("a disruption budget holds default/guarded");
     assert_eq!(node(&project, "lab-db-1")["spec"]["unschedulable"], true);
     project.edit(&file("db: {count: 1},", &new));
@@ -98,9 +104,6 @@ const GUARDED: &str = "
         claimRef: {namespace: default, name: data},
         nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [
           {key: kubernetes.io/hostname, operator: In, values: [lab-db-1]}]}]}}}}
----
-{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
- spec: {accessModes: [ReadWriteOnce], volumeName: data, resources: {requests: {storage: 1Gi}}}}
 ";
 
 fn upgrades_keep_extensions_and_backups_restore() {
@@ -148,6 +151,7 @@ fn upgrades_keep_extensions_and_backups_restore() {
     );
 
     // Pitfall 16: with its only control plane gone, the cluster comes back from the backup and not empty.
+    #[expect(deprecated, reason = "the kind that age-keygen makes")]
     let identity = age::x25519::Identity::generate();
     project.write("key.txt", identity.to_string().expose_secret());
     project.run(&format!("backup --sandbox --out etcd.age --recipient {}", identity.to_public())).exits(0);

@@ -137,13 +137,16 @@ impl Run {
         self.hand_over(kubernetes).await
     }
 
-    /// New nodes need the cloud controller, with working credentials. Upgrades wait until Kubernetes has had its own.
+    /// New nodes need the cloud controller, with working credentials. One for a newer Kubernetes waits for that.
     pub(super) async fn ready_platform(&self, kubernetes: &Kubernetes, ledger: &Ledger) -> Result<()> {
         let values = &self.round.values;
         for release in self.addons.platform.iter().filter(|_| self.until >= Stage::Addons) {
             if release.addon.late_secrets.iter().all(|(_, data)| matches!(values.peek(data), Ok(Some(_)))) {
                 let tasks = self.tasks(Some(kubernetes), release, values).await?.into_iter();
-                for task in tasks.filter(|task| !matches!(task, Task::Install(Action::Update))) {
+                let is_early = |task: &Task| {
+                    matches!(task, Task::Install(Action::Update)) && self.blueprint.kubernetes_floor.is_some()
+                };
+                for task in tasks.filter(|task| !is_early(task)) {
                     self.perform(task, kubernetes, release, &ledger.lock.scratch_folder()?).await?;
                 }
             }

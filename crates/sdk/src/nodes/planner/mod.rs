@@ -19,6 +19,7 @@ pub(crate) use self::reason::Reason;
 pub(crate) use self::view::{
     ConfigWork, Etcd, Member, Node, Presence, Purpose, Registration, Replacement, Running, View,
 };
+use crate::state::Intent;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Verdict {
@@ -114,6 +115,8 @@ impl View {
         if self.in_scope().any(|node| node.purpose != Purpose::Wanted || node.is_blank()) {
             self.check_kubernetes_answers()?;
         }
+        let mut joining = self.in_scope().filter(|node| self.keeps(node) && node.is(Intent::Joining));
+        joining.find(|node| !self.is_available(node)).map_or(Ok(()), |node| Err(self.wait_for(node)))?;
         let unwell = self.in_scope().filter(|node| self.keeps(node)).filter_map(|it| Some((it, self.ailment(it)?)));
         match unwell.min_by_key(|(node, _)| node.is_down()) {
             Some((node, cause)) if node.is_down() => Err(Verdict::Wait(Reason::Down(node.name.clone(), cause))),
