@@ -24,10 +24,14 @@ impl Run {
         let watcher = Watcher::new(&blueprint, &reach);
         let mut patience = Patience::new(reach.pace, self.cluster.events.clone(), self.repairs_cloud);
         let (mut taken, mut proposed, mut has_platform) = (BTreeMap::new(), None, false);
+        let mut given_up = BTreeMap::new();
         loop {
-            let census = self.census(&watcher, ledger).await?;
+            let census = self.census(&watcher, &given_up, ledger).await?;
             self.keep_books(&census, ledger)?;
             let view = self.view(&ledger.state(), &census);
+            // Each look at a dead machine costs a timeout.
+            let dead = view.nodes.iter().filter(|node| node.is(Intent::Doomed) && node.is_silent());
+            given_up = dead.filter_map(|node| Some((node.name.clone(), view.ailment(node)?))).collect();
             edits::config_refusals(&view, &census).into_iter().next().map_or(Ok(()), Err)?;
             if let (false, Ok(registry)) = (has_platform, &census.kubernetes) {
                 has_platform = passing(self.ready_platform(&registry.client, ledger).await)?.is_none();
@@ -77,10 +81,15 @@ impl Run {
         }
     }
 
-    pub(super) async fn census(&self, watcher: &Watcher<'_>, ledger: &Ledger) -> Result<Census> {
+    pub(super) async fn census(
+        &self,
+        watcher: &Watcher<'_>,
+        silent: &BTreeMap<NodeName, String>,
+        ledger: &Ledger,
+    ) -> Result<Census> {
         let (machines, endpoints) = (self.round.machines(), self.round.endpoints());
         let provider = &*self.site.provider;
-        let fleet = Fleet { provider, machines: &machines, silent: &BTreeMap::new(), endpoints: endpoints.as_ref() };
+        let fleet = Fleet { provider, machines: &machines, silent, endpoints: endpoints.as_ref() };
         watcher.census(&fleet, &ledger.state()).await
     }
 

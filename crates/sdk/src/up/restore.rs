@@ -1,5 +1,6 @@
 //! A restore first leaves no etcd data on any control plane. The cluster is then founded again, from the snapshot.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -74,7 +75,7 @@ impl Run {
         self.hold_missing(|_| true);
         self.site.apply(&mut self.round).await?;
         let (blueprint, reach) = (self.site.blueprint.clone(), self.reach.clone());
-        let census = self.census(&Watcher::new(&blueprint, &reach), ledger).await?;
+        let census = self.census(&Watcher::new(&blueprint, &reach), &BTreeMap::new(), ledger).await?;
         let view = self.view(&ledger.state(), &census);
         let (kept, others): (Vec<_>, Vec<_>) =
             view.nodes.iter().filter(|it| it.is_control_plane()).partition(|it| is_wiped_in_place(it));

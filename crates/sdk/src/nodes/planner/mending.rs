@@ -82,9 +82,13 @@ impl View {
         }
     }
 
-    /// A node that we have taken out of service gets its own work first, since that may be what mends it.
+    /// A node that we have taken out of service gets its own work first, since that may be what mends it. So does
+    /// a sick member, which every other control plane waits for.
     fn carry_on(&self, node: &Node) -> Option<Step> {
-        if !node.is(Intent::Away) {
+        let is_sick = node.running().is_some_and(|running| running.etcd.has_failed())
+            || node.running().is_some() && node.replacement == Some(Replacement::Asked) && !self.votes(node);
+        let is_sick_member = is_sick && self.member(node).is_some() && !node.is(Intent::Doomed);
+        if !node.is(Intent::Away) && !is_sick_member {
             return None;
         }
         let has_more_to_come = node.is_drained && (self.is_leaving(node) || node.needs_talos_work());

@@ -1,6 +1,6 @@
 //! What would stop a change halfway is found before it begins.
 
-use super::{Etcd, Node, Presence, Purpose, Reason, View};
+use super::{Node, Presence, Purpose, Reason, View};
 use crate::state::Intent;
 
 impl View {
@@ -34,7 +34,7 @@ impl View {
         self.members.iter().flatten().find_map(|member| {
             let Some(node) = self.node_of(member) else { return Some(Reason::StrangeMember(member.name.clone())) };
             let is_sick = match &node.machine {
-                Presence::Running(running) => matches!(running.etcd, Etcd::Alarmed | Etcd::GaveUp | Etcd::Stopped),
+                Presence::Running(running) => running.etcd.has_failed(),
                 _ => node.is_silent() || !node.is_in_scope,
             };
             let is_mended = node.is_in_scope && (self.is_leaving(node) || node.needs_talos_work());

@@ -104,6 +104,11 @@ impl View {
 }
 
 impl Etcd {
+    /// Waiting will not mend it.
+    pub fn has_failed(self) -> bool {
+        matches!(self, Self::Alarmed | Self::GaveUp | Self::Stopped)
+    }
+
     pub fn runs(self) -> bool {
         matches!(self, Self::Healthy(_) | Self::Unsure | Self::Alarmed)
     }

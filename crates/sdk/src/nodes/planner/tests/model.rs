@@ -9,8 +9,10 @@ use talos_cloud_talos::Component;
 use super::super::*;
 use crate::state::Intent;
 
-/// More looks than this without a step, and nothing will change any more.
-const STALL: usize = 12;
+/// Mishaps come before this look.
+pub const CALM: usize = 60;
+/// After that, so many looks without a step mean that nothing will change any more.
+const STALL: usize = 20;
 
 #[derive(Clone, Debug)]
 pub struct Model {
@@ -155,7 +157,7 @@ impl Model {
             match &verdict {
                 Verdict::Steps(steps) => steps.iter().for_each(|(node, step)| self.take(&view, node, *step)),
                 Verdict::SyncManifests => self.manifests_are_due = false,
-                Verdict::Wait(_) | Verdict::Refuse(_) if idle < STALL => idle += 1,
+                Verdict::Wait(_) | Verdict::Refuse(_) if idle < STALL => idle += usize::from(look > CALM),
                 _ => return verdict,
             }
             if let Verdict::Steps(_) | Verdict::SyncManifests = verdict {

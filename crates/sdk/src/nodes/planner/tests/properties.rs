@@ -5,7 +5,7 @@ use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 
 use super::super::*;
-use super::model::Model;
+use super::model::{CALM, Model, Slot};
 
 #[derive(Clone, Debug)]
 enum Edit {
@@ -109,7 +109,7 @@ proptest! {
     #[test]
     fn every_edit_is_carried_out_through_kills_and_blips(
         mut model in edited_cluster(),
-        mishaps in prop::collection::vec((0..60_usize, passing_mishap()), 0..=6),
+        mishaps in prop::collection::vec((0..CALM, passing_mishap()), 0..=6),
     ) {
         let wanted = model.pool("cp").filter(|slot| slot.node.purpose == Purpose::Wanted).count();
         let verdict = run(&mut model, &mishaps);
@@ -123,11 +123,11 @@ proptest! {
     #[test]
     fn after_failures_it_is_done_or_names_what_replace_then_mends(
         mut model in edited_cluster(),
-        mishaps in prop::collection::vec((0..40_usize, mishap()), 1..=3),
+        mishaps in prop::collection::vec((0..CALM, mishap()), 1..=3),
     ) {
         let mut verdict = run(&mut model, &mishaps);
         if verdict != Verdict::Done && model.has_quorum() && !is_too_small(&verdict) {
-            let is_broken = |slot: &&mut super::model::Slot| slot.machine.as_ref().is_some_and(|it| it.is_dead || it.etcd_is_broken);
+            let is_broken = |slot: &&mut Slot| slot.machine.as_ref().is_some_and(|it| it.is_dead || it.etcd_is_broken);
             let broken: Vec<_> = model.slots.iter_mut().filter(is_broken).collect();
             let (Verdict::Wait(reason) | Verdict::Refuse(reason)) = &verdict else { unreachable!() };
             prop_assert!(reason.node().is_some() && !broken.is_empty(), "{verdict:?}");
