@@ -128,6 +128,8 @@ pub enum Command {
         /// Do not ask
         #[arg(short, long)]
         yes: bool,
+        #[command(flatten)]
+        force: Force,
     },
     /// Show nodes, etcd, Argo CD and certificates; exits with 1 if the cluster is unhealthy
     Status,

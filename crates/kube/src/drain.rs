@@ -1,5 +1,7 @@
 //! Moves pods off a node, within their disruption budgets.
 
+use std::collections::BTreeSet;
+
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
@@ -11,6 +13,12 @@ use crate::{Kubernetes, classify, unless_gone};
 
 const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 const EVICTIONS_AT_ONCE: usize = 16;
+
+#[derive(Clone, Debug)]
+pub struct Tenants {
+    node: String,
+    uids: BTreeSet<String>,
+}
 
 /// The pods that are still on a node, each as `namespace/pod`. With none, the node is drained.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -28,14 +36,20 @@ enum Fate {
 }
 
 impl Kubernetes {
+    /// The pods that a drain must move. A pod that tolerates the cordon may come back, and is then not among them.
+    pub async fn tenants(&self, name: &str) -> Result<Tenants> {
+        let uids = self.pods_to_move(name).await?.iter().filter_map(Pod::uid).collect();
+        Ok(Tenants { node: name.to_owned(), uids })
+    }
+
     /// One pass of a drain, which waits for nothing. `force` deletes the pods that a budget holds.
-    pub async fn evict_pods(&self, name: &str, force: bool) -> Result<Eviction> {
-        let on_node = ListParams::default().fields(&format!("spec.nodeName={name}"));
-        let pods = Api::<Pod>::all(self.client.clone()).list(&on_node).await.map_err(classify)?;
+    pub async fn evict_pods(&self, tenants: &Tenants, force: bool) -> Result<Eviction> {
+        let mut pods = self.pods_to_move(&tenants.node).await?;
+        pods.retain(|pod| pod.uid().is_some_and(|uid| tenants.uids.contains(&uid)));
         let evict = |pod: Pod| async move {
             (format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any()), self.evict(&pod, force).await)
         };
-        let evictions: Vec<_> = pods.into_iter().filter(has_to_move).map(evict).collect();
+        let evictions: Vec<_> = pods.into_iter().map(evict).collect();
         let mut eviction = Eviction::default();
         for (pod, fate) in stream::iter(evictions).buffered(EVICTIONS_AT_ONCE).collect::<Vec<_>>().await {
             match fate.map_err(|error| error.context(format_args!("cannot evict {pod}")))? {
@@ -45,6 +59,12 @@ impl Kubernetes {
             }
         }
         Ok(eviction)
+    }
+
+    async fn pods_to_move(&self, node: &str) -> Result<Vec<Pod>> {
+        let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
+        let pods = Api::<Pod>::all(self.client.clone()).list(&on_node).await.map_err(classify)?;
+        Ok(pods.into_iter().filter(has_to_move).collect())
     }
 
     async fn evict(&self, pod: &Pod, force: bool) -> Result<Fate> {

@@ -13,7 +13,7 @@ mod static_pods;
 mod volumes;
 mod workloads;
 
-pub use drain::Eviction;
+pub use drain::{Eviction, Tenants};
 pub use helm::Helm;
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 pub use marks::Marks;

@@ -1,5 +1,8 @@
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{Api, ListParams};
+use serde_json::Value;
 use talos_cloud_core::Result;
 
 use crate::{Kubernetes, classify};
@@ -11,9 +14,16 @@ pub struct StaticPod {
     /// Its `k8s-app` label, such as `kube-apiserver`.
     pub app: String,
     pub image: String,
-    /// The version of the Talos resource from which it was made.
-    pub config_version: String,
     pub is_ready: bool,
+    annotations: BTreeMap<String, String>,
+}
+
+impl StaticPod {
+    /// Whether it was made from this manifest. Talos's annotations count the changes to its flags, files and keys.
+    pub fn follows(&self, manifest: &Value) -> bool {
+        let mut annotations = manifest["metadata"]["annotations"].as_object().into_iter().flatten();
+        annotations.all(|(key, value)| self.annotations.get(key).map(String::as_str) == value.as_str())
+    }
 }
 
 impl Kubernetes {
@@ -33,7 +43,7 @@ fn static_pod(Pod { metadata, spec, status }: Pod) -> Option<StaticPod> {
         node: spec.node_name?,
         app: metadata.labels?.remove("k8s-app")?,
         image: spec.containers.into_iter().next()?.image?,
-        config_version: metadata.annotations?.remove("talos.dev/config-version")?,
+        annotations: metadata.annotations?,
         is_ready: metadata.deletion_timestamp.is_none()
             && conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True"),
     })

@@ -35,6 +35,9 @@ pub(crate) struct State {
     pub manifests_are_due: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restore: Option<Restore>,
+    /// The nodes that an interrupted `replace` is done with, so that repeating the command leaves them alone.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub replaced: BTreeSet<NodeName>,
     pub secrets: Secrets,
 }
 
@@ -48,13 +51,21 @@ impl State {
         self.nodes.iter().filter_map(|(name, record)| Some((name.clone(), record.address?))).collect()
     }
 
-    /// Brings the records of the file's nodes up to date. One that is new has yet to join.
-    pub fn enrol(&mut self, spec: &ClusterSpec) {
+    /// Brings the records up to date with the file and the cloud. A node that is new has yet to join.
+    pub fn enrol(&mut self, spec: &ClusterSpec, machines: &BTreeMap<NodeName, Machine>) {
         for (pool, node) in spec.nodes() {
-            let known = self.nodes.get(&node.name).map(|record| (record.address, record.intent));
-            let (address, intent) = known.unwrap_or((None, Some(Intent::Joining)));
-            self.nodes.insert(node.name.clone(), NodeRecord { address, intent, ..NodeRecord::of(pool) });
+            let new = NodeRecord { intent: Some(Intent::Joining), ..NodeRecord::of(pool) };
+            let record = self.nodes.entry(node.name.clone()).or_insert(new);
+            (record.role, record.pool, record.region) = (pool.role, pool.name.clone(), pool.region.clone());
         }
+        // An older copy of the state lacks machines that were made since, and may doom one that has been rebuilt.
+        for (name, machine) in machines {
+            let record = self.nodes.entry(name.clone()).or_insert_with(|| NodeRecord::by_name(name, spec));
+            if record.doomed_machine.as_ref().is_some_and(|id| *id != machine.id) {
+                self.set_intent(name, None);
+            }
+        }
+        self.record_addresses(machines);
     }
 
     /// The nodes that the file no longer has.
@@ -78,12 +89,19 @@ impl State {
 
     pub fn set_intent(&mut self, node: &NodeName, intent: Option<Intent>) {
         if let Some(record) = self.nodes.get_mut(node) {
-            record.intent = intent;
+            (record.intent, record.doomed_machine) = (intent, None);
+        }
+    }
+
+    pub fn doom(&mut self, node: &NodeName, machine: Option<&Machine>) {
+        if let Some(record) = self.nodes.get_mut(node) {
+            (record.intent, record.doomed_machine) = (Some(Intent::Doomed), machine.map(|it| it.id.clone()));
         }
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct NodeRecord {
     pub role: Role,
     pub pool: String,
@@ -94,11 +112,34 @@ pub(crate) struct NodeRecord {
     pub address: Option<IpAddr>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub intent: Option<Intent>,
+    /// The id of the machine that `Doomed` means.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    doomed_machine: Option<String>,
 }
 
 impl NodeRecord {
-    pub fn of(pool: &Pool) -> Self {
-        Self { role: pool.role, pool: pool.name.clone(), region: pool.region.clone(), address: None, intent: None }
+    fn of(pool: &Pool) -> Self {
+        Self { role: pool.role, pool: pool.name.clone(), region: pool.region.clone(), ..Self::of_no_pool() }
+    }
+
+    fn by_name(node: &NodeName, spec: &ClusterSpec) -> Self {
+        let stem = node.as_str().trim_end_matches(|letter: char| letter.is_ascii_digit());
+        let names_it = |pool: &&Pool| {
+            let region = pool.region.as_ref().map(|region| format!("{region}-")).unwrap_or_default();
+            stem == format!("{}-{}-{region}", spec.name.prefix(), pool.name)
+        };
+        spec.pools.iter().find(names_it).map_or_else(Self::of_no_pool, Self::of)
+    }
+
+    pub fn of_no_pool() -> Self {
+        Self {
+            role: Role::Worker,
+            pool: String::new(),
+            region: None,
+            address: None,
+            intent: None,
+            doomed_machine: None,
+        }
     }
 }
 

@@ -8,7 +8,8 @@ use crate::messages::config::{AUTO, Applied, ApplyReply, ApplyRequest, NO_REBOOT
 use crate::{Client, resources};
 
 /// In a refusal, what follows these words quotes the config.
-const BEFORE_QUOTES: [&str; 3] = ["in immediate mode", "unknown keys found during decoding", "cannot unmarshal"];
+const BEFORE_QUOTES: [&str; 4] =
+    ["in immediate mode", "unknown keys found during decoding", "cannot unmarshal", "cannot construct"];
 
 impl Client {
     /// The config that the node runs, with its keys.

@@ -181,3 +181,11 @@ pub struct SingleManifest {
     #[prost(bytes = "bytes", tag = "1")]
     pub object: Bytes,
 }
+
+#[derive(Message)]
+#[prost(skip_debug)]
+pub struct StaticPodSpec {
+    /// An encoded `google.protobuf.Struct`.
+    #[prost(bytes = "bytes", tag = "1")]
+    pub pod: Bytes,
+}

@@ -37,9 +37,15 @@ impl Context<'_> {
         Ok(Exit::Done)
     }
 
-    pub(super) async fn restore(&self, backup: &Path, identity: Option<&Path>, yes: bool) -> Result<Exit> {
+    pub(super) async fn restore(
+        &self,
+        backup: &Path,
+        identity: Option<&Path>,
+        yes: bool,
+        force: Force,
+    ) -> Result<Exit> {
         let definition = self.valid_definition(None)?;
-        let cluster = self.cluster(definition.clone()).await?;
+        let cluster = force.applied_to(self.cluster(definition.clone()).await?);
         self.prepare_sandbox(Stage::Talos).await?;
         let up = self.terminal.while_busy("Planning", cluster.restore(backup, identity)).await?;
         let identity = identity.map(|file| format!(" --identity {}", quoted(file))).unwrap_or_default();

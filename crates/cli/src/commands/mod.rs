@@ -33,7 +33,9 @@ pub async fn run(args: &Args, registry: &Registry, terminal: &Terminal) -> Resul
         }
         Command::Replace { nodes, yes, force } => context.replace(nodes, *yes, *force).await,
         Command::Backup { out, recipient } => context.backup(out, recipient).await,
-        Command::Restore { backup, identity, yes } => context.restore(backup, identity.as_deref(), *yes).await,
+        Command::Restore { backup, identity, yes, force } => {
+            context.restore(backup, identity.as_deref(), *yes, *force).await
+        }
         Command::Status => context.status().await,
         Command::Kubeconfig(credentials) => context.kubeconfig(credentials.merge.as_deref()).await,
         Command::Talosconfig(credentials) => context.talosconfig(credentials.merge.as_deref()).await,

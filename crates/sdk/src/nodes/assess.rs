@@ -51,14 +51,9 @@ pub(crate) fn assess(goal: &Goal<'_>, state: &State, census: &Census) -> View {
 }
 
 fn node(goal: &Goal<'_>, state: &State, census: &Census, name: NodeName, entry: Option<(&Pool, &NodeSpec)>) -> Node {
-    let unrecorded = NodeRecord {
-        role: Role::Worker,
-        pool: String::new(),
-        region: None,
-        address: None,
-        intent: Some(Intent::Joining),
-    };
-    let NodeRecord { role, pool, region, intent, .. } = state.nodes.get(&name).cloned().unwrap_or(unrecorded);
+    let record = state.nodes.get(&name).cloned();
+    let intent = record.as_ref().map_or(Some(Intent::Joining), |record| record.intent);
+    let NodeRecord { role, pool, region, .. } = record.unwrap_or_else(NodeRecord::of_no_pool);
     let in_file = goal.spec.pools.iter().find(|other| other.name == pool && other.region == region);
     let size = in_file.map_or(0, |pool| pool.nodes.iter().filter(|node| !goal.extras.contains(&node.name)).count());
     let seen = census.nodes.get(&name);
@@ -147,12 +142,12 @@ fn lag(name: &NodeName, seen: &Seen, report: &NodeReport, registry: &Registry) -
     {
         return Some(format!("its kubelet does not report {version} yet"));
     }
-    let static_pods = [Component::ApiServer, Component::ControllerManager, Component::Scheduler];
-    static_pods.into_iter().filter(|&component| live.runs(component)).find_map(|component| {
+    let static_pods = [Component::ApiServer, Component::ControllerManager, Component::Scheduler].into_iter();
+    static_pods.filter(|&component| seen.role == Role::ControlPlane && live.runs(component)).find_map(|component| {
         let app = component.name();
+        let manifest = examined.static_pods.iter().find(|pod| pod["metadata"]["labels"]["k8s-app"] == app);
         let is_current = |pod: &StaticPod| {
-            Some(pod.image.as_str()) == live.image(component)
-                && examined.pod_versions.get(app).is_none_or(|version| *version == pod.config_version)
+            Some(pod.image.as_str()) == live.image(component) && manifest.is_some_and(|manifest| pod.follows(manifest))
         };
         match registry.static_pods.iter().find(|pod| pod.node == name.as_str() && pod.app == app) {
             Some(pod) if is_current(pod) => (!pod.is_ready).then(|| format!("{app} is not ready")),

@@ -1,6 +1,6 @@
 //! A close look at one node that runs: what it is, and how that differs from the file.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use talos_cloud_core::spec::Role;
 use talos_cloud_core::{Error, Result, Secret, TalosVersion};
@@ -19,8 +19,8 @@ pub(crate) struct Examined {
     pub extensions: Extensions,
     pub config: Secret,
     etcd: Option<EtcdStatus>,
-    /// The version of its config that each static pod must show, by the pod's name.
-    pub pod_versions: BTreeMap<String, String>,
+    /// What Talos asks the kubelet of a control plane to run.
+    pub static_pods: Vec<serde_json::Value>,
 }
 
 /// How a node differs from the file.
@@ -47,11 +47,8 @@ pub(super) async fn examine(client: Client, role: Role) -> Result<Examined> {
         return Err(Error::transient(format!("it is {}", facts.status.stage)));
     }
     let version = facts.version.parse()?;
-    let pod_versions = match role {
-        Role::ControlPlane => client.static_pod_versions(&version).await?,
-        Role::Worker => BTreeMap::new(),
-    };
-    Ok(Examined { client, facts, version, boot_id, extensions, config, etcd, pod_versions })
+    let static_pods = if role == Role::ControlPlane { client.static_pods().await? } else { Vec::new() };
+    Ok(Examined { client, facts, version, boot_id, extensions, config, etcd, static_pods })
 }
 
 impl Examined {
@@ -64,6 +61,8 @@ impl Examined {
             }
             ("Running" | "Stopping", _) => Etcd::Unsure,
             _ if self.facts.etcd_gave_up() => Etcd::GaveUp,
+            // One that keeps crashing is started again for ever, and never counts as failed.
+            _ if service.detail.contains("going to restart") => Etcd::Stopped,
             ("Failed" | "Finished" | "Skipped", _) => Etcd::Stopped,
             _ => Etcd::Starting,
         }
@@ -71,7 +70,9 @@ impl Examined {
 
     pub fn ailment(&self, role: Role) -> Option<String> {
         let alarm = self.etcd.as_ref().and_then(|status| status.errors.first());
-        alarm.map(|alarm| format!("etcd says: {alarm}")).or_else(|| self.facts.ailment(role))
+        alarm
+            .map(|alarm| format!("etcd says: {} (see `talosctl etcd alarm`)", alarm.trim()))
+            .or_else(|| self.facts.ailment(role))
     }
 
     /// Asks Talos too, with a dry run, if the config is about to change.

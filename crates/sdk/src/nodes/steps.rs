@@ -8,14 +8,14 @@ use talos_cloud_talos_api::{Client, ImageNamespace};
 
 use super::assess::{is_stale, marks};
 use super::census::{Census, Seen};
-use super::drain::drain;
+use super::drain::Drain;
 use super::examine::{Comparison, Examined, examine};
 use super::planner::{Step, View};
 use super::restart::await_next_boot;
 use crate::blueprint::Blueprint;
 use crate::ledger::Ledger;
 use crate::reach::Reach;
-use crate::state::Intent;
+use crate::state::{Intent, State};
 use crate::wait::retry;
 
 /// From this version the caller drains and reboots, where the node did both before.
@@ -30,13 +30,18 @@ pub(crate) struct Hands<'a> {
     pub census: &'a Census,
     pub view: &'a View,
     pub is_forced: bool,
+    /// The state as the run found it.
+    pub earlier: &'a State,
 }
 
 impl Hands<'_> {
     /// Takes any step but those on machines, which are the provider's.
     pub async fn take(&self, name: &NodeName, step: Step) -> Result<()> {
         let (action, kind) = match step {
-            Step::Doom => return self.ledger.intend(name, Some(Intent::Doomed)),
+            Step::Doom => {
+                let machine = self.census.nodes.get(name).map(|seen| &seen.machine);
+                return self.ledger.update(|state| state.doom(name, machine));
+            }
             Step::Configure => (Action::Create, "config"),
             Step::Recertify | Step::Reconfigure | Step::ReconfigureAndReboot => (Action::Update, "config"),
             Step::Mark => (Action::Update, "labels"),
@@ -136,8 +141,8 @@ impl Hands<'_> {
             }
         }
         self.ledger.intend(name, Some(Intent::Away))?;
-        let awaits_exit = seen.examined().is_some();
-        drain(self.kubernetes()?, name, (self.is_forced, awaits_exit), self.reach.pace, progress).await
+        let (kubernetes, node_answers) = (self.kubernetes()?, seen.examined().is_some());
+        Drain { kubernetes, node: name, is_forced: self.is_forced, node_answers }.run(self.reach.pace, progress).await
     }
 
     async fn upgrade(&self, name: &NodeName, progress: &Progress) -> Result<()> {
@@ -212,7 +217,7 @@ impl Hands<'_> {
     async fn apply(&self, name: &NodeName, config: &MachineConfig) -> Result<()> {
         self.pass_on(name, self.examined(name)?.client.apply_config_in_place(&config.to_yaml()?).await?);
         // Talos answers before its controllers have acted, and the next look must not take the old health for the new.
-        tokio::time::sleep(self.reach.pace.poll * 2).await;
+        tokio::time::sleep(self.reach.pace.poll * 4).await;
         Ok(())
     }
 
@@ -227,6 +232,11 @@ impl Hands<'_> {
     }
 
     async fn release(&self, name: &NodeName) -> Result<()> {
+        if self.earlier.intent(name) == Some(Intent::Away) {
+            // A killed run may have staged a config that the file no longer has.
+            let node = self.examined(name)?;
+            node.client.stage_config(&node.config).await?;
+        }
         self.kubernetes()?.uncordon(name.as_str()).await?;
         self.ledger.intend(name, None)
     }

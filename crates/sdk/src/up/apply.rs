@@ -8,6 +8,7 @@ use talos_cloud_kube::argocd::SyncResult;
 
 use super::{Run, Summary};
 use crate::ledger::Ledger;
+use crate::nodes::Census;
 use crate::nodes::planner::Reason;
 use crate::state::Intent;
 use crate::wait::until;
@@ -18,6 +19,8 @@ impl Run {
         let mut root_application = None;
         if self.errand.restore.is_some() {
             self.wipe_etcd(ledger).await?;
+        } else if !self.stillborn.is_empty() {
+            self.delete_machines(&self.stillborn.clone(), &Census::blind("there is no etcd yet"), ledger).await?;
         }
         match self.until == Stage::Infrastructure || ledger.state().has_etcd() {
             true => self.site.apply(&mut self.round).await?,
@@ -59,9 +62,11 @@ impl Run {
     fn close_books(&self, ledger: &Ledger) -> Result<()> {
         ledger.update(|state| {
             for (_, node) in self.blueprint.spec.nodes_in_scope() {
-                let intent = state.intent(&node.name).filter(|intent| *intent != Intent::Joining);
-                state.set_intent(&node.name, intent);
+                if state.intent(&node.name) == Some(Intent::Joining) {
+                    state.set_intent(&node.name, None);
+                }
             }
+            state.replaced.clear();
         })
     }
 }

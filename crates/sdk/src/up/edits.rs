@@ -8,8 +8,8 @@ use talos_cloud_talos::{Component, Effect, compatibility};
 
 use crate::blueprint::{Blueprint, KUBELET_SKEW};
 use crate::nodes::Census;
-use crate::nodes::planner::View;
-use crate::state::State;
+use crate::nodes::planner::{Node, View};
+use crate::state::{Intent, State};
 
 /// The version that every API server has reached. One that is being changed has not proved its own yet.
 pub(super) fn kubernetes_floor(state: &State, census: &Census) -> KubernetesVersion {
@@ -52,6 +52,14 @@ pub(super) fn check_versions(
         checked.map_err(|error| error.at(spec.place_of(&[key, "version"])))?;
     }
 
+    // Only a node whose upgrade has not ended well may go back.
+    let settled = census.nodes.iter().filter(|(name, _)| state.intent(name) != Some(Intent::Away));
+    let newest = settled.filter_map(|(_, seen)| seen.comparison.as_ref()?.live.version_of(Component::ApiServer)).max();
+    if let Some(newest) = newest.filter(|newest| newest > kubernetes) {
+        let checked = compatibility::check_upgrade((&wanted.talos, &newest), (&wanted.talos, kubernetes));
+        checked.map_err(|error| error.at(spec.place_of(&["kubernetes", "version"])))?;
+    }
+
     // Kubelets go last, so the oldest must bear the new Talos and the new API servers.
     let reported = census.kubernetes.iter().flat_map(|registry| &registry.nodes);
     let reported = reported.filter_map(|(name, node)| Some((node.kubelet_version.as_ref()?.parse().ok()?, name)));
@@ -69,14 +77,18 @@ pub(super) fn check_versions(
 }
 
 /// One refusal for each field that cannot change, however many nodes have it.
-pub(super) fn config_refusals(view: &View, census: &Census) -> Vec<Error> {
+pub(super) fn config_refusals(blueprint: &Blueprint, view: &View, census: &Census) -> Vec<Error> {
+    // Wiping a listed machine leaves Talos on its disk.
+    let stays_installed = |path: &str| blueprint.layout.lists_machines && path.starts_with("machine.install");
     let mut fields: BTreeMap<_, (&str, Vec<&NodeName>)> = BTreeMap::new();
     for node in view.in_scope() {
         let comparison = census.nodes.get(&node.name).and_then(|seen| seen.comparison.as_ref());
         for (change, effect) in comparison.iter().flat_map(|it| &it.changes) {
-            if matches!(effect, Effect::Forbidden(_))
-                || matches!(effect, Effect::NewMachine(_)) && !view.is_leaving(node)
-            {
+            let is_refused = match effect {
+                Effect::NewMachine(_) => !view.is_leaving(node) || stays_installed(&change.path),
+                other => matches!(other, Effect::Forbidden(_)),
+            };
+            if is_refused {
                 let (_, nodes) = fields.entry(*effect).or_insert((&change.path, Vec::new()));
                 nodes.extend((nodes.last() != Some(&&node.name)).then_some(&node.name));
             }
@@ -85,6 +97,9 @@ pub(super) fn config_refusals(view: &View, census: &Census) -> Vec<Error> {
     let refusal = |(effect, (path, nodes)): (Effect, (&str, Vec<&NodeName>))| {
         let names: Vec<_> = nodes.iter().map(|name| name.as_str()).collect();
         let (reason, hint) = match effect {
+            Effect::NewMachine(reason) if stays_installed(path) => {
+                (reason, "take the node out of the file, run `up`, erase its old disk, and put it back".to_owned())
+            }
             Effect::NewMachine(reason) => (reason, format!("rebuild them with it: `replace {}`", names.join(" "))),
             Effect::Forbidden(reason) => (reason, "undo the edit; only a new cluster can have it".to_owned()),
             _ => return None,
@@ -94,9 +109,9 @@ pub(super) fn config_refusals(view: &View, census: &Census) -> Vec<Error> {
     fields.into_iter().filter_map(refusal).collect()
 }
 
-/// Refuses to delete a living node with the only copy of a claim's data.
-pub(super) async fn check_volumes(view: &View, census: &Census) -> Result<()> {
-    let leaving: Vec<_> = view.nodes.iter().filter(|it| view.is_leaving(it) && it.running().is_some()).collect();
+/// Refuses to delete or wipe a living node with the only copy of a claim's data.
+pub(super) async fn check_volumes(view: &View, census: &Census, is_erased: impl Fn(&Node) -> bool) -> Result<()> {
+    let leaving: Vec<_> = view.nodes.iter().filter(|node| is_erased(node) && node.running().is_some()).collect();
     let Some(registry) = census.kubernetes.as_ref().ok().filter(|_| !leaving.is_empty()) else { return Ok(()) };
     let volumes = registry.client.local_volumes().await?;
     let Some((node, claims)) = leaving.iter().find_map(|node| volumes.get_key_value(node.name.as_str())) else {

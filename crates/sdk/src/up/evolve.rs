@@ -10,7 +10,7 @@ use super::{Run, edits};
 use crate::ledger::Ledger;
 use crate::nodes::planner::{self, Node, Purpose, Reason, Risk, Step, Verdict, View};
 use crate::nodes::{Census, Fleet, Hands, LOCKED_OUT, Watcher};
-use crate::state::Intent;
+use crate::state::{Intent, State};
 
 /// A step that has succeeded this often and is asked for again has no effect.
 const MAX_REPEATS: usize = 3;
@@ -27,12 +27,13 @@ impl Run {
         let mut given_up = BTreeMap::new();
         loop {
             let census = self.census(&watcher, &given_up, ledger).await?;
-            self.keep_books(&census, ledger)?;
+            let view = self.view(&ledger.state(), &census);
+            self.check_edits(&view, &census, &ledger.state())?;
+            self.keep_books(&view, &census, ledger)?;
             let view = self.view(&ledger.state(), &census);
             // Each look at a dead machine costs a timeout.
             let dead = view.nodes.iter().filter(|node| node.is(Intent::Doomed) && node.is_silent());
             given_up = dead.filter_map(|node| Some((node.name.clone(), view.ailment(node)?))).collect();
-            edits::config_refusals(&view, &census).into_iter().next().map_or(Ok(()), Err)?;
             if let (false, Ok(registry)) = (has_platform, &census.kubernetes) {
                 has_platform = passing(self.ready_platform(&registry.client, ledger).await)?.is_none();
             }
@@ -53,10 +54,9 @@ impl Run {
                     patience.end_wait();
                     self.check_steps(steps, &taken)?;
                     let outcome = passing(self.take(steps, &view, &census, ledger).await)?;
-                    steps
-                        .iter()
-                        .filter(|_| outcome.is_none())
-                        .for_each(|it| *taken.entry(it.clone()).or_default() += 1);
+                    if outcome.is_none() {
+                        count(&mut taken, steps);
+                    }
                     outcome
                 }
                 Verdict::SyncManifests => {
@@ -94,8 +94,8 @@ impl Run {
     }
 
     /// Records which nodes have joined, and the versions that all have reached.
-    fn keep_books(&self, census: &Census, ledger: &Ledger) -> Result<()> {
-        let (view, wanted) = (self.view(&ledger.state(), census), &self.blueprint.versions);
+    fn keep_books(&self, view: &View, census: &Census, ledger: &Ledger) -> Result<()> {
+        let wanted = &self.blueprint.versions;
         ledger.update(|state| {
             for node in view.nodes.iter().filter(|node| node.is(Intent::Joining) && view.is_available(node)) {
                 state.set_intent(&node.name, None);
@@ -106,6 +106,12 @@ impl Run {
                 state.versions.talos = wanted.talos.clone();
             }
         })
+    }
+
+    /// The plan may not have seen every node.
+    fn check_edits(&self, view: &View, census: &Census, state: &State) -> Result<()> {
+        edits::check_versions(&self.blueprint, state, &edits::kubernetes_floor(state, census), census)?;
+        edits::config_refusals(&self.blueprint, view, census).into_iter().next().map_or(Ok(()), Err)
     }
 
     /// A list can lag and a call can fail, so what is missing or silent is looked at twice before it is given up.
@@ -141,7 +147,7 @@ impl Run {
             return self.delete_machines(&doomed, census, ledger).await;
         }
         if named(Step::Drain).next().is_some() && !self.cluster.is_forced {
-            edits::check_volumes(view, census).await?;
+            edits::check_volumes(view, census, |node| view.is_leaving(node)).await?;
         }
         let endpoints = self.round.endpoints();
         let hands = self.hands(view, census, ledger, endpoints.as_ref());
@@ -168,7 +174,17 @@ impl Run {
         endpoints: Option<&'a Endpoints>,
     ) -> Hands<'a> {
         let (blueprint, reach, events) = (&self.site.blueprint, &self.reach, &self.cluster.events);
-        Hands { blueprint, reach, events, ledger, endpoints, census, view, is_forced: self.cluster.is_forced }
+        Hands {
+            blueprint,
+            reach,
+            events,
+            ledger,
+            endpoints,
+            census,
+            view,
+            is_forced: self.cluster.is_forced,
+            earlier: &self.state,
+        }
     }
 
     async fn explain(&self, error: Error, reason: &Reason, view: &View) -> Error {
@@ -181,6 +197,15 @@ impl Run {
             None => error,
         }
     }
+}
+
+/// A machine that comes or goes can change the others' configs again, so their counts start afresh.
+fn count(taken: &mut BTreeMap<(NodeName, Step), usize>, steps: &Steps) {
+    let is_on_machine = |step: &Step| matches!(step, Step::CreateMachine | Step::DeleteMachine);
+    if steps.iter().any(|(_, step)| is_on_machine(step)) {
+        taken.retain(|(_, step), _| is_on_machine(step));
+    }
+    steps.iter().for_each(|entry| *taken.entry(entry.clone()).or_default() += 1);
 }
 
 /// Sets aside an error that may pass.

@@ -6,7 +6,7 @@ use talos_cloud_engine::Change;
 
 use super::{Plan, Run, edits};
 use crate::nodes::Census;
-use crate::nodes::planner::View;
+use crate::nodes::planner::{Node, View};
 
 impl Run {
     pub(super) async fn forecast(&mut self, census: &Census, plan: &mut Plan) -> Result<()> {
@@ -25,14 +25,21 @@ impl Run {
             return Ok(());
         }
 
-        plan.refusals.extend(edits::config_refusals(&view, census));
+        plan.refusals.extend(edits::config_refusals(&self.blueprint, &view, census));
         match &self.errand.restore {
             Some(_) => self.forecast_restore(&view, plan),
-            None => self.forecast_obstacles(&view, census, plan).await,
+            None => self.forecast_obstacles(&view, plan),
+        }
+        if !self.cluster.is_forced {
+            let is_erased =
+                |node: &Node| view.is_leaving(node) || self.errand.restore.is_some() && node.is_control_plane();
+            let checked = edits::check_volumes(&view, census, is_erased).await;
+            plan.refusals.extend(checked.err().filter(|error| !error.class().may_pass()));
         }
         self.forecast_nodes(&view, census, plan);
         let is_founded = self.state.has_etcd() || self.errand.restore.is_some();
         if !is_founded {
+            self.stillborn = self.deletable_before_etcd(&view);
             plan.refusals.extend(self.region_cannot_bootstrap());
             plan.changes.push(Change::new(Action::Create, "etcd", &self.state.name, "bootstrap"));
         }
@@ -40,7 +47,14 @@ impl Run {
         self.forecast_addons((is_founded && self.until > Stage::Talos).then_some(kubernetes), plan).await
     }
 
-    async fn forecast_obstacles(&self, view: &View, census: &Census, plan: &mut Plan) {
+    fn forecast_obstacles(&self, view: &View, plan: &mut Plan) {
+        if self.repairs_cloud
+            && !self.errand.replace.is_empty()
+            && view.nodes.iter().all(|node| node.running().is_none())
+        {
+            let error = Error::refused("no node answers, and the repairs to the cloud may be all that it takes");
+            plan.refusals.extend(self.state.has_etcd().then(|| error.with_hint("run `up` first")));
+        }
         // With every control plane gone, the refusal has been made already.
         if let Some(reason) = view.obstacle().filter(|_| plan.refusals.is_empty()) {
             let is_repaired = |change: &Change| reason.node().is_some_and(|node| change.name == node.as_str());
@@ -48,9 +62,6 @@ impl Run {
                 true => plan.warnings.push(reason.to_string()),
                 false => plan.refusals.push(reason.to_error()),
             }
-        }
-        if !self.cluster.is_forced {
-            plan.refusals.extend(edits::check_volumes(view, census).await.err().filter(|it| !it.class().may_pass()));
         }
     }
 

@@ -8,7 +8,7 @@ use talos_cloud_core::{Action, Error, NodeName, Result};
 use super::Run;
 use crate::ledger::Ledger;
 use crate::nodes::Census;
-use crate::nodes::planner::{Node, Purpose, View};
+use crate::nodes::planner::{Node, Presence, Purpose, View};
 use crate::state::Intent;
 use crate::wait::{retry, until};
 
@@ -21,6 +21,17 @@ impl Run {
         let held: BTreeSet<_> = declared.filter(is_held).map(|node| node.name.clone()).collect();
         self.site.hold(&mut self.round, held.iter());
         held
+    }
+
+    /// A first run that has failed can be corrected with another type or `replace`, without waiting for what is broken.
+    pub(super) fn deletable_before_etcd(&self, view: &View) -> Vec<NodeName> {
+        let holds_nothing = |node: &&Node| match &node.machine {
+            Presence::Maintenance => true,
+            _ if view.members.is_some() || self.state.bootstrap.is_some() => false,
+            Presence::Silent(_) => !self.blueprint.layout.lists_machines,
+            _ => true,
+        };
+        view.nodes.iter().filter(|node| view.is_leaving(node)).filter(holds_nothing).map(|it| it.name.clone()).collect()
     }
 
     pub(super) async fn observe_again(&mut self, ledger: &Ledger) -> Result<()> {
@@ -57,8 +68,11 @@ impl Run {
         let round = until(self.reach.pace, progress, unlisted).await?;
         self.adopt(round)?;
         for name in names {
-            ledger.intend(name, Some(Intent::Joining))?;
-            self.errand.replace.remove(name);
+            let was_asked_for = self.errand.replace.remove(name);
+            ledger.update(|state| {
+                state.set_intent(name, Some(Intent::Joining));
+                state.replaced.extend(was_asked_for.then(|| name.clone()));
+            })?;
             self.drained.remove(name);
             if self.blueprint.layout.lists_machines && self.round.survey.machines.contains_key(name) {
                 self.forget_unwiped(name, ledger).await?;

@@ -104,6 +104,8 @@ struct Run {
     approved: BTreeMap<NodeName, Risk>,
     /// The nodes whose pods this run has moved away.
     drained: BTreeSet<NodeName>,
+    /// The machines to delete before etcd is started, when they hold nothing yet.
+    stillborn: Vec<NodeName>,
     /// The nodes that it has stopped waiting for.
     down: Vec<Reason>,
     expects_usable_nodes: bool,

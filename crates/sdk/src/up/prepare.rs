@@ -16,7 +16,7 @@ use crate::cluster::Cloud;
 use crate::nodes::planner::View;
 use crate::nodes::{Census, Fleet, Watcher};
 use crate::reach::Reach;
-use crate::state::{ConfigContract, Intent, State, Versions};
+use crate::state::{ConfigContract, State, Versions};
 use crate::{Cluster, caller};
 
 impl Cluster {
@@ -94,6 +94,7 @@ impl Cluster {
             approved: BTreeMap::new(),
             drained: BTreeSet::new(),
             down: Vec::new(),
+            stillborn: Vec::new(),
             repairs_cloud: false,
             until,
             errand,
@@ -125,12 +126,12 @@ impl Cluster {
             nodes: BTreeMap::new(),
             manifests_are_due: false,
             restore: None,
+            replaced: BTreeSet::new(),
             secrets: secrets.clone(),
         });
         (state.scope, state.credentials_digest) = (cloud.provider.scope(), cloud.provider.credentials_digest());
         state.versions.argocd_chart = wanted.argocd_chart.clone();
-        state.enrol(spec);
-        state.record_addresses(&cloud.survey.machines);
+        state.enrol(spec, &cloud.survey.machines);
         state
     }
 }
@@ -139,8 +140,9 @@ impl Run {
     /// A named node needs no new machine if it has none, or if an interrupted run has just given it one.
     fn skip_finished_replacements(&mut self, view: &View) {
         for node in &view.nodes {
-            let is_sound = node.is_blank() || view.ailment(node).is_none();
-            if node.is_missing() || node.is(Intent::Joining) && is_sound {
+            if node.is_missing()
+                || self.state.replaced.contains(&node.name) && (node.is_blank() || view.is_available(node))
+            {
                 self.errand.replace.remove(&node.name);
             }
         }
@@ -148,7 +150,10 @@ impl Run {
 
     /// Gives each pool that is to be rebuilt one more node, and declares the cloud again with those.
     async fn add_extras(&mut self, view: &View) -> Result<()> {
-        if self.blueprint.layout.lists_machines || self.until == Stage::Infrastructure || self.errand.restore.is_some()
+        if self.blueprint.layout.lists_machines
+            || self.until == Stage::Infrastructure
+            || self.errand.restore.is_some()
+            || !self.state.has_etcd()
         {
             return Ok(());
         }
@@ -166,7 +171,7 @@ impl Run {
         let mut blueprint = cluster.blueprint(self.stored.as_ref()).map_err(with_extras)?;
         blueprint.registry_passwords = self.blueprint.registry_passwords.clone();
         blueprint.hold_new_nodes_at(&self.state.versions.kubernetes);
-        self.state.enrol(&blueprint.spec);
+        self.state.enrol(&blueprint.spec, &self.round.survey.machines);
         self.reconnect(&cluster, blueprint, &self.state.clone()).await.map_err(with_extras)
     }
 

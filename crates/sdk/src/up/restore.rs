@@ -34,9 +34,12 @@ impl Run {
         for node in view.nodes.iter().filter(|node| node.is_control_plane()) {
             let name = &node.name;
             let mut change = match (node.purpose, is_wiped_in_place(node)) {
-                (Purpose::Wanted, true) => {
-                    Change::new(Action::Update, "node", name, "wipe etcd, images and pods' files")
-                }
+                (Purpose::Wanted, true) => Change::new(
+                    Action::Update,
+                    "node",
+                    name,
+                    "wipe all of /var: etcd, images and any local volumes there",
+                ),
                 (Purpose::Wanted, false) => Change::new(Action::Replace, "node", name, "on a new machine"),
                 _ => Change::new(Action::Delete, "node", name, ""),
             };
@@ -56,8 +59,7 @@ impl Run {
         let Some(snapshot) = &self.errand.restore else { return Ok(()) };
         let wiped = Restore { snapshot_sha256: snapshot.sha256().to_owned(), is_wiped: true };
         if ledger.state().restore.as_ref() != Some(&wiped) {
-            ledger.update(|state| state.restore = Some(Restore { is_wiped: false, ..wiped.clone() }))?;
-            self.wipe_control_planes(ledger).await?;
+            self.wipe_control_planes(Restore { is_wiped: false, ..wiped.clone() }, ledger).await?;
             ledger.update(|state| {
                 (state.restore, state.bootstrap) = (Some(wiped), None);
                 // Each kubelet has seen later writes than the snapshot's, and its Node may not be in there.
@@ -70,7 +72,7 @@ impl Run {
         Ok(())
     }
 
-    async fn wipe_control_planes(&mut self, ledger: &Ledger) -> Result<()> {
+    async fn wipe_control_planes(&mut self, record: Restore, ledger: &Ledger) -> Result<()> {
         // The firewall may be all that keeps them silent.
         self.hold_missing(|_| true);
         self.site.apply(&mut self.round).await?;
@@ -83,6 +85,7 @@ impl Run {
             let error = Error::refused(format!("{} would now be rebuilt, which the plan did not show", node.name));
             return Err(error.with_hint("run the command again, for a plan of the cluster as it is now"));
         }
+        ledger.update(|state| state.restore = Some(record))?;
         let doomed: Vec<_> = others.iter().map(|node| node.name.clone()).collect();
         self.delete_machines(&doomed, &census, ledger).await?;
         let mut wipes = Vec::new();

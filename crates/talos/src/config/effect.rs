@@ -6,7 +6,6 @@ use crate::value::Value;
 
 const TALOS_PORT: u16 = 50000;
 
-const NAMES: [&str; 2] = ["machine.certSANs", "cluster.apiServer.certSANs"];
 /// The parts of `machine` that Talos's controllers follow. The others are read once, at boot.
 const FOLLOWED: [&str; 22] = [
     "machine.acceptedCAs",
@@ -93,7 +92,7 @@ const FIXED_FOR_GOOD: [(&str, &[&str]); 6] = [
 /// From the mildest to the gravest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effect {
-    /// Talos renews its certificates with other names, and nothing else happens.
+    /// Talos renews its own certificate with other names, and nothing restarts.
     Names,
     InPlace,
     Reboot,
@@ -121,7 +120,7 @@ impl MachineConfig {
             Effect::Forbidden("no NetworkRuleConfig would admit anyone to the Talos API on TCP port 50000")
         } else if let Some(reason) = reason(&FIXED_ON_DISK) {
             Effect::NewMachine(reason)
-        } else if change.is_within(&NAMES) {
+        } else if change.is_within(&["machine.certSANs"]) {
             Effect::Names
         } else if change.is_within(&["machine"]) && !change.is_within(&FOLLOWED)
             || change.is_within(&READ_AT_START)

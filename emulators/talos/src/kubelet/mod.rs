@@ -20,6 +20,7 @@ use tokio::time::sleep;
 
 pub(crate) use self::drain::drain;
 pub(crate) use self::registration::{PROVIDED_ADDRESSES, UNINITIALIZED};
+pub(crate) use self::static_pods::CONFIG_VERSION;
 use crate::config::Config;
 use crate::fleet::lock;
 use crate::kubernetes::client::objects;

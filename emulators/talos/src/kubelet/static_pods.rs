@@ -11,7 +11,7 @@ use crate::config::STATIC_PODS;
 use crate::kubernetes::Object;
 
 pub(super) const MIRROR: &str = "kubernetes.io/config.mirror";
-const CONFIG_VERSION: &str = "talos.dev/config-version";
+pub(crate) const CONFIG_VERSION: &str = "talos.dev/config-version";
 /// How long a pod is not ready after its settings have changed. The real program runs on.
 const RESTART: Duration = Duration::from_millis(500);
 

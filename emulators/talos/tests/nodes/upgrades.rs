@@ -35,6 +35,7 @@ async fn static_pods_and_manifests_follow_the_config(lab: &Lab) {
     lab.talosctl(2, "image pull registry.k8s.io/kube-scheduler:v1.35.3").await.unwrap();
     lab.talosctl(2, "apply-config -f newer.yaml -m no-reboot").await.unwrap();
     prints(lab.talosctl(2, "get schedulerconfig").await, "kube-scheduler 2");
+    prints(lab.talosctl(2, "get staticpods kube-scheduler -o yaml").await, "talos.dev/config-version");
     prints(lab.talosctl(2, "get apiserverconfig").await, "kube-apiserver 1");
     let fields = r"{.metadata.annotations.talos\.dev/config-version},{.spec..image},{..ready}";
     let scheduler = format!("get pod kube-scheduler-node-2 -n kube-system -o jsonpath={fields}");

@@ -76,7 +76,7 @@ impl Step {
     }
 }
 
-/// A rule either has nothing to say, or ends the search with its verdict.
+/// A rule either has nothing to say, or ends the search with its verdict. That is the `Err`, so that `?` passes it up.
 type Rule = Result<(), Verdict>;
 
 pub(crate) fn next(view: &View) -> Verdict {

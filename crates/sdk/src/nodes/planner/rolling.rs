@@ -15,28 +15,31 @@ impl View {
         let Some(&first) = leaving.iter().rev().max_by_key(order) else { return Ok(()) };
         self.check_kubernetes_answers()?;
         self.check_nothing_open()?;
-        let is_rebuilt = first.purpose == Purpose::Wanted;
         if first.is_silent() {
             return Err(self.wait_for(first));
         }
         if self.is_available(first) || !first.is_control_plane() {
-            // Those who are to take over must have arrived.
-            let is_awaited = |node: &&Node| {
-                let is_new = node.is(Intent::Joining) || node.purpose == Purpose::Extra;
-                let is_relevant = node.is_control_plane() || is_new && !self.is_leaving(node);
-                node.role == role && node.name != first.name && self.keeps(node) && is_relevant
-            };
-            let absent = self.in_scope().filter(is_awaited).find(|node| !self.is_available(node));
-            absent.map_or(Ok(()), |node| Err(self.wait_for(node)))?;
+            self.check_successors(first)?;
         }
+        let is_rebuilt = first.purpose == Purpose::Wanted;
         if is_rebuilt && self.is_available(first) {
             self.room_beside(first)?;
         }
         let size = if is_rebuilt || first.is_control_plane() { 1 } else { first.max_unavailable };
-        let alike = leaving.iter().copied().filter(|node| node.pool == first.pool && !node.is_silent());
-        let batch = [first].into_iter().chain(alike.filter(|node| node.name != first.name)).take(size);
-        let batch = batch.filter(|node| is_rebuilt || node.purpose != Purpose::Wanted);
+        let goes_along = |node: &&Node| {
+            node.name != first.name && node.pool == first.pool && node.purpose != Purpose::Wanted && !node.is_silent()
+        };
+        let batch = [first].into_iter().chain(leaving.iter().copied().filter(goes_along)).take(size);
         take(batch.map(|node| Ok((node, self.retirement_step(node)?))).collect::<Result<Vec<_>, _>>()?)
+    }
+
+    /// Those who take over must be in service: every other control plane, or every new worker.
+    fn check_successors(&self, leaving: &Node) -> Rule {
+        let is_new =
+            |node: &Node| (node.is(Intent::Joining) || node.purpose == Purpose::Extra) && !self.is_leaving(node);
+        let others = self.in_scope().filter(|node| node.role == leaving.role && node.name != leaving.name);
+        let mut successors = others.filter(|node| self.keeps(node) && (node.is_control_plane() || is_new(node)));
+        successors.find(|node| !self.is_available(node)).map_or(Ok(()), |node| Err(self.wait_for(node)))
     }
 
     pub(super) fn retirement_step(&self, node: &Node) -> Result<Step, Verdict> {

@@ -1,4 +1,13 @@
 //! What the planner knows of a cluster: what the file wants of each node, and what the last look showed.
+//!
+//! | A node is | If its machine |
+//! |---|---|
+//! | missing | does not exist |
+//! | blank | is missing, or in maintenance mode |
+//! | lost | is blank, and was part of the cluster until someone else changed that |
+//! | silent | exists, and does not answer |
+//! | down | is silent, has a Node, and was not touched by us |
+//! | dead | is silent, and Kubernetes or the user confirms that |
 
 use std::collections::BTreeSet;
 

@@ -4,6 +4,8 @@ use prost::Message;
 use serde_json::{Value, json};
 
 use super::{Item, Kind, wire};
+use crate::config::STATIC_PODS;
+use crate::kubelet::CONFIG_VERSION;
 use crate::kubernetes::manifests;
 use crate::node::Node;
 
@@ -17,6 +19,7 @@ pub(super) const KINDS: &[Kind] = &[
     }),
     kind("SchedulerConfigs.kubernetes.talos.dev", "SchedulerConfig", |node| settings(node, "kube-scheduler")),
     kind("Manifests.kubernetes.talos.dev", "Manifest", bootstrap_manifests),
+    Kind { namespace: "k8s", ..kind("StaticPods.kubernetes.talos.dev", "StaticPod", static_pods) },
 ];
 
 const fn kind(name: &'static str, display_name: &'static str, items: fn(&Node) -> Vec<Item>) -> Kind {
@@ -40,6 +43,20 @@ fn settings(node: &Node, component: &str) -> Vec<Item> {
     };
     let ids = node.release.since(14).then(|| format!("{FINAL}{component}")).into_iter().chain([component.to_owned()]);
     ids.map(|id| Item(id, spec.clone(), text.clone())).collect()
+}
+
+fn static_pods(node: &Node) -> Vec<Item> {
+    let Some(config) = node.config().filter(|config| config.is_control_plane()) else { return Vec::new() };
+    let item = |component: &str| {
+        let annotations = json!({CONFIG_VERSION: version(node, component)?.to_string()});
+        let pod = json!({
+            "metadata": {"name": component, "labels": {"k8s-app": component}, "annotations": annotations},
+            "spec": {"containers": [{"name": component, "image": config.image(component, &node.release)}]},
+        });
+        // The spec has the shape of a manifest: one object, in field 1.
+        Some(Item(component.to_owned(), wire::SingleManifest { object: protobuf(&pod).fields }.encode_to_vec(), pod))
+    };
+    STATIC_PODS.into_iter().filter_map(item).collect()
 }
 
 fn bootstrap_manifests(node: &Node) -> Vec<Item> {

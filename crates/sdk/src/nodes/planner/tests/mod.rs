@@ -23,7 +23,7 @@ fn finish(model: &mut Model) {
 }
 
 #[test]
-fn control_planes_are_drained_and_leave_etcd_before_they_are_deleted_one_at_a_time() {
+fn pitfall_17_control_planes_are_drained_and_leave_etcd_before_they_are_deleted_one_at_a_time() {
     let mut model = Model::new(5, &[]);
     model.scale("cp", 3);
     finish(&mut model);
@@ -54,7 +54,7 @@ fn an_extra_node_stands_in_while_each_is_rebuilt() {
 }
 
 #[test]
-fn a_deleted_control_plane_loses_its_stale_member_before_it_is_made_again() {
+fn pitfall_18_a_deleted_control_plane_loses_its_stale_member_before_it_is_made_again() {
     let mut model = Model::new(3, &[]);
     model.slot("cp-1").machine = None;
     finish(&mut model);
@@ -63,7 +63,7 @@ fn a_deleted_control_plane_loses_its_stale_member_before_it_is_made_again() {
 }
 
 #[test]
-fn talos_goes_to_single_control_planes_a_canary_and_batches_and_then_kubernetes_in_its_order() {
+fn pitfall_24_talos_goes_singly_then_to_a_canary_then_in_batches_and_kubernetes_follows_in_its_order() {
     let mut model = Model::new(3, &[(5, 2)]);
     model.machines().for_each(|(_, machine)| machine.work.needs_upgrade = true);
     model.upgrade_kubernetes();
