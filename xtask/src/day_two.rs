@@ -1,9 +1,11 @@
 //! The matrix of providers and kinds of kill, over the provider suite's day-2 acts.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::ValueEnum;
 use talos_cloud_conformance::{Act, DayTwo, Kills, Machines, Subject};
+use talos_cloud_sandbox::{Sandbox, azure, hetzner, oci};
 use talos_cloud_sdk::Registry;
 
 use crate::report::Report;
@@ -76,8 +78,16 @@ impl Provider {
             Self::Libvirt => ("libvirt", registry.with(talos_cloud_libvirt::Libvirt), made(["2cpu-2gb", "2cpu-3gb"])),
             Self::Metal => ("metal", registry.with(talos_cloud_metal::Metal), Machines::Listed(rack)),
         };
-        Subject { registry, provider, machines, hasten: |_| {}, add_strangers: |_| Box::pin(async { Ok(()) }) }
+        Subject { registry, provider, machines, hasten, add_strangers: |_| Box::pin(async { Ok(()) }) }
     }
+}
+
+/// Quick clouds, though Hetzner's lists lag behind what is made and deleted.
+fn hasten(sandbox: &Sandbox) {
+    let (moment, list_lag) = (Duration::from_millis(30), Duration::from_millis(200));
+    sandbox.hetzner().set_options(hetzner::Options { action_time: moment, list_lag, ..hetzner::Options::INSTANT });
+    sandbox.oci().set_options(oci::Options { operation_time: moment, ..oci::Options::INSTANT });
+    sandbox.azure().set_options(azure::Options { operation_time: moment, ..azure::Options::INSTANT });
 }
 
 fn rack(name: &str, control_planes: usize) -> String {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
-use talos_cloud_sandbox::{Effect, RequestFault};
+use talos_cloud_sandbox::{Effect, Fault, RequestFault};
 use talos_cloud_sdk::{Cluster, Event, StepState, Summary};
 use tokio::sync::Notify;
 
@@ -45,6 +45,8 @@ impl Kills {
         let watched = cluster.clone().with_listener(move |event| listener.notice(&event, self));
         let (mut kills, mut nth) = (0, 1);
         loop {
+            // Hundreds of runs in a few minutes would use up an hour's requests.
+            lab.sandbox.fault(Fault::RateLimit { remaining: 3600 })?;
             match self {
                 Self::BeforeWrites => world.arm(RequestFault { nth, ..RequestFault::new(Effect::HoldBefore) }),
                 Self::AfterWrites => world.arm(RequestFault { nth, ..RequestFault::new(Effect::HoldAfter) }),

@@ -1,13 +1,12 @@
 //! One cluster's life after its first day, with a client writing to Kubernetes throughout.
 
+mod checks;
 mod killer;
 mod writer;
 
-use std::collections::BTreeSet;
-
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use talos_cloud_sandbox::{Change, Fault};
+use talos_cloud_sandbox::Fault;
 use talos_cloud_sdk::{Cluster, NodeName, Stage, Status};
 use talos_cloud_tools::Tool;
 
@@ -26,6 +25,8 @@ pub enum Act {
     Replace(&'static str),
     /// Where machines are made.
     KillAndReplace(&'static str),
+    /// Its etcd stops. No healthy member may leave then, and `replace` mends it.
+    SickenAndReplace(&'static str),
     /// Where machines are made: someone deletes it in the cloud.
     Lose(&'static str),
     /// A change of config that needs a reboot.
@@ -47,6 +48,7 @@ impl Act {
         Self::Retype,
         Self::KillAndReplace("lab-cp-1"),
         Self::Lose("lab-cp-2"),
+        Self::SickenAndReplace("lab-cp-1"),
         Self::Workers(3),
         Self::Upgrade { talos: "v1.13.9", kubernetes: "1.35.2" },
         Self::Workers(1),
@@ -149,6 +151,11 @@ impl DayTwo {
                 self.lab.sandbox.fault(Fault::KillNode { name: node.to_owned() })?;
                 return self.replace(node).await;
             }
+            Act::SickenAndReplace(node) => {
+                self.lab.sandbox.fault(Fault::StopEtcd { name: node.to_owned() })?;
+                self.check_shrinking_is_refused(node).await?;
+                return self.replace(node).await;
+            }
             Act::Lose(node) => self.lab.sandbox.fault(Fault::DeleteMachine { name: node.to_owned() })?,
             Act::Reconfigure => file.is_reconfigured ^= true,
             Act::Upgrade { talos, kubernetes } => (file.talos, file.kubernetes) = (talos, kubernetes),
@@ -156,6 +163,13 @@ impl DayTwo {
         }
         self.cluster = self.lab.cluster("lab", &self.file.keys(&self.subject))?;
         self.kills.survive(&self.lab, &self.cluster, |cluster| async move { up(&cluster, Stage::ArgoCd).await }).await
+    }
+
+    async fn check_shrinking_is_refused(&self, sick: &str) -> Result<()> {
+        let smaller = self.lab.cluster("lab", &File { control_planes: 1, ..self.file }.keys(&self.subject))?;
+        let refusal = up(&smaller, Stage::ArgoCd).await.err().context("control planes left beside a sick member")?;
+        ensure!(refusal.message().contains(&format!("the etcd member {sick} is sick")), "{refusal}");
+        Ok(())
     }
 
     /// Once the node is doomed, a plain `up` must finish the job.
@@ -193,51 +207,6 @@ impl DayTwo {
         self.writer.check_stored(&saved).await?;
         ensure!(!self.writer.stored().await?.contains("too-late"), "etcd was not restored");
         Ok(kills)
-    }
-
-    fn check_history(&self, act: Act) -> Result<()> {
-        let history = self.lab.sandbox.history();
-        ensure!(!history.lost_quorum(), "etcd lost its quorum: {history:?}");
-        for pool in ["-cp-", "-general-"] {
-            ensure!(history.most_down_at_once(pool) <= 1, "several of {pool} were down at once: {history:?}");
-        }
-        let is_restart = matches!(act, Act::Upgrade { .. } | Act::Reconfigure);
-        let restarted: BTreeSet<_> = history.nodes_with(Change::Down).into_iter().collect();
-        ensure!(
-            !is_restart || restarted.len() == self.file.control_planes + self.file.workers,
-            "only {restarted:?} restarted"
-        );
-        Ok(())
-    }
-
-    async fn check_cluster(&self, act: Act, before: &Status) -> Result<()> {
-        let (status, File { control_planes, talos, kubernetes, .. }) = (self.cluster.status().await?, &self.file);
-        ensure!(status.healthy && status.etcd_members.len() == *control_planes, "{}", serde_json::json!(status));
-        let plan = self.cluster.plan(Stage::ArgoCd).await?;
-        ensure!(plan.changes.is_empty() && plan.refusals.is_empty(), "changes remain: {plan:#?}");
-        for node in &status.nodes {
-            let versions = (node.talos_version.as_deref(), node.kubernetes_version.as_deref());
-            ensure!(versions == (Some(talos), Some(&format!("v{kubernetes}"))), "{node:#?}");
-            let Some(old) = before.nodes.iter().find(|old| old.name == node.name) else { continue };
-            ensure!(node.private_address == old.private_address, "{} has another address", node.name);
-            let is_rebuilt = match act {
-                Act::Replace(name) | Act::KillAndReplace(name) | Act::Lose(name) => node.name.as_str() == name,
-                Act::Restore => node.name.as_str().contains("-cp-"),
-                act => act == Act::Retype,
-            };
-            let is_new = is_rebuilt && matches!(self.subject.machines, Machines::Made(_));
-            ensure!((node.machine_id != old.machine_id) == is_new, "{old:#?} became {node:#?}");
-        }
-        let columns = "custom-columns=NAME:metadata.name,CORDONED:spec.unschedulable";
-        let listed = self.lab.run(Tool::Kubectl, &self.cluster, &["get", "nodes", "--no-headers", "-o", columns]).await;
-        let listed = listed.context("listing the Nodes")?;
-        ensure!(listed.lines().count() == status.nodes.len() && !listed.contains("true"), "Kubernetes has:\n{listed}");
-        let is_named = |name: &str| status.nodes.iter().any(|node| name.contains(node.name.as_str()));
-        let is_of_a_node = |name: &str| ["lab-cp-", "lab-general-"].iter().any(|pool| name.contains(pool));
-        let mut inventory = self.lab.sandbox.inventory().into_iter();
-        let orphan = inventory.find(|item| is_of_a_node(&item.name) && !is_named(&item.name));
-        ensure!(orphan.is_none(), "{orphan:?} is left behind");
-        Ok(())
     }
 }
 

@@ -87,9 +87,10 @@ fn from_no_file_to_argo_cd_and_back() {
     assert_eq!(sick, ["demo-general-2"]);
     project.run("plan --sandbox").exits(0).says("the config of demo-general-2 could not be compared");
     project
-        .run("up --sandbox --until talos --timeout 8s")
+        .run("up --sandbox --until talos --timeout 2s")
         .exits(1)
-        .says("node demo-general-2: not done after 8 s; last seen: waiting");
+        .says("demo-general-2 does not answer")
+        .says("`replace demo-general-2`");
     project.run("down --sandbox --yes --images").exits(0);
     assert_eq!(project.inventory(), [Value::Null; 0]);
 }
@@ -158,7 +159,8 @@ argocd:
     assert_eq!(releases(&project)[0], "argo-cd-7.7.16 2 deployed");
 
     project.edit(&file("192.0.2.99", 3).replace("planted-in-patch", "planted-again"));
-    project.run("up --sandbox --yes").exits(1).says("machine.registries").hides("planted");
+    let plan = project.run("plan --sandbox --check").exits(3).hides("planted").stdout;
+    assert!(plan.contains("auth.password: (hidden) -> (hidden)"), "{plan}");
 }
 
 #[test]

@@ -117,7 +117,9 @@ fn a_run_holds_the_lock_stops_on_ctrl_c_and_survives_a_kill() {
 
     project.run("sandbox fault clear").exits(0);
     project.run(UP).exits(0);
-    assert_eq!(project.read(STATE), keys);
+    let [before, after] = [&keys, &project.read(STATE)].map(|text| serde_json::from_str::<Value>(text).unwrap());
+    assert_eq!((&before["id"], &before["secrets"]), (&after["id"], &after["secrets"]));
+    let keys = project.read(STATE);
     let count = |kind: &str| project.inventory().iter().filter(|item| item["kind"] == kind).count();
     assert_eq!((count("server"), count("image")), (1, 1));
 
