@@ -81,7 +81,11 @@ fn unless_gone<T>(reply: kube::Result<T>) -> Result<()> {
 fn classify(cause: kube::Error) -> Error {
     match cause {
         kube::Error::Api(status) => {
-            let class = if matches!(status.code, 400 | 422) { ErrorClass::Permanent } else { ErrorClass::Transient };
+            let class = match status.code {
+                400 | 422 => ErrorClass::Permanent,
+                409 => ErrorClass::Conflict,
+                _ => ErrorClass::Transient,
+            };
             Error::new(class, format!("Kubernetes says: {}", status.message.trim()))
         }
         other => {

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -79,17 +80,22 @@ impl Provider for OciProvider {
             let node = living(observed, &name)?;
             Some((name.clone(), machine(&name, node, if node.is_control_plane() { &shared } else { &[] })))
         });
+        let machines: BTreeMap<_, _> = machines.collect();
         let endpoints = birth(observed).and_then(|birth| {
             let public = match birth.endpoint_kind {
                 EndpointKind::LoadBalancer => shared.clone(),
-                EndpointKind::ControlPlane => (self.spec.control_planes())
-                    .filter_map(|name| living(observed, name))
-                    .flat_map(|node| node.public_addresses())
-                    .collect(),
+                EndpointKind::ControlPlane => {
+                    let of_file: Vec<_> =
+                        self.spec.control_planes().filter_map(|name| living(observed, name)).collect();
+                    // While the only one is rebuilt, the extra one is all there is.
+                    let others = machines.keys().filter_map(|name| living(observed, name));
+                    let others = others.filter(|node| node.is_control_plane() && of_file.is_empty());
+                    of_file.iter().copied().chain(others).flat_map(|node| node.public_addresses()).collect()
+                }
             };
             Some(Endpoints::at(birth.endpoint.filter(|_| !public.is_empty())?.into(), public))
         });
-        Survey { machines: machines.collect(), endpoints, ..Survey::default() }
+        Survey { machines, endpoints, ..Survey::default() }
     }
 
     async fn declare(&self, request: &Request<'_>, graph: &mut Graph) -> Result<Declared> {

@@ -55,6 +55,10 @@ impl Hands<'_> {
         };
         let progress = self.events.start(action, kind, name);
         match tokio::time::timeout(self.reach.pace.deadline, self.act(name, step, &progress)).await {
+            Ok(Err(error)) if error.class().may_pass() => {
+                progress.note(format!("looking again: {}", error.message()));
+                progress.finish(Err(error))
+            }
             Ok(outcome) => progress.finish(outcome),
             Err(_) if step == Step::Drain => progress.finish(Err(self.reach.pace.timed_out(&progress).with_hint(
                 "the node stays cordoned until the next `up`. `--timeout` allows longer, and `--force` overrides budgets",
@@ -67,7 +71,7 @@ impl Hands<'_> {
         match step {
             Step::Configure => self.configure(name, progress).await,
             Step::Revive => self.reboot(name, progress).await,
-            Step::Mark => self.mark(name).await,
+            Step::Mark => self.mark(name, progress).await,
             Step::Reregister => self.reregister(name, progress).await,
             Step::Recertify => self.apply(name, &self.comparison(name)?.next).await,
             Step::Drain => self.drain(name, progress).await,
@@ -106,11 +110,17 @@ impl Hands<'_> {
         retry(self.reach.pace, progress, has_left).await
     }
 
-    async fn mark(&self, name: &NodeName) -> Result<()> {
-        let registry = self.census.kubernetes.as_ref().map_err(Clone::clone)?;
-        let entry = self.blueprint.spec.nodes().find(|(_, node)| node.name == *name);
-        let ((pool, node), report) = entry.zip(registry.nodes.get(name.as_str())).ok_or_else(unseen)?;
-        registry.client.mark_node(name.as_str(), report, &marks(pool, node, &self.seen(name)?.machine)).await
+    /// A new Node has several writers, so the patch often meets a newer version of it.
+    async fn mark(&self, name: &NodeName, progress: &Progress) -> Result<()> {
+        let (pool, node) = self.blueprint.spec.nodes().find(|(_, node)| node.name == *name).ok_or_else(unseen)?;
+        let (kubernetes, marks) = (self.kubernetes()?, marks(pool, node, &self.seen(name)?.machine));
+        loop {
+            let report = kubernetes.nodes().await?.remove(name.as_str()).ok_or_else(unseen)?;
+            match kubernetes.mark_node(name.as_str(), &report, &marks).await {
+                Err(error) if error.class() == ErrorClass::Conflict => progress.note(error.message()),
+                outcome => return outcome,
+            }
+        }
     }
 
     async fn reregister(&self, name: &NodeName, progress: &Progress) -> Result<()> {

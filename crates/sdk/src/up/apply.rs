@@ -23,10 +23,9 @@ impl Run {
             self.delete_machines(&self.stillborn.clone(), &Census::blind("there is no etcd yet"), ledger).await?;
         }
         match self.until == Stage::Infrastructure || ledger.state().has_etcd() {
-            true => self.site.apply(&mut self.round).await?,
+            true => self.apply_round(ledger).await?,
             false => root_application = self.found(ledger).await?,
         }
-        ledger.update(|state| state.record_addresses(&self.round.machines()))?;
         if self.until > Stage::Infrastructure {
             if !is_new {
                 root_application = self.change(ledger).await?;

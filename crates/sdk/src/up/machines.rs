@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use talos_cloud_core::spec::Role;
-use talos_cloud_core::{Action, Error, NodeName, Result};
+use talos_cloud_core::{Action, Error, NodeName, Result, Stage};
 
 use super::Run;
+use super::site::Round;
 use crate::ledger::Ledger;
 use crate::nodes::Census;
 use crate::nodes::planner::{Node, Presence, Purpose, View};
@@ -42,8 +43,35 @@ impl Run {
     pub(super) async fn create_machines(&mut self, view: &View, ledger: &Ledger) -> Result<()> {
         self.observe_again(ledger).await?;
         self.hold_back(view);
+        self.apply_round(ledger).await
+    }
+
+    /// New machines can change the endpoints, and a list that lacks one would have it made twice.
+    pub(super) async fn apply_round(&mut self, ledger: &Ledger) -> Result<()> {
         self.site.apply(&mut self.round).await?;
-        ledger.update(|state| state.record_addresses(&self.round.machines()))
+        let machines = self.round.machines();
+        ledger.update(|state| state.record_addresses(&machines))?;
+        let is_listed = |name: &NodeName, round: &Round| round.survey.machines.contains_key(name);
+        let made: Vec<_> = machines.into_keys().filter(|name| !is_listed(name, &self.round)).collect();
+        if made.is_empty() || self.blueprint.layout.lists_machines || self.until == Stage::Infrastructure {
+            return Ok(());
+        }
+        self.await_listing(&made, true, ledger).await
+    }
+
+    /// Observes the cloud until it lists all of these machines, or none of them.
+    async fn await_listing(&mut self, names: &[NodeName], exist: bool, ledger: &Ledger) -> Result<()> {
+        let state = ledger.state();
+        let has_caught_up = || async {
+            let round = self.site.round(&state).await?;
+            match names.iter().find(|name| round.survey.machines.contains_key(*name) != exist) {
+                Some(name) => Err(Error::transient(format!("the list is behind on {name}"))),
+                None => Ok(round),
+            }
+        };
+        let progress = self.cluster.events.start(Action::Wait, "cloud", "inventory");
+        let round = until(self.reach.pace, progress, has_caught_up).await?;
+        self.adopt(round)
     }
 
     /// Returns once the cloud no longer lists them, so that the next look does not take one for its successor.
@@ -54,19 +82,10 @@ impl Run {
             deletions.push(self.delete_machine(name, census, ledger));
         }
         futures::future::try_join_all(deletions).await?;
-        let state = ledger.state();
-        let unlisted = || async {
-            let round = self.site.round(&state).await?;
-            match names.iter().find(|name| round.survey.machines.contains_key(*name)) {
-                Some(name) if !self.blueprint.layout.lists_machines => {
-                    Err(Error::transient(format!("{name} is listed")))
-                }
-                _ => Ok(round),
-            }
-        };
-        let progress = self.cluster.events.start(Action::Wait, "cloud", "deletion");
-        let round = until(self.reach.pace, progress, unlisted).await?;
-        self.adopt(round)?;
+        match self.blueprint.layout.lists_machines {
+            true => self.observe_again(ledger).await?,
+            false => self.await_listing(names, false, ledger).await?,
+        }
         for name in names {
             let was_asked_for = self.errand.replace.remove(name);
             ledger.update(|state| {
