@@ -29,6 +29,8 @@ enum Provider {
     Azure,
     Libvirt,
     Metal,
+    /// The first control plane is the endpoint
+    MetalWithoutVip,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -76,7 +78,8 @@ impl Provider {
                 ("azure", registry.with(talos_cloud_azure::Azure), made(["Standard_D2as_v5", "Standard_D2s_v5"]))
             }
             Self::Libvirt => ("libvirt", registry.with(talos_cloud_libvirt::Libvirt), made(["2cpu-2gb", "2cpu-3gb"])),
-            Self::Metal => ("metal", registry.with(talos_cloud_metal::Metal), Machines::Listed(rack)),
+            Self::Metal => ("metal", registry.with(talos_cloud_metal::Metal), Machines::Listed(rack_with_vip)),
+            Self::MetalWithoutVip => ("metal", registry.with(talos_cloud_metal::Metal), Machines::Listed(rack)),
         };
         Subject { registry, provider, machines, hasten, add_strangers: |_| Box::pin(async { Ok(()) }) }
     }
@@ -94,7 +97,11 @@ fn rack(name: &str, control_planes: usize) -> String {
     let node = |pool, number, last, role| format!("{{name: {name}-{pool}-{number}, ip: 10.0.3.{last}, role: {role}}}");
     let control_planes = (1..=control_planes).map(|number| node("cp", number, 10 + number, "controlplane"));
     let nodes: Vec<_> = control_planes.chain([node("general", 1, 21, "worker")]).collect();
-    format!("metal: {{vip: 10.0.3.10, nodes: [{}]}}\n", nodes.join(", "))
+    format!("metal:\n  nodes: [{}]\n", nodes.join(", "))
+}
+
+fn rack_with_vip(name: &str, control_planes: usize) -> String {
+    rack(name, control_planes) + "  vip: 10.0.3.10\n"
 }
 
 impl From<Where> for Kills {

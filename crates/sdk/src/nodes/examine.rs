@@ -104,6 +104,12 @@ impl Examined {
             next.set_installer(live.installer());
         }
 
+        if live.is_on_a_detour() {
+            next = live.clone();
+            next.end_detour(&wanted);
+            let (changes, work) = (Vec::new(), Some(ConfigWork::Detour));
+            return Ok(Comparison { live, wanted, next, changes, work, needs_upgrade, old_components });
+        }
         let changes = live.changes_to(&next).into_iter().map(|change| (next.effect_of(&change), change));
         let changes: Vec<_> = changes.map(|(effect, change)| (change, effect)).collect();
         let work = match changes.iter().map(|(_, effect)| *effect).max() {

@@ -1,6 +1,6 @@
 //! Carries out the planner's steps on nodes, through Talos and Kubernetes. Any of them may be repeated.
 
-use talos_cloud_core::spec::Role;
+use talos_cloud_core::spec::{Host, Role};
 use talos_cloud_core::{Action, Endpoints, Error, ErrorClass, Events, NodeName, Progress, Result};
 use talos_cloud_kube::Kubernetes;
 use talos_cloud_talos::{Component, MachineConfig};
@@ -43,7 +43,7 @@ impl Hands<'_> {
                 return self.ledger.update(|state| state.doom(name, machine));
             }
             Step::Configure => (Action::Create, "config"),
-            Step::Recertify | Step::Reconfigure | Step::ReconfigureAndReboot => (Action::Update, "config"),
+            Step::TouchUp | Step::Reconfigure | Step::ReconfigureAndReboot => (Action::Update, "config"),
             Step::Mark => (Action::Update, "labels"),
             Step::Drain => (Action::Delete, "pods"),
             Step::Upgrade => (Action::Update, "talos"),
@@ -73,7 +73,7 @@ impl Hands<'_> {
             Step::Revive => self.reboot(name, progress).await,
             Step::Mark => self.mark(name, progress).await,
             Step::Reregister => self.reregister(name, progress).await,
-            Step::Recertify => self.apply(name, &self.comparison(name)?.next).await,
+            Step::TouchUp => self.apply(name, &self.comparison(name)?.next).await,
             Step::Drain => self.drain(name, progress).await,
             Step::Upgrade => self.upgrade(name, progress).await,
             Step::Reconfigure => self.reconfigure(name).await,
@@ -81,7 +81,7 @@ impl Hands<'_> {
             Step::UpgradeComponent(component) => self.upgrade_component(name, component, progress).await,
             Step::Release => self.release(name).await,
             Step::LeaveEtcd => self.leave_etcd(name, progress).await,
-            Step::RemoveMember(id) => self.witness()?.remove_etcd_member(id).await,
+            Step::RemoveMember(id) => self.witness_client()?.remove_etcd_member(id).await,
             Step::DeleteNode => self.kubernetes()?.delete_node(name.as_str()).await,
             Step::Doom | Step::CreateMachine | Step::DeleteMachine => Ok(()),
         }
@@ -90,7 +90,7 @@ impl Hands<'_> {
     /// Nodes create the bootstrap objects that are missing, and never update one.
     pub async fn sync_manifests(&self) -> Result<()> {
         let progress = self.events.start(Action::Update, "manifests", "bootstrap");
-        let sync = || async { self.kubernetes()?.sync_manifests(&self.witness()?.manifests().await?).await };
+        let sync = || async { self.kubernetes()?.sync_manifests(&self.witness_client()?.manifests().await?).await };
         progress.done(sync().await.map_err(|error| error.context("the bootstrap manifests"))?.join(", "));
         self.ledger.update(|state| state.manifests_are_due = false)
     }
@@ -98,7 +98,11 @@ impl Hands<'_> {
     async fn configure(&self, name: &NodeName, progress: &Progress) -> Result<()> {
         let machine = &self.seen(name)?.machine;
         let endpoints = self.endpoints.ok_or_else(|| Error::transient("the cluster has no API endpoint"))?;
-        let config = self.blueprint.first_config(&self.ledger.state().secrets, name, endpoints, Some(machine))?;
+        let mut config = self.blueprint.first_config(&self.ledger.state().secrets, name, endpoints, Some(machine))?;
+        if machine.private.map(Host::Address).as_ref() == Some(&endpoints.nodes) {
+            let peer = self.witness()?.machine.private.ok_or_else(unseen)?;
+            config.begin_detour(&Host::Address(peer).https_url(Endpoints::USUAL_PORT));
+        }
         let client = self.reach.node_in_maintenance(machine).await?;
         self.pass_on(name, client.apply_first_config(&config.to_yaml()?).await?);
         let has_left = || async {
@@ -264,10 +268,14 @@ impl Hands<'_> {
     }
 
     /// A healthy member that stays.
-    fn witness(&self) -> Result<&Client> {
+    fn witness(&self) -> Result<&Seen> {
         let healthy = self.view.nodes.iter().filter(|node| self.view.votes(node));
         let node = healthy.min_by_key(|node| self.view.is_leaving(node));
-        Ok(&self.examined(&node.ok_or_else(|| Error::transient("no etcd member is healthy"))?.name)?.client)
+        self.seen(&node.ok_or_else(|| Error::transient("no etcd member is healthy"))?.name)
+    }
+
+    fn witness_client(&self) -> Result<&Client> {
+        Ok(&self.witness()?.examined().ok_or_else(unseen)?.client)
     }
 
     fn kubernetes(&self) -> Result<&Kubernetes> {

@@ -1,5 +1,6 @@
 //! A node's machine config.
 
+mod detour;
 mod diff;
 mod effect;
 mod generate;

@@ -2,7 +2,7 @@
 
 use talos_cloud_talos::{Component, Effect, compatibility};
 
-use crate::cluster::{Cluster, V1_12, V1_14};
+use crate::cluster::{Cluster, V1_12, V1_14, legacy};
 
 fn changes(cluster: &Cluster, patch: &str) -> Vec<(String, Effect)> {
     let (old, new) = (cluster.control_plane(&[]).unwrap(), cluster.control_plane(&[patch]).unwrap());
@@ -93,4 +93,18 @@ fn an_upgrade_is_one_step_or_is_refused_with_the_path() {
     assert_eq!(hint(["1.12.6", "1.30.0"], ["1.13.9", "1.31.0"]), "Kubernetes 1.31; Talos 1.13");
     assert_eq!(hint(["1.14.0", "1.36.3"], ["1.13.9", "1.36.3"]), "choose 1.14 or later");
     assert_eq!(hint(["1.14.0", "1.36.3"], ["1.14.0", "1.35.2"]), "choose 1.36 or later");
+}
+
+#[test]
+fn a_detour_keeps_the_issuer_of_tokens_and_ends_without_a_trace() {
+    let wanted = Cluster::on(V1_14).control_plane(&[]).unwrap();
+    let mut config = wanted.clone();
+    config.begin_detour("https://192.0.2.11:6443");
+    config.validate().unwrap();
+    let cluster = &legacy(&config)["cluster"];
+    assert_eq!(cluster["controlPlane"]["endpoint"], "https://192.0.2.11:6443");
+    assert_eq!(cluster["apiServer"]["extraArgs"]["service-account-issuer"], "https://192.0.2.10:6443");
+    assert!(config.is_on_a_detour());
+    config.end_detour(&wanted);
+    assert_eq!(config.changes_to(&wanted), []);
 }

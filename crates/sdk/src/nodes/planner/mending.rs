@@ -71,10 +71,15 @@ impl View {
             _ => return None,
         };
         let registration = node.registration.clone().unwrap_or_default();
+        let needs_touch_up = match running.config {
+            Some(ConfigWork::Names) => !running.needs_upgrade,
+            Some(ConfigWork::Detour) => self.votes(node),
+            _ => false,
+        };
         if node.is_control_plane() && running.etcd == Etcd::GaveUp && self.members.is_some() {
             self.member(node).is_none().then_some(Step::Revive)
-        } else if running.config == Some(ConfigWork::Names) && !running.needs_upgrade {
-            Some(Step::Recertify)
+        } else if needs_touch_up {
+            Some(Step::TouchUp)
         } else if registration.is_stale || node.is(Intent::Reregister) {
             self.kubernetes_answers().then_some(Step::Reregister)
         } else {

@@ -42,7 +42,8 @@ pub(crate) enum Step {
     Mark,
     /// Deletes a stale Node, and restarts the kubelet so that it registers again.
     Reregister,
-    Recertify,
+    /// Changes its config in a way that takes nothing out of service.
+    TouchUp,
     Drain,
     Upgrade,
     Reconfigure,

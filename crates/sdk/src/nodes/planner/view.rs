@@ -109,6 +109,8 @@ pub(crate) enum Etcd {
 pub(crate) enum ConfigWork {
     /// Only the names in its certificates change.
     Names,
+    /// It was sent to a peer to find etcd, and gets the real endpoint once it votes.
+    Detour,
     InPlace,
     Reboot,
 }

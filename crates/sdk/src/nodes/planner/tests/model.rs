@@ -262,7 +262,7 @@ impl Model {
             (Step::Drain, _) => (slot.node.is_drained, slot.is_cordoned) = (true, true),
             (Step::Upgrade, Some(machine)) => (machine.work.needs_upgrade, machine.booting) = (false, 3),
             (Step::ReconfigureAndReboot, Some(machine)) => (machine.work.config, machine.booting) = (None, 3),
-            (Step::Reconfigure | Step::Recertify, Some(machine)) => machine.work.config = None,
+            (Step::Reconfigure | Step::TouchUp, Some(machine)) => machine.work.config = None,
             (Step::UpgradeComponent(component), Some(machine)) => _ = machine.work.old_components.remove(&component),
             (Step::Release, _) => (slot.node.is_drained, slot.is_cordoned, slot.node.intent) = (false, false, None),
             (Step::Doom, _) => slot.node.intent = Some(Intent::Doomed),
