@@ -90,6 +90,10 @@ fn pools_change_in_place_and_shrink_within_budgets() {
     project.run(&format!("{UP} --force")).exits(0);
     assert_eq!(project.tool(Tool::Kubectl, "get nodes -o name"), "node/lab-cp-1\nnode/lab-web-1\n");
     assert!(project.inventory().iter().all(|item| !item["name"].as_str().unwrap().contains("db")));
+
+    // From a new address no node can be seen until the firewall is mended, so the plan cannot announce this reboot.
+    project.edit(&(file("", "") + "network: {adminCidrs: [192.0.2.9/32]}"));
+    project.run(UP).exits(1).says("lab-web-1 would now be restarted, which the plan did not show");
 }
 
 const GUARDED: &str = "

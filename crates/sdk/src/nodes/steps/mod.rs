@@ -1,25 +1,22 @@
 //! Carries out the planner's steps on nodes, through Talos and Kubernetes. Any of them may be repeated.
 
-use talos_cloud_core::spec::{Host, Role};
+mod config;
+mod upgrade;
+
 use talos_cloud_core::{Action, Endpoints, Error, ErrorClass, Events, NodeName, Progress, Result};
 use talos_cloud_kube::Kubernetes;
-use talos_cloud_talos::{Component, MachineConfig};
-use talos_cloud_talos_api::{Client, ImageNamespace};
+use talos_cloud_talos_api::Client;
 
 use super::assess::{is_stale, marks};
 use super::census::{Census, Seen};
 use super::drain::Drain;
-use super::examine::{Comparison, Examined, examine};
+use super::examine::{Comparison, Examined};
 use super::planner::{Step, View};
 use super::restart::await_next_boot;
 use crate::blueprint::Blueprint;
 use crate::ledger::Ledger;
 use crate::reach::Reach;
 use crate::state::{Intent, State};
-use crate::wait::retry;
-
-/// From this version the caller drains and reboots, where the node did both before.
-const LIFECYCLE_API: (u64, u64) = (1, 13);
 
 pub(crate) struct Hands<'a> {
     pub blueprint: &'a Blueprint,
@@ -95,25 +92,6 @@ impl Hands<'_> {
         self.ledger.update(|state| state.manifests_are_due = false)
     }
 
-    async fn configure(&self, name: &NodeName, progress: &Progress) -> Result<()> {
-        let machine = &self.seen(name)?.machine;
-        let endpoints = self.endpoints.ok_or_else(|| Error::transient("the cluster has no API endpoint"))?;
-        let mut config = self.blueprint.first_config(&self.ledger.state().secrets, name, endpoints, Some(machine))?;
-        if machine.private.map(Host::Address).as_ref() == Some(&endpoints.nodes) {
-            let peer = self.witness()?.machine.private.ok_or_else(unseen)?;
-            config.begin_detour(&Host::Address(peer).https_url(Endpoints::USUAL_PORT));
-        }
-        let client = self.reach.node_in_maintenance(machine).await?;
-        self.pass_on(name, client.apply_first_config(&config.to_yaml()?).await?);
-        let has_left = || async {
-            match self.reach.node(machine).await {
-                Err(error) if error.class() == ErrorClass::Refused => Err(Error::transient("it is installing Talos")),
-                _ => Ok(()),
-            }
-        };
-        retry(self.reach.pace, progress, has_left).await
-    }
-
     /// A new Node has several writers, so the patch often meets a newer version of it.
     async fn mark(&self, name: &NodeName, progress: &Progress) -> Result<()> {
         let (pool, node) = self.blueprint.spec.nodes().find(|(_, node)| node.name == *name).ok_or_else(unseen)?;
@@ -145,94 +123,11 @@ impl Hands<'_> {
         let is_leaving = self.view.nodes.iter().any(|node| node.name == *name && self.view.is_leaving(node));
         if let Some(comparison) = seen.comparison.as_ref().filter(|it| it.needs_upgrade && !is_leaving) {
             // An installer that cannot be had then costs no pod its place.
-            progress.note("pulling the installer");
-            let (examined, installer) = (self.examined(name)?, comparison.wanted.installer());
-            match examined.version.release() >= LIFECYCLE_API {
-                true => examined.client.pull_installer(installer, self.reach.pace.deadline).await?,
-                false => {
-                    examined.client.pull_image(installer, ImageNamespace::System, self.reach.pace.deadline).await?
-                }
-            }
+            self.pull_installer(name, comparison.wanted.installer(), progress).await?;
         }
         self.ledger.intend(name, Some(Intent::Away))?;
         let (kubernetes, node_answers) = (self.kubernetes()?, seen.examined().is_some());
         Drain { kubernetes, node: name, is_forced: self.is_forced, node_answers }.run(self.reach.pace, progress).await
-    }
-
-    async fn upgrade(&self, name: &NodeName, progress: &Progress) -> Result<()> {
-        let (seen, before) = (self.seen(name)?, self.examined(name)?);
-        let (installer, patience) = (self.comparison(name)?.wanted.installer(), self.reach.pace.deadline);
-        self.ledger.intend(name, Some(Intent::Away))?;
-        progress.note(format!("installing {}", self.blueprint.versions.talos));
-        if before.version.release() >= LIFECYCLE_API {
-            before.client.pull_installer(installer, patience).await?;
-            before.client.install(installer, patience).await?;
-            self.reboot(name, progress).await?;
-        } else {
-            before.client.upgrade_and_reboot(installer, patience).await?;
-            await_next_boot(self.reach, seen, &before.boot_id, progress).await?;
-        }
-
-        let record_installer = || async {
-            let after = examine(self.reach.client(seen.role, &seen.machine).await?, seen.role).await?;
-            let wanted = &self.blueprint.versions.talos;
-            let schematics = after.extensions.schematic.as_ref().zip(self.blueprint.schematic_id());
-            if after.version != *wanted || schematics.is_some_and(|(is, wanted)| *is != wanted) {
-                return Err(Error::permanent(format!("it has booted its old Talos {} again", after.version))
-                    .with_hint("Talos goes back when a new version fails to boot: see the machine's console"));
-            }
-            let unreadable = |_| Error::permanent("its config cannot be read after the upgrade");
-            let mut config = MachineConfig::parse("its config", after.config.expose(), wanted).map_err(unreadable)?;
-            config.set_installer(installer);
-            after.client.apply_config_in_place(&config.to_yaml()?).await.map(drop)
-        };
-        retry(self.reach.pace, progress, record_installer).await
-    }
-
-    async fn reconfigure(&self, name: &NodeName) -> Result<()> {
-        self.begin_config_change(name)?;
-        self.apply(name, &self.comparison(name)?.next).await
-    }
-
-    /// A staged config is not the active one, so a run that is killed before the reboot leaves the difference to see.
-    async fn reconfigure_and_reboot(&self, name: &NodeName, progress: &Progress) -> Result<()> {
-        self.begin_config_change(name)?;
-        let config = self.comparison(name)?.next.to_yaml()?;
-        self.pass_on(name, self.examined(name)?.client.stage_config(&config).await?);
-        self.reboot(name, progress).await
-    }
-
-    fn begin_config_change(&self, name: &NodeName) -> Result<()> {
-        let alters_manifests = self.comparison(name)?.changes.iter().any(|(change, _)| change.alters_manifests());
-        let is_control_plane = self.seen(name)?.role == Role::ControlPlane;
-        self.ledger.update(|state| {
-            state.manifests_are_due |= alters_manifests && is_control_plane;
-            state.set_intent(name, Some(Intent::Away));
-        })
-    }
-
-    async fn upgrade_component(&self, name: &NodeName, component: Component, progress: &Progress) -> Result<()> {
-        let Comparison { live, wanted, .. } = self.comparison(name)?;
-        let image = wanted.image(component).ok_or_else(unseen)?;
-        if live.runs(component) {
-            progress.note(format!("pulling {image}"));
-            let namespace = if component == Component::Kubelet { ImageNamespace::System } else { ImageNamespace::Cri };
-            self.examined(name)?.client.pull_image(image, namespace, self.reach.pace.deadline).await?;
-        }
-        self.ledger.update(|state| {
-            state.manifests_are_due |= component != Component::Kubelet;
-            state.set_intent(name, Some(Intent::Away));
-        })?;
-        let mut config = live.clone();
-        config.set_image(component, image);
-        self.apply(name, &config).await
-    }
-
-    async fn apply(&self, name: &NodeName, config: &MachineConfig) -> Result<()> {
-        self.pass_on(name, self.examined(name)?.client.apply_config_in_place(&config.to_yaml()?).await?);
-        // Talos answers before its controllers have acted, and the next look must not take the old health for the new.
-        tokio::time::sleep(self.reach.pace.poll * 4).await;
-        Ok(())
     }
 
     async fn reboot(&self, name: &NodeName, progress: &Progress) -> Result<()> {
@@ -261,10 +156,6 @@ impl Hands<'_> {
         client.forfeit_etcd_leadership().await?;
         progress.note("leaving etcd");
         client.leave_etcd().await
-    }
-
-    fn pass_on(&self, name: &NodeName, warnings: Vec<String>) {
-        warnings.into_iter().for_each(|warning| self.events.warn(format!("Talos on {name} says: {warning}")));
     }
 
     /// A healthy member that stays.
