@@ -6,7 +6,7 @@ use std::process::Command;
 
 use talos_cloud_sandbox::Client;
 use talos_cloud_sandbox::world::DEFAULT_OPERATOR;
-use talos_cloud_sdk::{Access, AdminRange, ClusterName, ClusterSpec, Error, ErrorClass, Host, Result};
+use talos_cloud_sdk::{Access, AdminRange, Api, ClusterName, ClusterSpec, Error, ErrorClass, Host, Result};
 use talos_cloud_tools::Tool;
 
 use crate::args::Common;
@@ -32,7 +32,7 @@ pub async fn sandbox(options: &Common) -> Result<Client> {
 
 /// These replace the process's variables, so no real credential is in reach. The caller is in the first admin range.
 pub async fn variables(options: &Common, spec: &ClusterSpec) -> Result<Vec<(String, String)>> {
-    let caller = match spec.network.admin_cidrs.first() {
+    let caller = match spec.network.admitted_to(Api::Talos).1.first() {
         Some(AdminRange::Fixed(range)) if !range.contains(&DEFAULT_OPERATOR) => range.hosts().take(2).last(),
         _ => None,
     };

@@ -1,10 +1,12 @@
 //! The cluster spec, the provider traits, errors and events of talos-cloud. Nothing here does I/O.
 
 mod addon;
+mod endpoints;
 mod environment;
 mod error;
 mod event;
 mod graph;
+mod layout;
 mod name;
 mod provider;
 mod resource;
@@ -14,14 +16,15 @@ mod version;
 pub mod yaml;
 
 pub use addon::{Addon, Chart, KubeSecret};
+pub use endpoints::{Endpoints, Front};
 pub use environment::{Environment, Pace};
 pub use error::{Error, ErrorClass, Place, Problems, Result};
 pub use event::{Action, Event, Events, Progress, Stage, StepState};
 pub use graph::{Declaration, Graph, Handle, Values};
+pub use layout::Layout;
 pub use name::{ClusterId, ClusterName, LeavingNode, NodeName, Owner, TalosAdmin};
 pub use provider::{
-    Architecture, Cost, CostItem, Declared, Endpoints, Image, Layout, Machine, Plugin, Provider, Request, Survey,
-    UserData,
+    Admins, Architecture, Cost, CostItem, Declared, Image, Machine, Plugin, Provider, Request, Survey, UserData,
 };
 pub use resource::{Diff, Erased, Found, Kind, Lifetime, Observed, Resource};
 pub use secret::{Secret, SecretRef};

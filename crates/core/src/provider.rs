@@ -9,11 +9,11 @@ use schemars::{Schema, SchemaGenerator};
 use serde::Serialize;
 use url::Url;
 
-use crate::spec::{Delivery, Host, ListedNode, Region};
+use crate::spec::{ListedNode, Region, Side};
 use crate::yaml::Node;
 use crate::{
-    Addon, ClusterSpec, Environment, Graph, Handle, Kind, KubernetesVersion, Lifetime, NodeName, Observed, Owner,
-    Place, Problems, Progress, Result, Secret, TalosVersion,
+    Addon, ClusterSpec, Endpoints, Environment, Graph, Handle, Kind, KubernetesVersion, Layout, Lifetime, NodeName,
+    Observed, Owner, Problems, Progress, Result, Secret, TalosVersion,
 };
 
 /// A provider as the registry holds it: what it knows without credentials, and the way to connect.
@@ -103,61 +103,31 @@ pub trait Provider: Send + Sync {
     }
 }
 
-/// What Talos needs on a platform. It is known offline. Fields will be added, so end a literal with the default.
-#[derive(Clone, Debug, Default)]
-pub struct Layout {
-    /// Talos's name for the platform, as in image and installer names.
-    pub platform: &'static str,
-    pub install_disk: String,
-    /// The private ranges that the kubelet and etcd are pinned to.
-    pub node_subnets: Vec<IpNet>,
-    /// Further ranges that pods and services must stay out of, each with its description.
-    pub reserved_subnets: Vec<(String, IpNet)>,
-    /// Arguments for Flannel, if the CNI is still Flannel after the user's patches.
-    pub flannel_args: Vec<String>,
-    /// Why Flannel cannot carry IPv6 pods here, if it cannot.
-    pub no_ipv6_flannel: Option<&'static str>,
-    /// Whether a cloud controller initialises the nodes.
-    pub external_cloud_provider: bool,
-    /// The address at which nodes reach the Kubernetes API, if it is known before anything exists.
-    pub node_endpoint: Option<IpAddr>,
-    /// That address is one machine's, so nodes use the name in `endpoint.host`, if any, with a host entry for it.
-    pub has_no_shared_address: bool,
-    /// The most bytes of user data that a machine takes.
-    pub user_data_limit: usize,
-    /// Every endpoint, if all are known before anything exists.
-    pub endpoints: Option<Endpoints>,
-    /// The only way in which a machine can get its config here, if there is no choice.
-    pub only_delivery: Option<Delivery>,
-    /// Whether the provider admits callers by `adminCidrs`.
-    pub has_firewall: bool,
-    /// Machine config patches for single nodes, one document each. The user's patches come after them.
-    pub patches: BTreeMap<NodeName, Vec<serde_json::Value>>,
-    /// An installer image that the file gives outright, and where.
-    pub installer: Option<(String, Place)>,
-    /// The provider checks the install disk and installer against each machine, so no patch may change them.
-    pub checks_install: bool,
-    /// The file names what machines boot, so the Image Factory is not asked.
-    pub has_own_image: bool,
-    /// The provider can hand a pool to the cluster autoscaler.
-    pub can_autoscale: bool,
-    /// The file lists the machines, so none can be added for a while, and deleting one wipes it through Talos.
-    pub lists_machines: bool,
-    /// What is allowed but unwise.
-    pub warnings: Vec<String>,
-}
-
 /// What a provider is asked to build.
 pub struct Request<'a> {
     pub observed: &'a Observed,
-    /// Who may reach the Talos and Kubernetes APIs. Empty only if the layout has no firewall.
-    pub admin_cidrs: &'a [IpNet],
+    pub admins: &'a Admins,
     pub image: &'a Image,
     /// The version that the cluster runs, which its add-ons must suit.
     pub kubernetes: &'a KubernetesVersion,
     pub user_data: &'a dyn UserData,
     /// The private address that each node has or last had. A rebuilt machine gets its own again, and no other does.
     pub addresses: &'a BTreeMap<NodeName, IpAddr>,
+}
+
+/// Who the firewall admits. A list is empty if the layout has no firewall, or if the caller is on the private network.
+#[derive(Clone, Debug, Default)]
+pub struct Admins {
+    pub kubernetes: Vec<IpNet>,
+    pub talos: Vec<IpNet>,
+    /// To a machine that is no node, such as one that builds an image.
+    pub helpers: Vec<IpNet>,
+}
+
+impl Admins {
+    pub fn alike(ranges: &[IpNet]) -> Self {
+        Self { kubernetes: ranges.to_vec(), talos: ranges.to_vec(), helpers: ranges.to_vec() }
+    }
 }
 
 /// Makes the user data of machines that get their config that way.
@@ -229,7 +199,7 @@ pub struct Survey {
     pub endpoints: Option<Endpoints>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Machine {
     /// The cloud's id. It changes when the machine is rebuilt.
     pub id: String,
@@ -246,27 +216,24 @@ pub struct Machine {
     pub provider_id: Option<String>,
 }
 
-/// Where the Kubernetes API answers.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Endpoints {
-    /// For nodes. It is the service-account issuer too, so it never changes.
-    pub nodes: Host,
-    /// For people, best first.
-    pub public: Vec<Host>,
-    pub port: u16,
+impl Machine {
+    pub fn addresses(&self, side: Side) -> &[IpAddr] {
+        match side {
+            Side::Public => &self.public,
+            Side::Private => self.private.as_slice(),
+        }
+    }
 }
 
-impl Endpoints {
-    pub const USUAL_PORT: u16 = 6443;
-
-    pub fn at(nodes: IpAddr, public: impl IntoIterator<Item = IpAddr>) -> Self {
-        let public = public.into_iter().map(Host::Address).collect();
-        Self { nodes: Host::Address(nodes), public, port: Self::USUAL_PORT }
-    }
-
-    /// The URL for people: at the name that they chose, or else at the best public host.
-    pub fn public_url(&self, chosen: Option<&Host>) -> Option<String> {
-        Some(chosen.or(self.public.first())?.https_url(self.port))
+/// Its patches may hold the cloud's credentials.
+impl fmt::Debug for Machine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { id, public, private, .. } = self;
+        f.debug_struct("Machine")
+            .field("id", id)
+            .field("public", public)
+            .field("private", private)
+            .finish_non_exhaustive()
     }
 }
 

@@ -1,9 +1,10 @@
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use talos_cloud_core::spec::Host;
-use talos_cloud_core::{Endpoints, Error, Result, Secret};
+use talos_cloud_core::spec::{Host, Side};
+use talos_cloud_core::{ClusterSpec, Endpoints, Error, Machine, NodeName, Result, Secret};
 use talos_cloud_talos::{Secrets, kubeconfig, merge_kubeconfig, merge_talosconfig, names_another_cluster, talosconfig};
 
 use crate::Cluster;
@@ -16,10 +17,40 @@ const CERTIFICATE_LIFETIME: Duration = Duration::from_hours(365 * 24);
 pub struct Access {
     context: String,
     secrets: Secrets,
-    host: Option<Host>,
-    endpoints: Option<Endpoints>,
+    addresses: Addresses,
+}
+
+/// What the credentials point at.
+pub(crate) struct Addresses {
+    kubernetes: Option<Host>,
+    kubernetes_name: Option<Host>,
+    port: u16,
     /// Each one's own address, since a shared address moves.
     control_planes: Vec<IpAddr>,
+    /// With the address at which any control plane reaches the first.
+    talos_name: Option<(Host, IpAddr)>,
+}
+
+impl Addresses {
+    pub fn new(spec: &ClusterSpec, endpoints: Option<&Endpoints>, machines: &BTreeMap<NodeName, Machine>) -> Self {
+        let own =
+            |side| spec.control_planes().filter_map(move |name| machines.get(name)?.addresses(side).first().copied());
+        let (kubeconfig, talosconfig) = (spec.endpoint.kubeconfig(), spec.endpoint.talosconfig());
+        let kubernetes = endpoints.and_then(|endpoints| {
+            endpoints.on(kubeconfig.side).into_iter().chain(own(kubeconfig.side).map(Host::Address)).next()
+        });
+        Self {
+            kubernetes_name: kubeconfig.name.filter(|_| endpoints.is_some()).cloned(),
+            kubernetes,
+            port: endpoints.map_or(Endpoints::USUAL_PORT, |endpoints| endpoints.port),
+            control_planes: own(talosconfig.side).collect(),
+            talos_name: talosconfig.name.cloned().zip(own(Side::Private).next()),
+        }
+    }
+
+    pub fn kubernetes_url(&self) -> Option<String> {
+        Some(self.kubernetes_name.as_ref().or(self.kubernetes.as_ref())?.https_url(self.port))
+    }
 }
 
 impl Cluster {
@@ -29,45 +60,45 @@ impl Cluster {
         let state = self.load_state()?;
         let survey = self.observe(state.as_ref()).await?.survey;
         let state = state.ok_or_else(|| not_created(&format!("there is no cluster {}", spec.name)))?;
-        Ok(Access {
-            context: spec.name.to_string(),
-            secrets: state.secrets,
-            host: spec.endpoint_host.clone(),
-            endpoints: survey.endpoints,
-            control_planes: spec
-                .control_planes()
-                .filter_map(|name| survey.machines.get(name)?.public.first().copied())
-                .collect(),
-        })
+        let addresses = Addresses::new(spec, survey.endpoints.as_ref(), &survey.machines);
+        Ok(Access { context: spec.name.to_string(), secrets: state.secrets, addresses })
     }
 }
 
 impl Access {
-    /// Every host that the credentials may hold, other than `endpoint.host`.
+    /// Every host that the credentials may hold, other than the names under `endpoint`.
     pub fn hosts(&self) -> Vec<Host> {
-        let kubernetes = self.endpoints.iter().filter_map(|endpoints| endpoints.public.first().cloned());
-        kubernetes.chain(self.control_planes.iter().copied().map(Host::Address)).collect()
+        let Addresses { kubernetes, control_planes, .. } = &self.addresses;
+        kubernetes.iter().cloned().chain(control_planes.iter().copied().map(Host::Address)).collect()
     }
 
     /// For a cluster that is reached at other addresses, such as a tunnel's. Its contexts get another name.
     #[must_use]
-    pub fn relocated(mut self, context: String, address_of: impl Fn(&Host) -> IpAddr) -> Self {
-        let kubernetes = self.endpoints.as_ref().and_then(|endpoints| endpoints.public.first());
-        self.host = kubernetes.map(|host| Host::Address(address_of(host)));
-        self.control_planes.iter_mut().for_each(|address| *address = address_of(&Host::Address(*address)));
-        Self { context, ..self }
+    pub fn relocated(self, context: String, address_of: impl Fn(&Host) -> IpAddr) -> Self {
+        let Addresses { kubernetes, control_planes, port, .. } = self.addresses;
+        let addresses = Addresses {
+            kubernetes: kubernetes.map(|host| Host::Address(address_of(&host))),
+            control_planes: control_planes.into_iter().map(|address| address_of(&Host::Address(address))).collect(),
+            port,
+            kubernetes_name: None,
+            talos_name: None,
+        };
+        Self { context, secrets: self.secrets, addresses }
     }
 
     pub fn kubeconfig(&self) -> Result<Secret> {
-        let server = self.endpoints.as_ref().and_then(|endpoints| endpoints.public_url(self.host.as_ref()));
-        let server = server.ok_or_else(|| not_created("the cluster has no API endpoint"))?;
+        let server = self.addresses.kubernetes_url().ok_or_else(|| not_created("the cluster has no API endpoint"))?;
         kubeconfig(&self.context, &self.secrets.kubernetes_admin(CERTIFICATE_LIFETIME)?, &server, None)
     }
 
     /// Its default node is one control plane, so that a bare `talosctl reboot` cannot take the cluster down.
     pub fn talosconfig(&self) -> Result<Secret> {
-        let first = self.control_planes.get(..1).ok_or_else(|| not_created("the cluster has no control plane"))?;
-        talosconfig(&self.context, &self.secrets.talos_admin(CERTIFICATE_LIFETIME)?, &self.control_planes, first)
+        let (endpoints, node) = match (&self.addresses.talos_name, &self.addresses.control_planes[..]) {
+            (Some((name, first)), _) => (vec![name.clone()], *first),
+            (None, all @ [first, ..]) => (all.iter().copied().map(Host::Address).collect(), *first),
+            (None, []) => return Err(not_created("the cluster has no control plane")),
+        };
+        talosconfig(&self.context, &self.secrets.talos_admin(CERTIFICATE_LIFETIME)?, &endpoints, &[node])
     }
 
     /// Adds the cluster to a kubeconfig file as its current context, keeping the rest.

@@ -2,14 +2,12 @@
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use serde::Serialize;
 use talos_cloud_core::{Action, Error, NodeName, Pace, Result, Survey};
-use talos_cloud_http::Dialer;
 use talos_cloud_snapshot::{Recipients, Saved, Snapshot, Writer};
 use talos_cloud_talos_api::Client;
 use tokio::sync::mpsc;
@@ -42,7 +40,7 @@ impl Cluster {
         let state = self.existing_state()?;
         let writer = Writer::create(file, &keys)?;
         let survey = self.observe(Some(&state)).await?.survey;
-        let reach = Reach::new(Dialer::new(&self.environment)?, Arc::new(state.secrets), self.environment.pace)?;
+        let reach = self.reach(state.secrets)?;
         let (node, client) = self.best_member(&reach, &survey).await?;
         let progress = self.events.start(Action::Create, "backup", &node);
         let Saved { bytes, sha256 } = reach.pace.within(&progress, download(&client, writer)).await?;

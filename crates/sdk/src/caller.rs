@@ -1,31 +1,41 @@
 //! Turns `adminCidrs: [auto]` into the address from which the cloud sees us come.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use futures::future::join_all;
 use ipnet::{IpNet, Ipv6Net};
-use talos_cloud_core::spec::AdminRange;
-use talos_cloud_core::{ClusterSpec, Environment, Error, ErrorClass, Result};
+use talos_cloud_core::spec::{AdminRange, Api, Side};
+use talos_cloud_core::{Admins, ClusterSpec, Environment, Error, ErrorClass, Result};
 use talos_cloud_http::Dialer;
 
 /// One service for each family. A workstation may have either or both.
 const ADDRESS_SERVICES: [&str; 2] = ["https://ipv4.icanhazip.com", "https://ipv6.icanhazip.com"];
 
-pub(crate) async fn admin_cidrs(spec: &ClusterSpec, environment: &Environment, dialer: &Dialer) -> Result<Vec<IpNet>> {
-    let mut ranges = Vec::new();
-    for range in &spec.network.admin_cidrs {
-        match range {
-            AdminRange::Fixed(range) => ranges.push(*range),
-            AdminRange::Auto => ranges.extend(own_ranges(environment, dialer).await.map_err(|error| {
-                error
-                    .context("cannot learn this machine's public address for `adminCidrs: [auto]`")
-                    .with_hint("list your address in `network.adminCidrs`")
-            })?),
-        }
-    }
-    ranges.sort();
-    ranges.dedup();
-    Ok(ranges)
+pub(crate) async fn admins(spec: &ClusterSpec, environment: &Environment, dialer: &Dialer) -> Result<Admins> {
+    let [kubernetes, talos] = Api::BOTH.map(|api| spec.network.admitted_to(api));
+    // On the private network, the Talos API's list need not have the caller's public address.
+    let helpers = match spec.endpoint.bootstrap {
+        Side::Public => talos,
+        Side::Private => ("adminCidrs", &spec.network.admin_cidrs[..]),
+    };
+    let lists = [kubernetes, talos, helpers];
+    let own = match lists.iter().find(|(_, ranges)| ranges.contains(&AdminRange::Auto)) {
+        Some((key, _)) => own_ranges(environment, dialer).await.map_err(|error| {
+            error
+                .context(format!("cannot learn this machine's public address for `{key}: [auto]`"))
+                .with_hint(format!("list your address in `network.{key}`"))
+        })?,
+        None => Vec::new(),
+    };
+    let [kubernetes, talos, helpers] = lists.map(|(_, ranges)| {
+        let resolved = ranges.iter().flat_map(|range| match range {
+            AdminRange::Fixed(range) => std::slice::from_ref(range),
+            AdminRange::Auto => &own[..],
+        });
+        resolved.copied().collect::<BTreeSet<_>>().into_iter().collect()
+    });
+    Ok(Admins { kubernetes, talos, helpers })
 }
 
 async fn own_ranges(environment: &Environment, dialer: &Dialer) -> Result<Vec<IpNet>> {

@@ -6,6 +6,7 @@ use talos_cloud_core::{
     ClusterId, Environment, Error, Event, Events, NodeName, Observed, Owner, Provider, Result, Secret, Survey,
 };
 use talos_cloud_engine::{Engine, Extras, Namesake, StateFile};
+use talos_cloud_http::Dialer;
 use talos_cloud_talos::Secrets;
 use talos_cloud_talos_api::Factory;
 
@@ -13,7 +14,7 @@ use crate::Definition;
 use crate::backup::blocking;
 use crate::blueprint::{Blueprint, Validated};
 use crate::files::read_text;
-use crate::reach::talos_admin;
+use crate::reach::{Reach, talos_admin};
 use crate::state::{State, Versions, new_cluster_id};
 
 /// One cluster, whether or not it exists yet.
@@ -126,7 +127,7 @@ impl Cluster {
     pub async fn render(&self) -> Result<Vec<(NodeName, Secret)>> {
         let state = self.load_state()?;
         let mut blueprint = self.blueprint(state.as_ref())?;
-        blueprint.registry_passwords = self.registry_passwords(true).await?;
+        blueprint.references = self.references(true).await?;
         let secrets = match state.filter(|_| self.secrets_file.is_none()) {
             Some(state) => state.secrets,
             None => self.new_secrets().await?,
@@ -140,6 +141,11 @@ impl Cluster {
     pub(crate) fn blueprint(&self, state: Option<&State>) -> Result<Blueprint> {
         let versions = Versions::choose(&self.definition.spec, state);
         Blueprint::new(&self.definition, versions, Factory::new(&self.environment)?.registry())
+    }
+
+    pub(crate) fn reach(&self, secrets: Secrets) -> Result<Reach> {
+        let (dialer, side) = (Dialer::new(&self.environment)?, self.definition.spec.endpoint.bootstrap);
+        Reach::new(dialer, Arc::new(secrets), side, self.environment.pace)
     }
 
     pub(crate) fn state_file(&self) -> StateFile {

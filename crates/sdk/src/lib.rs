@@ -45,11 +45,11 @@ pub use down::{Deleted, Down, DownOptions};
 pub use files::write_private;
 pub use registry::Registry;
 pub use status::{ArgoCdStatus, Certificate, NodeStatus, Status};
-pub use talos_cloud_core::spec::{AdminRange, Host, Role};
+pub use talos_cloud_core::spec::{AdminRange, Api, Host, Role};
 pub use talos_cloud_core::{
     Action, ClusterId, ClusterName, ClusterSpec, Cost, Environment, Error, ErrorClass, Event, NodeName, Pace, Place,
     Plugin, Result, Secret, Stage, StepState,
 };
 pub use talos_cloud_engine::Change;
 pub use talos_cloud_kube::argocd::SyncResult;
-pub use up::{Plan, Summary, Up};
+pub use up::{DnsRecord, Plan, Summary, Up};

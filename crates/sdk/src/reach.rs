@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use futures::stream::{FuturesUnordered, StreamExt};
-use talos_cloud_core::spec::{Host, Role};
+use talos_cloud_core::spec::{Host, Role, Side};
 use talos_cloud_core::{ClusterSpec, Endpoints, Error, Machine, Pace, Result, Survey, TalosAdmin};
 use talos_cloud_http::Dialer;
 use talos_cloud_kube::Kubernetes;
@@ -21,6 +21,7 @@ const HEAD_START: Duration = Duration::from_millis(250);
 pub(crate) struct Reach {
     pub pace: Pace,
     dialer: Dialer,
+    side: Side,
     secrets: Arc<Secrets>,
     admin: Trust,
     control_planes: Mutex<Vec<Machine>>,
@@ -29,10 +30,10 @@ pub(crate) struct Reach {
 }
 
 impl Reach {
-    pub fn new(dialer: Dialer, secrets: Arc<Secrets>, pace: Pace) -> Result<Self> {
+    pub fn new(dialer: Dialer, secrets: Arc<Secrets>, side: Side, pace: Pace) -> Result<Self> {
         let TalosAdmin { authority, certificate, key } = talos_admin(&secrets)?;
         let admin = Trust::mutual(&authority, &certificate, &key)?;
-        Ok(Self { pace, dialer, secrets, admin, control_planes: Mutex::default(), gateway: Default::default() })
+        Ok(Self { pace, dialer, side, secrets, admin, control_planes: Mutex::default(), gateway: Default::default() })
     }
 
     /// Offers a control plane as a way to the workers.
@@ -94,10 +95,17 @@ impl Reach {
 
     /// Dials the provider's own endpoint, since a DNS record for `endpoint.host` may not exist yet.
     pub async fn kubernetes(&self, endpoints: &Endpoints) -> Result<Kubernetes> {
-        let (host, _) = self.dial(&endpoints.public, endpoints.port).await?;
+        match endpoints.on(self.side) {
+            hosts if hosts.is_empty() => self.kubernetes_at(self.own_hosts().concat(), Endpoints::USUAL_PORT).await,
+            hosts => self.kubernetes_at(hosts, endpoints.port).await,
+        }
+    }
+
+    async fn kubernetes_at(&self, hosts: Vec<Host>, port: u16) -> Result<Kubernetes> {
+        let (host, _) = self.dial(&hosts, port).await?;
         let credentials = self.secrets.kubernetes_admin(CERTIFICATE_LIFETIME)?;
         let proxy = self.dialer.proxy().map(url::Url::as_str);
-        let kubeconfig = kubeconfig("cluster", &credentials, &host.https_url(endpoints.port), proxy)?;
+        let kubeconfig = kubeconfig("cluster", &credentials, &host.https_url(port), proxy)?;
         let kubernetes = Kubernetes::new(kubeconfig, self.pace).await?;
         let ready = tokio::time::timeout(self.pace.answer, kubernetes.check_ready()).await;
         ready.map_err(|_| Error::transient("the Kubernetes API does not answer"))??;
@@ -106,18 +114,20 @@ impl Reach {
 
     /// Falls back on the control planes' own addresses, since the shared one may lead to the node that is down.
     pub async fn any_kubernetes(&self, endpoints: &Endpoints) -> Result<Kubernetes> {
-        let machines = self.control_planes.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let own = machines.iter().map(|machine| Endpoints {
-            public: machine.public.iter().copied().map(Host::Address).collect(),
-            port: Endpoints::USUAL_PORT,
-            ..endpoints.clone()
-        });
-        let choices: Vec<_> = std::iter::once(endpoints.clone()).chain(own).collect();
-        first_success(choices.iter().map(|endpoints| self.kubernetes(endpoints)).collect()).await
+        let own = self.own_hosts().into_iter().map(|hosts| (hosts, Endpoints::USUAL_PORT));
+        let choices = std::iter::once((endpoints.on(self.side), endpoints.port)).chain(own);
+        let choices = choices.filter(|(hosts, _)| !hosts.is_empty());
+        first_success(choices.map(|(hosts, port)| self.kubernetes_at(hosts, port)).collect()).await
+    }
+
+    /// The addresses of each control plane.
+    fn own_hosts(&self) -> Vec<Vec<Host>> {
+        let machines = self.control_planes.lock().unwrap_or_else(PoisonError::into_inner);
+        machines.iter().map(|it| it.addresses(self.side).iter().copied().map(Host::Address).collect()).collect()
     }
 
     async fn open(&self, machine: &Machine, trust: &Trust) -> Result<Client> {
-        let (address, stream) = self.dial(&machine.public, talos_cloud_talos_api::PORT).await?;
+        let (address, stream) = self.dial(machine.addresses(self.side), talos_cloud_talos_api::PORT).await?;
         Client::open(stream, *address, trust, self.pace.answer).await
     }
 

@@ -22,6 +22,13 @@ pub(crate) enum GitAccess {
     Placeholder(Credentials),
 }
 
+/// The user's secrets that go into machine configs. A placeholder stands in for one that is absent.
+#[derive(Clone, Default)]
+pub(crate) struct References {
+    pub registry_passwords: BTreeMap<RegistryHost, Secret>,
+    pub tailscale_key: Option<Secret>,
+}
+
 impl Cluster {
     pub(crate) async fn git_access(&self) -> Result<GitAccess> {
         let spec = self.definition.spec();
@@ -49,21 +56,38 @@ impl Cluster {
     }
 
     /// One that is unset is an error, or with `may_be_unset` is left out with a warning.
-    pub(crate) async fn registry_passwords(&self, may_be_unset: bool) -> Result<BTreeMap<RegistryHost, Secret>> {
-        let spec = self.definition.spec();
-        let mut passwords = BTreeMap::new();
+    pub(crate) async fn references(&self, may_be_unset: bool) -> Result<References> {
+        let (spec, mut references) = (self.definition.spec(), References::default());
         for (host, registry) in &spec.registries {
             let Some(reference) = &registry.password else { continue };
-            let place = spec.place_of(&["registries", host.as_str(), "password"]);
-            match fetch(reference, &self.definition.folder).await.map_err(|error| error.at(place))? {
-                Fetched::Value(secret) => drop(passwords.insert(host.clone(), secret)),
-                Fetched::Unset(reason) if may_be_unset => {
-                    self.events.warn(format!("{reason}, so a placeholder is the password for {}", host.as_str()));
-                }
-                Fetched::Unset(reason) => return Err(Error::input(reason).context("password").at(place)),
-            }
+            let (path, what) =
+                (["registries", host.as_str(), "password"], format!("the password for {}", host.as_str()));
+            let password = self.resolve(reference, &path, may_be_unset.then_some(what.as_str())).await?;
+            references.registry_passwords.extend(password.map(|password| (host.clone(), password)));
         }
-        Ok(passwords)
+        if let Some(tailscale) = &spec.tailscale {
+            let placeholder_for = may_be_unset.then_some("the Tailscale key");
+            references.tailscale_key =
+                self.resolve(&tailscale.auth_key, &["tailscale", "authKey"], placeholder_for).await?;
+        }
+        Ok(references)
+    }
+
+    async fn resolve(
+        &self,
+        reference: &SecretRef,
+        path: &[&str],
+        placeholder_for: Option<&str>,
+    ) -> Result<Option<Secret>> {
+        let place = self.definition.spec().place_of(path);
+        match (fetch(reference, &self.definition.folder).await.map_err(|error| error.at(place))?, placeholder_for) {
+            (Fetched::Value(secret), _) => Ok(Some(secret)),
+            (Fetched::Unset(reason), Some(what)) => {
+                self.events.warn(format!("{reason}, so a placeholder is {what}"));
+                Ok(None)
+            }
+            (Fetched::Unset(reason), None) => Err(Error::input(reason).context(path.last().unwrap_or(&"")).at(place)),
+        }
     }
 }
 

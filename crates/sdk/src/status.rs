@@ -2,18 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
-use std::sync::Arc;
 
 use futures::future::join_all;
 use serde::Serialize;
 use talos_cloud_core::spec::{Delivery, Role};
 use talos_cloud_core::{ClusterName, Error, Machine, NodeName, Result, Survey};
-use talos_cloud_http::Dialer;
 use talos_cloud_kube::argocd::{self, SyncResult};
 use talos_cloud_kube::{Kubernetes, NodeReport};
 use time::OffsetDateTime;
 
 use crate::Cluster;
+use crate::access::Addresses;
 use crate::cluster::Cloud;
 use crate::nodes::{Sight, look};
 use crate::reach::Reach;
@@ -82,8 +81,7 @@ impl Cluster {
         let state = self.load_state()?;
         let Cloud { survey, provider, .. } = self.observe(state.as_ref()).await?;
         let left_alone = provider.left_alone();
-        let endpoint =
-            survey.endpoints.as_ref().and_then(|endpoints| endpoints.public_url(spec.endpoint_host.as_ref()));
+        let endpoint = Addresses::new(spec, survey.endpoints.as_ref(), &survey.machines).kubernetes_url();
 
         let (mut sights, mut workloads, mut certificates) = (BTreeMap::new(), Workloads::default(), Vec::new());
         match state {
@@ -93,8 +91,7 @@ impl Cluster {
                 certificates.extend(
                     state.secrets.authorities().into_iter().map(|(name, expires)| Certificate { name, expires }),
                 );
-                let reach =
-                    Reach::new(Dialer::new(&self.environment)?, Arc::new(state.secrets), self.environment.pace)?;
+                let reach = self.reach(state.secrets)?;
                 (sights, workloads) = futures::join!(self.sights(&reach, &survey), look_at_workloads(&reach, &survey));
             }
         }

@@ -8,6 +8,7 @@ provider: {provider}
 talos:
   version: {talos}
   # extensions: [siderolabs/iscsi-tools]
+  # diskEncryption: true              # only a new machine can have it
   # patches: [patches/all.yaml]       # paths or inline mappings; also under controlPlane, a pool or a node
 
 kubernetes:
@@ -28,9 +29,13 @@ network:
   adminCidrs: [auto]                  # who may reach the machines' APIs; auto is your own address
   # podSubnets: [10.244.0.0/16]
   # serviceSubnets: [10.96.0.0/12]
+  # kubeSpan: true                    # WireGuard between the nodes
 
 # endpoint:
 #   host: api.example.com             # goes into the certificate and the kubeconfig; you make the DNS record
+
+# tailscale:
+#   authKey: {env: TS_AUTHKEY}
 
 argocd:
   chartVersion: {argocd}

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use serde_json::json;
+use talos_cloud_core::spec::Host;
 use talos_cloud_core::yaml::{self, Node};
 use talos_cloud_core::{Error, Result, Secret};
 
@@ -14,11 +15,11 @@ use crate::{ClientCredentials, emit};
 pub fn talosconfig(
     name: &str,
     credentials: &ClientCredentials,
-    endpoints: &[IpAddr],
+    endpoints: &[Host],
     nodes: &[IpAddr],
 ) -> Result<Secret> {
     let mut context = Value::from(json!({
-        "endpoints": endpoints,
+        "endpoints": endpoints.iter().map(Host::to_string).collect::<Vec<_>>(),
         "nodes": nodes,
         "ca": encode_base64(&credentials.ca),
         "crt": encode_base64(&credentials.certificate),

@@ -45,7 +45,7 @@ impl Settings {
     pub fn read(spec: &ClusterSpec) -> Result<Self> {
         let mut problems = Problems::default();
         let (block, members) = read_block(spec.file(), &mut problems);
-        let endpoint = match (block.vip, block.endpoint, &spec.endpoint_host) {
+        let endpoint = match (block.vip, block.endpoint, &spec.endpoint.host) {
             (Some(Address(vip)), ..) => Some(Endpoint::Vip(vip)),
             (_, Some(ApiUrl { host, port }), _) => Some(Endpoint::Outside(host, port)),
             (.., Some(host)) => Some(Endpoint::Outside(host.clone(), Endpoints::USUAL_PORT)),
@@ -103,7 +103,7 @@ impl Endpoint {
     pub fn endpoints(&self) -> Endpoints {
         match self {
             Self::Vip(address) | Self::BootstrapNode(address) => Endpoints::at(*address, [*address]),
-            Self::Outside(host, port) => Endpoints { nodes: host.clone(), public: vec![host.clone()], port: *port },
+            Self::Outside(host, port) => Endpoints::only(host.clone(), *port),
         }
     }
 }

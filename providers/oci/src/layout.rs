@@ -5,7 +5,7 @@ use std::net::Ipv6Addr;
 use ipnet::{IpNet, Ipv6Net};
 use serde_json::{Value, json};
 use talos_cloud_core::spec::Role;
-use talos_cloud_core::{ClusterSpec, Layout};
+use talos_cloud_core::{ClusterSpec, Front, Layout};
 
 use crate::plan::balancer_address;
 use crate::pools::PoolSettings;
@@ -44,7 +44,7 @@ pub fn layout(spec: &ClusterSpec, settings: &Settings) -> Layout {
         node_subnets: vec![IpNet::V4(settings.range)],
         external_cloud_provider: true,
         node_endpoint: balancer_address(settings.range).filter(|_| is_known).map(Into::into),
-        has_no_shared_address: !settings.load_balancer,
+        front: if settings.load_balancer { Front::Shared } else { Front::OneMachine },
         user_data_limit: USER_DATA_LIMIT,
         has_firewall: true,
         patches: spec

@@ -6,6 +6,7 @@ use std::net::Ipv4Addr;
 use ipnet::{IpNet, Ipv4Net};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use talos_cloud_core::spec::Api;
 use talos_cloud_core::spec::Cidr;
 use talos_cloud_core::{Architecture, ClusterSpec, Error, Place, Problems, Result};
 
@@ -156,10 +157,11 @@ impl Settings {
                 problems.add(error.at(place(spec, &["imageRoute"])).with_hint("write `imageRoute: archive`"));
             }
         }
-        let ranges = spec.network.admin_cidrs.len();
-        if ranges > MAX_ADMIN_RANGES {
-            let error = Error::input(format!("{ranges} ranges are past the {MAX_ADMIN_RANGES} that fit OCI's rules"));
-            problems.add(error.at(spec.place_of(&["network", "adminCidrs"])));
+        for (key, ranges) in Api::BOTH.map(|api| spec.network.admitted_to(api)) {
+            if ranges.len() > MAX_ADMIN_RANGES {
+                let message = format!("{} ranges are past the {MAX_ADMIN_RANGES} that fit OCI's rules", ranges.len());
+                problems.add(Error::input(message).at(spec.place_of(&["network", key])));
+            }
         }
     }
 }

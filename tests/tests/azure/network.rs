@@ -93,7 +93,8 @@ async fn the_example_spans_two_regions_one_at_a_time() -> Result<()> {
     for name in ["uksouth-api-v4", "uksouth-api-v6", "ukwest-api-v4", "ukwest-api-v6"] {
         records.push(address(&portal, &format!("uk-{name}")).await?);
     }
-    assert_eq!(up(&cluster, Stage::Infrastructure).await?.addresses, records);
+    let to_make = up(&cluster, Stage::Infrastructure).await?.records;
+    assert_eq!(to_make.iter().map(|record| record.address).collect::<Vec<_>>(), records);
     assert_connected(&lab, records[0], 8);
 
     portal.delete(NETWORK, "uk-uksouth-net/virtualNetworkPeerings/talos-cloud-ukwest").await?;

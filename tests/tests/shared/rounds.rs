@@ -50,7 +50,7 @@ impl<'a, P: Plugin + Copy + 'static> Rounds<'a, P> {
         let factory = self.lab.sandbox.world().factory_url().parse()?;
         let request = Request {
             observed: &observed,
-            admin_cidrs: &[talos_cloud_sandbox::world::DEFAULT_OPERATOR.into()],
+            admins: &talos_cloud_core::Admins::alike(&[talos_cloud_sandbox::world::DEFAULT_OPERATOR.into()]),
             image: &Image { version: self.version.clone(), schematic: PLAIN_SCHEMATIC.to_owned(), factory },
             kubernetes: &KubernetesVersion::new(1, 36, 3),
             user_data: &AnyConfig,

@@ -62,7 +62,7 @@ impl Context<'_> {
         yes: bool,
         again: &str,
     ) -> Result<Exit> {
-        let (title, host) = (self.title(definition), definition.spec().endpoint_host.clone());
+        let title = self.title(definition);
         let plan = up.plan();
         self.terminal.announce("plan", plan, || show::plan(&title, plan, self.terminal.stderr_paint()));
         plan.warnings.iter().for_each(|warning| self.terminal.warn(warning));
@@ -73,8 +73,7 @@ impl Context<'_> {
 
         self.terminal.begin_changes(self.options.command_line(again));
         let summary = up.apply().await?;
-        let closing =
-            show::Closing { title: &title, options: self.options, state: &cluster.state_path(), host: host.as_ref() };
+        let closing = show::Closing { title: &title, options: self.options, state: &cluster.state_path() };
         self.terminal.result(&summary, |took| closing.up(&summary, took, self.terminal.stdout_paint()));
         Ok(Exit::Done)
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use talos_cloud_sdk::{Deleted, Host, Stage, Summary};
+use talos_cloud_sdk::{Deleted, DnsRecord, Stage, Summary};
 
 use super::progress::short;
 use super::{Paint, counted, table};
@@ -13,7 +13,6 @@ pub struct Closing<'a> {
     pub title: &'a str,
     pub options: &'a Common,
     pub state: &'a Path,
-    pub host: Option<&'a Host>,
 }
 
 impl Closing<'_> {
@@ -31,11 +30,9 @@ impl Closing<'_> {
         let fact = |name: &str, value: String| vec![paint.dim(name), value];
         let mut facts: Vec<_> =
             summary.endpoint.iter().map(|endpoint| fact("Kubernetes API", endpoint.clone())).collect();
-        if let Some(Host::Name(name)) = self.host {
-            let record = |address: &std::net::IpAddr| {
-                format!("{name} {} {address}", if address.is_ipv4() { "A" } else { "AAAA" })
-            };
-            facts.extend(summary.addresses.iter().map(|address| fact("DNS record to make", record(address))));
+        for DnsRecord { name, address, .. } in &summary.records {
+            let kind = if address.is_ipv4() { "A" } else { "AAAA" };
+            facts.push(fact("DNS record to make", format!("{name} {kind} {address}")));
         }
         facts.extend(summary.root_application.as_ref().map(|root| fact("Root Application", root.to_string())));
         let advice = if self.options.sandbox { "" } else { " (the only copy of the cluster's keys: back it up)" };

@@ -6,7 +6,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
 use super::{
-    ArgoCd, Bounds, Host, ImageRepository, LabelKey, LabelValue, MaxUnavailable, Network, Registry, RegistryHost, Taint,
+    ArgoCd, Bounds, DiskEncryption, Endpoint, ImageRepository, LabelKey, LabelValue, MaxUnavailable, Network, Registry,
+    RegistryHost, Tailscale, Taint,
 };
 use crate::yaml::Node;
 use crate::{ClusterName, Error, KubernetesVersion, NodeName, Result, TalosVersion};
@@ -31,6 +32,7 @@ pub struct ClusterFile {
     pub(super) nodes: BTreeMap<NodeName, NodeKeys>,
     pub(super) network: Network,
     pub(super) endpoint: Endpoint,
+    pub(super) tailscale: Option<Tailscale>,
     /// Pull credentials and mirrors, by the registry's host, such as docker.io.
     pub(super) registries: BTreeMap<RegistryHost, Registry>,
     pub(super) argocd: ArgoCd,
@@ -53,6 +55,8 @@ pub(super) struct Talos {
     pub extensions: Vec<Extension>,
     /// Kernel arguments, built into the image.
     pub kernel_args: Vec<String>,
+    /// Encrypts each node's STATE and EPHEMERAL volumes: `true` with a key from its UUID, or `{kms: URL}`.
+    pub disk_encryption: DiskEncryption,
     /// Machine config patches for every node: paths or inline mappings.
     #[schemars(schema_with = "patches")]
     pub patches: Vec<Node>,
@@ -134,13 +138,6 @@ pub(super) struct NodeKeys {
     /// Machine config patches, applied after the pool's.
     #[schemars(schema_with = "patches")]
     pub patches: Vec<Node>,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub(super) struct Endpoint {
-    /// A name for the Kubernetes API, put in its certificate and in the kubeconfig. You make the DNS record.
-    pub host: Option<Host>,
 }
 
 fn patches(_: &mut SchemaGenerator) -> Schema {

@@ -2,6 +2,8 @@
 
 mod argocd;
 mod counted;
+mod endpoint;
+mod features;
 mod file;
 mod labels;
 mod listed;
@@ -14,10 +16,12 @@ use std::collections::BTreeMap;
 
 pub use argocd::{ArgoCd, ChartVersion, GitUrl, Repository};
 pub use counted::{Bounds, Region, RegionalPool};
+pub use endpoint::{Endpoint, Side, Target};
+pub use features::{DiskEncryption, Tailscale};
 pub use file::{ClusterFile, Delivery};
 pub use labels::{LabelKey, LabelValue, Taint, TaintEffect};
 pub use listed::ListedNode;
-pub use network::{AdminRange, Cidr, Host, Network};
+pub use network::{AdminRange, Api, Cidr, Host, Network};
 pub use nodes::{Autoscale, NodeSpec, Pool, Role};
 pub use registries::{ImageRepository, Registry, RegistryHost};
 use serde::de::DeserializeOwned;
@@ -48,7 +52,9 @@ pub struct ClusterSpec {
     pub network: Network,
     /// The nodes are known by IPv6 addresses, so that is the cluster's first family.
     pub has_ipv6_nodes: bool,
-    pub endpoint_host: Option<Host>,
+    pub endpoint: Endpoint,
+    pub tailscale: Option<Tailscale>,
+    pub disk_encryption: DiskEncryption,
     pub registries: BTreeMap<RegistryHost, Registry>,
     pub argocd: ArgoCd,
     pub deletion_protection: bool,
@@ -78,7 +84,9 @@ impl ClusterSpec {
                 problems.add(Error::input(format!("the key `{key}` is required")).at(root.place_of(&[key])));
             }
         }
-        file.network.check(&root, problems);
+        file.network.check(file.endpoint.bootstrap, &root, problems);
+        file.endpoint.check(&root, problems);
+        file.tailscale.iter().for_each(|tailscale| tailscale.check(&root, problems));
         file.argocd.check(&root, problems);
         registries::check(&file.registries, &root, problems);
         if file.name.is_none() {
@@ -104,6 +112,7 @@ impl ClusterSpec {
             problems.add(error.at(root.place_of(&["controlPlane", "maxUnavailable"])));
         }
         let mut extensions: Vec<String> = file.talos.extensions.into_iter().map(|extension| extension.0).collect();
+        extensions.extend(file.tailscale.as_ref().map(|_| Tailscale::EXTENSION.to_owned()));
         extensions.sort();
         extensions.dedup();
         Some(Self {
@@ -119,7 +128,9 @@ impl ClusterSpec {
             only_region: None,
             network: file.network,
             has_ipv6_nodes,
-            endpoint_host: file.endpoint.host,
+            endpoint: file.endpoint,
+            tailscale: file.tailscale,
+            disk_encryption: file.talos.disk_encryption,
             registries: file.registries,
             argocd: file.argocd,
             deletion_protection: file.deletion_protection,

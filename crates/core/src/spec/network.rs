@@ -5,6 +5,7 @@ use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::Side;
 use crate::name::is_dns_name;
 use crate::yaml::Node;
 use crate::{Error, Problems, Result};
@@ -15,10 +16,26 @@ use crate::{Error, Problems, Result};
 pub struct Network {
     /// Who may reach the Talos and Kubernetes APIs on the machines. `auto`, the default, is the caller's address.
     pub admin_cidrs: Vec<AdminRange>,
+    /// Who may reach the Kubernetes API, in place of `adminCidrs`.
+    kubernetes_api_cidrs: Option<Vec<AdminRange>>,
+    /// Who may reach the Talos API, in place of `adminCidrs`.
+    talos_api_cidrs: Option<Vec<AdminRange>>,
     /// Default: 10.244.0.0/16. For dual stack, add an IPv6 range here and to `serviceSubnets`.
     pub pod_subnets: Vec<Cidr>,
     /// Default: 10.96.0.0/12.
     pub service_subnets: Vec<Cidr>,
+    /// Encrypts the traffic between nodes with WireGuard. It needs Talos's discovery service.
+    pub kube_span: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Api {
+    Kubernetes,
+    Talos,
+}
+
+impl Api {
+    pub const BOTH: [Self; 2] = [Self::Kubernetes, Self::Talos];
 }
 
 impl Default for Network {
@@ -27,6 +44,9 @@ impl Default for Network {
         const SERVICES: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 96, 0, 0), 12);
         Self {
             admin_cidrs: vec![AdminRange::Auto],
+            kubernetes_api_cidrs: None,
+            talos_api_cidrs: None,
+            kube_span: false,
             pod_subnets: vec![Cidr(PODS.into())],
             service_subnets: vec![Cidr(SERVICES.into())],
         }
@@ -34,6 +54,15 @@ impl Default for Network {
 }
 
 impl Network {
+    /// The key that says who may reach an API, and its ranges.
+    pub fn admitted_to(&self, api: Api) -> (&'static str, &[AdminRange]) {
+        match (api, &self.kubernetes_api_cidrs, &self.talos_api_cidrs) {
+            (Api::Kubernetes, Some(ranges), _) => ("kubernetesApiCidrs", ranges),
+            (Api::Talos, _, Some(ranges)) => ("talosApiCidrs", ranges),
+            _ => ("adminCidrs", &self.admin_cidrs),
+        }
+    }
+
     /// Kubernetes wants the first ranges in the nodes' own family.
     pub(super) fn default_to_ipv6(&mut self, root: &Node) {
         const PODS: Ipv6Net = Ipv6Net::new_assert(Ipv6Addr::new(0xfd00, 0x10, 0x244, 0, 0, 0, 0, 0), 56);
@@ -47,11 +76,13 @@ impl Network {
         }
     }
 
-    pub(super) fn check(&self, root: &Node, problems: &mut Problems) {
-        let written = root.get("network").and_then(|network| network.get("adminCidrs"));
-        if self.admin_cidrs.is_empty() && written.is_some_and(|list| list.items().is_empty()) {
-            let error = Error::input("with no `adminCidrs` nobody could reach the cluster to set it up");
-            problems.add(error.at(root.place_of(&["network", "adminCidrs"])).with_hint("write [auto], or list ranges"));
+    pub(super) fn check(&self, side: Side, root: &Node, problems: &mut Problems) {
+        for (key, ranges) in Api::BOTH.map(|api| self.admitted_to(api)) {
+            let written = root.get("network").and_then(|network| network.get(key));
+            if side == Side::Public && ranges.is_empty() && written.is_some_and(|list| list.items().is_empty()) {
+                let error = Error::input(format!("with no `{key}` nobody could reach the cluster to set it up"));
+                problems.add(error.at(root.place_of(&["network", key])).with_hint("write [auto], or list ranges"));
+            }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The mistakes and the unwise choices that show only once the configs are made.
 
-use talos_cloud_core::spec::{AdminRange, Delivery, NodeSpec, Pool, Role};
+use talos_cloud_core::spec::{AdminRange, Api, Delivery, NodeSpec, Pool, Role};
 use talos_cloud_core::{ClusterSpec, Error, NodeName, Problems, Result, TalosVersion};
 use talos_cloud_talos::{Cni, MachineConfig, Secrets, compatibility};
 
@@ -113,16 +113,19 @@ impl Blueprint {
         self.warnings.extend(self.quorum_warning());
         let is_overruled = |pool: &Pool| self.delivery(pool) != chosen_delivery(pool);
         if self.layout.only_delivery.is_none() && self.spec.pools.iter().any(is_overruled) {
-            self.warnings.push(OPEN_TO_THE_WORLD.to_owned());
+            self.warnings.push(format!("`{}` {OPEN_TO_THE_WORLD}", self.spec.network.admitted_to(Api::Talos).0));
         }
         if self.spec.pools.iter().any(|pool| {
             pool.delivery.is_some() && self.layout.only_delivery.is_some_and(|only| Some(only) != pool.delivery)
         }) {
             self.warnings.push(format!("`configDelivery` is not used: {} has only one way", self.spec.provider));
         }
-        if !self.layout.has_firewall && self.spec.network.admin_cidrs != [AdminRange::Auto] {
-            self.warnings.push(format!("`adminCidrs` is not used: {} has no firewall", self.spec.provider));
+        let mut lists = Api::BOTH.map(|api| self.spec.network.admitted_to(api)).to_vec();
+        lists.dedup();
+        for (key, _) in lists.iter().filter(|(_, ranges)| !self.layout.has_firewall && *ranges != [AdminRange::Auto]) {
+            self.warnings.push(format!("`{key}` is not used: {} has no firewall", self.spec.provider));
         }
+        self.warnings.extend(self.endpoint_warnings());
         self.warnings.extend(self.layout.warnings.iter().cloned());
     }
 
@@ -143,7 +146,7 @@ impl Blueprint {
 
 const NO_CNI: &str = "a patch switches the CNI off, so nodes stay NotReady and `up` waits until one is installed: \
                       bring it as a manifest, or run `up --until talos` and install it yourself";
-const OPEN_TO_THE_WORLD: &str = "`adminCidrs` opens the Talos API to the world, where anyone could claim a machine in \
+const OPEN_TO_THE_WORLD: &str = "opens the Talos API to the world, where anyone could claim a machine in \
                                  maintenance mode. So every config goes as user data, from which pods on a control plane \
                                  can read the cluster's keys";
 

@@ -1,6 +1,8 @@
 //! Everything that follows from the file without asking anyone: each node's machine config, checked.
 
 mod checks;
+mod endpoints;
+mod features;
 mod patches;
 mod user_data;
 
@@ -9,9 +11,9 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 
 use ipnet::IpNet;
-use talos_cloud_core::spec::{AdminRange, Cidr, Delivery, Host, NodeSpec, Pool, RegistryHost, Role};
+use talos_cloud_core::spec::{AdminRange, Api, Cidr, Delivery, NodeSpec, Pool, Role};
 use talos_cloud_core::{
-    ClusterSpec, Endpoints, Error, KubernetesVersion, Layout, Machine, NodeName, Problems, Result, Secret, yaml,
+    ClusterSpec, Endpoints, Error, KubernetesVersion, Layout, Machine, NodeName, Problems, Result, yaml,
 };
 use talos_cloud_talos::{ClusterConfig, MachineConfig, NodeConfig, Patch, Schematic, Secrets, compatibility};
 
@@ -20,6 +22,7 @@ use self::checks::check_installer;
 use self::patches::recipes;
 pub(crate) use self::user_data::BootConfigs;
 use crate::Definition;
+use crate::secrets::References;
 use crate::state::Versions;
 
 /// The outcome of checking a file that has no mistakes.
@@ -39,10 +42,11 @@ pub(crate) struct Blueprint {
     /// What Talos accepts, and `render` therefore writes, but no working cluster can be built from.
     pub obstacles: Vec<Error>,
     pub layout: Layout,
-    /// A placeholder stands in for one that is absent, as when a file is only checked.
-    pub registry_passwords: BTreeMap<RegistryHost, Secret>,
+    pub references: References,
     /// While Kubernetes is being upgraded, the version that every API server has reached.
     pub kubernetes_floor: Option<KubernetesVersion>,
+    /// The cluster's DNS domain, which a patch may change.
+    domain: String,
     installer: String,
     nodes: BTreeMap<NodeName, NodeRecipe>,
 }
@@ -79,7 +83,7 @@ impl Blueprint {
                 image.clone()
             }
         };
-        let (warnings, obstacles, registry_passwords, kubernetes_floor) = Default::default();
+        let (warnings, obstacles, references, kubernetes_floor) = Default::default();
         let mut blueprint = Self {
             spec,
             versions,
@@ -87,17 +91,27 @@ impl Blueprint {
             warnings,
             obstacles,
             layout,
-            registry_passwords,
+            references,
             kubernetes_floor,
+            domain: "cluster.local".to_owned(),
             installer,
             nodes,
         };
         blueprint.check_pools(&mut problems);
         if is_compatible {
+            blueprint.learn_domain();
             blueprint.check_configs(&mut problems);
         }
         blueprint.advise();
         problems.finish_with(Some(blueprint))
+    }
+
+    fn learn_domain(&mut self) {
+        let config = |name| self.config(&Secrets::placeholder(), name, &self.example_endpoints(), None).ok();
+        let first = self.spec.control_planes().next().and_then(config);
+        if let Some(config) = first {
+            self.domain = config.domain().to_owned();
+        }
     }
 
     /// A node's config. Only control planes mention the public endpoints.
@@ -133,9 +147,6 @@ impl Blueprint {
         of_user: &[Patch],
     ) -> Result<MachineConfig> {
         let (pool, node, _) = self.node(name)?;
-        let mut api_sans: Vec<_> =
-            self.spec.endpoint_host.iter().chain(&endpoints.public).map(Host::to_string).collect();
-        api_sans.dedup();
         let of_provider =
             self.layout.patches.get(name).into_iter().chain(machine.map(|machine| &machine.patches)).flatten();
         let decode = |patch: &serde_json::Value| {
@@ -156,8 +167,8 @@ impl Blueprint {
             kubernetes: &self.versions.kubernetes,
             layout: &self.layout,
             installer: &self.installer,
-            endpoint: &endpoints.nodes.https_url(endpoints.port),
-            api_sans: &api_sans,
+            endpoint: &self.node_endpoint(endpoints).https_url(endpoints.port),
+            api_sans: &self.certificate_names(endpoints),
             pod_subnets: &subnets(&self.spec.network.pod_subnets),
             service_subnets: &subnets(&self.spec.network.service_subnets),
             schedule_on_control_planes: !self.spec.has_workers(),
@@ -205,7 +216,12 @@ impl Blueprint {
     fn is_open_to_the_world(&self) -> bool {
         // Wide enough to catch the world written in halves, or as 2000::/3.
         let is_vast = |range: &IpNet| range.prefix_len() < 7;
-        self.spec.network.admin_cidrs.iter().any(|range| matches!(range, AdminRange::Fixed(range) if is_vast(range)))
+        self.spec
+            .network
+            .admitted_to(Api::Talos)
+            .1
+            .iter()
+            .any(|range| matches!(range, AdminRange::Fixed(range) if is_vast(range)))
     }
 }
 

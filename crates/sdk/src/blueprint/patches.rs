@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use talos_cloud_core::spec::{Host, Pool, Role};
+use talos_cloud_core::spec::{Pool, Role};
 use talos_cloud_core::yaml::{self, Node};
 use talos_cloud_core::{Endpoints, Error, NodeName, Problems, Result, Secret, TalosVersion};
 use talos_cloud_talos::Patch;
@@ -16,16 +16,8 @@ use crate::secrets::PLACEHOLDER;
 
 impl Blueprint {
     pub(super) fn own_patches(&self, pool: &Pool, endpoints: &Endpoints) -> Vec<Value> {
-        let mut patches = Vec::new();
-        // The entry stands in for a DNS record, which cannot exist before the machine does.
-        if let (Some(host @ Host::Name(name)), Host::Address(address)) = (&self.spec.endpoint_host, &endpoints.nodes)
-            && self.layout.has_no_shared_address
-        {
-            patches.push(json!({"cluster": {"controlPlane": {"endpoint": host.https_url(endpoints.port)}}}));
-            patches.push(
-                json!({"apiVersion": "v1alpha1", "kind": "StaticHostConfig", "name": address, "hostnames": [name]}),
-            );
-        }
+        let mut patches = self.endpoint_patches(pool.role, endpoints);
+        patches.extend(self.feature_patches(pool.role));
         if pool.autoscale.is_some() {
             patches.push(json!({"apiVersion": "v1alpha1", "kind": "HostnameConfig", "$patch": "delete"}));
         }
@@ -47,7 +39,7 @@ impl Blueprint {
                 patches.push(json!({
                     "apiVersion": "v1alpha1", "kind": "RegistryAuthConfig", "name": host.as_str(),
                     "username": username,
-                    "password": self.registry_passwords.get(host).map_or(PLACEHOLDER, Secret::expose),
+                    "password": self.references.registry_passwords.get(host).map_or(PLACEHOLDER, Secret::expose),
                 }));
             }
             if !registry.mirrors.is_empty() {

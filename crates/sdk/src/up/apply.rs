@@ -1,12 +1,13 @@
 //! The order of a run: found the cluster if it has no etcd, let the planner change its nodes, then the add-ons.
 
-use talos_cloud_core::spec::Host;
+use talos_cloud_core::spec::{Host, Side};
 use talos_cloud_core::{Action, Endpoints, Error, Problems, Result, Stage};
 use talos_cloud_engine::Change;
 use talos_cloud_kube::Kubernetes;
 use talos_cloud_kube::argocd::SyncResult;
 
-use super::{Run, Summary};
+use super::{DnsRecord, Run, Summary};
+use crate::access::Addresses;
 use crate::ledger::Ledger;
 use crate::nodes::Census;
 use crate::nodes::planner::Reason;
@@ -34,10 +35,24 @@ impl Run {
         }
 
         let endpoints = self.round.endpoints();
-        let address = |host: &Host| if let Host::Address(address) = host { Some(*address) } else { None };
-        let addresses = endpoints.iter().flat_map(|endpoints| &endpoints.public).filter_map(address).collect();
-        let endpoint = endpoints.and_then(|it| it.public_url(self.blueprint.spec.endpoint_host.as_ref()));
-        Ok(Summary { stage: self.until, endpoint, addresses, changes, root_application })
+        let endpoint =
+            Addresses::new(&self.blueprint.spec, endpoints.as_ref(), &self.round.machines()).kubernetes_url();
+        let records = endpoints.map(|endpoints| self.records_to_make(&endpoints)).unwrap_or_default();
+        Ok(Summary { stage: self.until, endpoint, records, changes, root_application })
+    }
+
+    fn records_to_make(&self, endpoints: &Endpoints) -> Vec<DnsRecord> {
+        let mut records = Vec::new();
+        for side in [Side::Public, Side::Private] {
+            let name = self.blueprint.spec.endpoint.name_on(side);
+            let name = name.filter(|name| !self.blueprint.layout.published_names.contains(name));
+            for host in endpoints.on(side) {
+                if let (Some(Host::Name(name)), Host::Address(address)) = (name, host) {
+                    records.push(DnsRecord { name: name.clone(), address });
+                }
+            }
+        }
+        records
     }
 
     /// A node that is down fails the run, but only after all that can be done without it.

@@ -65,10 +65,17 @@ pub struct Summary {
     pub stage: Stage,
     /// The URL of the Kubernetes API.
     pub endpoint: Option<String>,
-    /// Where a DNS record for `endpoint.host` must point.
-    pub addresses: Vec<std::net::IpAddr>,
+    /// The records for the names under `endpoint`, unless the provider makes them.
+    pub records: Vec<DnsRecord>,
     pub changes: Vec<Change>,
     pub root_application: Option<SyncResult>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct DnsRecord {
+    pub name: String,
+    pub address: std::net::IpAddr,
 }
 
 /// A run of `up` that is planned and holds the state's lock.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use talos_cloud_core::{Error, KubernetesVersion, Result, Stage};
+use talos_cloud_core::{Admins, Error, KubernetesVersion, Result, Stage};
 use talos_cloud_http::Dialer;
 use talos_cloud_talos::Secrets;
 use talos_cloud_talos_api::Factory;
@@ -30,7 +30,7 @@ impl Cluster {
         let mut plan = Plan { warnings: blueprint.warnings.clone(), ..Plan::default() };
         let (dialer, factory) = (Dialer::new(&self.environment)?, Factory::new(&self.environment)?);
         let git = self.git_access().await?;
-        blueprint.registry_passwords = self.registry_passwords(self.placeholder_secrets).await?;
+        blueprint.references = self.references(self.placeholder_secrets).await?;
 
         let cloud = self.observe(stored.as_ref()).await?;
         self.refuse_namesakes(&cloud, "is another cluster's")?;
@@ -40,20 +40,20 @@ impl Cluster {
                 None => self.new_secrets().await.map(Arc::new),
             }
         };
-        let admin_cidrs = async {
+        let admins = async {
             match blueprint.layout.has_firewall {
-                true => caller::admin_cidrs(spec, &self.environment, &dialer).await,
-                false => Ok(Vec::new()),
+                true => caller::admins(spec, &self.environment, &dialer).await,
+                false => Ok(Admins::default()),
             }
         };
-        let (secrets, admin_cidrs, git_doubt) =
-            futures::try_join!(secrets, admin_cidrs, preflight::git(spec, &git, &dialer, pace))?;
+        let (secrets, admins, git_doubt) =
+            futures::try_join!(secrets, admins, preflight::git(spec, &git, &dialer, pace))?;
         plan.warnings.extend(git_doubt.clone());
         blueprint.check_user_data(&secrets)?;
 
         let continued = stored.as_ref().filter(|it| preflight::continues(it, spec, &cloud.survey, &errand, &mut plan));
         let mut state = self.next_state(&cloud, continued, &blueprint.versions, &secrets);
-        let reach = Arc::new(Reach::new(dialer.clone(), secrets, pace)?);
+        let reach = Arc::new(Reach::new(dialer.clone(), secrets, spec.endpoint.bootstrap, pace)?);
         let census = match until {
             Stage::Infrastructure => Census::blind("the nodes were not looked at"),
             _ => {
@@ -76,7 +76,7 @@ impl Cluster {
         }
 
         let blueprint = Arc::new(blueprint);
-        let surroundings = Surroundings { admin_cidrs, factory: factory.url().clone() };
+        let surroundings = Surroundings { admins, factory: factory.url().clone() };
         let (site, round) = Site::open(cloud, blueprint.clone(), surroundings, &state).await?;
         state.record_addresses(&round.machines());
         plan.cost = round.declared.cost.clone();
@@ -169,7 +169,7 @@ impl Run {
             }
         }
         let mut blueprint = cluster.blueprint(self.stored.as_ref()).map_err(with_extras)?;
-        blueprint.registry_passwords = self.blueprint.registry_passwords.clone();
+        blueprint.references = self.blueprint.references.clone();
         blueprint.hold_new_nodes_at(&self.state.versions.kubernetes);
         self.state.enrol(&blueprint.spec, &self.round.survey.machines);
         self.reconnect(&cluster, blueprint, &self.state.clone()).await.map_err(with_extras)

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ipnet::IpNet;
 use talos_cloud_core::{
-    Declared, Endpoints, Graph, Image, Machine, NodeName, Observed, Provider, Request, Result, Survey, Values,
+    Admins, Declared, Endpoints, Graph, Image, Machine, NodeName, Observed, Provider, Request, Result, Survey, Values,
 };
 use talos_cloud_engine::{Engine, known_values};
 use url::Url;
@@ -24,7 +23,7 @@ pub(super) struct Site {
 /// What a run has learnt from outside the cloud.
 #[derive(Clone)]
 pub(super) struct Surroundings {
-    pub admin_cidrs: Vec<IpNet>,
+    pub admins: Admins,
     pub factory: Url,
 }
 
@@ -58,7 +57,7 @@ impl Site {
         let Self { provider, blueprint, surroundings, .. } = self;
         let request = Request {
             observed: &observed,
-            admin_cidrs: &surroundings.admin_cidrs,
+            admins: &surroundings.admins,
             image: &Image {
                 version: blueprint.versions.talos.clone(),
                 schematic: blueprint.schematic.id(),

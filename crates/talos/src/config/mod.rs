@@ -122,6 +122,11 @@ impl MachineConfig {
         argument.iter().find_map(|mask| mask.text().parse().ok()).or(field.filter(|mask| *mask > 0))
     }
 
+    /// The cluster's DNS domain.
+    pub fn domain(&self) -> &str {
+        self.either("KubeNetworkConfig", "dnsDomain", "cluster.network.dnsDomain").unwrap_or("cluster.local")
+    }
+
     /// The fixed hostname, if there is one.
     pub fn hostname(&self) -> Option<&str> {
         self.either("HostnameConfig", "hostname", "machine.network.hostname")

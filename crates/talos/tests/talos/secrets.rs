@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use base64::prelude::*;
 use serde_json::Value as Json;
+use talos_cloud_core::spec::Host;
 use talos_cloud_talos::{Secrets, kubeconfig, merge_kubeconfig, merge_talosconfig, talosconfig};
 use time::OffsetDateTime;
 use x509_parser::prelude::{X509Certificate, parse_x509_pem};
@@ -132,8 +133,8 @@ fn pitfall_39_no_key_is_in_a_worker_s_config_or_in_debug_output() {
 fn talosctl_reads_our_talosconfig_merged_into_its_own() {
     let talosctl = Talosctl::new();
     talosctl.generate(&ours());
-    let endpoints = ["192.0.2.1".parse().unwrap(), "2001:db8::1".parse().unwrap()];
-    let file = talosconfig("007", &SECRETS.talos_admin(YEAR).unwrap(), &endpoints, &endpoints[..1]).unwrap();
+    let nodes = ["192.0.2.1".parse().unwrap(), "2001:db8::1".parse().unwrap()];
+    let file = talosconfig("007", &SECRETS.talos_admin(YEAR).unwrap(), &nodes.map(Host::Address), &nodes[..1]).unwrap();
     let merged = merge_talosconfig(&talosctl.read("talosconfig"), &file).unwrap();
     assert!(documents(merged.expose())[0]["contexts"]["demo"].is_object());
 

@@ -43,7 +43,7 @@ impl Planner<'_> {
         site.network = self.network(&site);
         for guard in region.guards(&self.account.settings.home) {
             let is_dialled = region.pools.iter().any(|pool| pool.guard() == guard && pool.has_public_addresses());
-            let body = SecurityGroup::body(guard, if is_dialled { self.request.admin_cidrs } else { &[] });
+            let body = SecurityGroup::body(guard, is_dialled.then_some(self.request.admins));
             let group = self.part::<SecurityGroup>(&region.name, &region.security_group(guard), body, &[]);
             site.guards.insert(guard, group.map(drop));
         }

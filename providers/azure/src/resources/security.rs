@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use ipnet::IpNet;
 use serde_json::{Value, json};
-use talos_cloud_core::{Diff, Found, Progress, Resource, Result};
+use talos_cloud_core::{Admins, Diff, Found, Progress, Resource, Result};
 
 use super::part::{Part, Wanted, unfinished};
 use crate::account::Account;
@@ -24,16 +24,31 @@ pub struct SecurityGroup;
 
 impl SecurityGroup {
     /// Built-in rules admit the network, its peers and load balancers' probes, and let everything out.
-    pub fn body(guard: Guard, admins: &[IpNet]) -> Value {
-        let ports = if guard == Guard::ControlPlanes { &[KUBERNETES_PORT, TALOS_PORT][..] } else { &[TALOS_PORT] };
-        // Azure refuses a rule whose ranges overlap, or are of both families.
-        let (v4, v6): (Vec<_>, Vec<_>) =
-            IpNet::aggregate(&admins.to_vec()).into_iter().partition(|it| it.addr().is_ipv4());
-        let families = [("admins-v4", 100, v4), ("admins-v6", 101, v6)].into_iter().filter(|(.., all)| !all.is_empty());
-        let mut rules: Vec<_> = families.map(|(name, priority, from)| rule(name, priority, &from, ports)).collect();
+    pub fn body(guard: Guard, admins: Option<&Admins>) -> Value {
+        let mut rules = Vec::new();
+        match admins {
+            None => {}
+            Some(admins) if guard == Guard::ControlPlanes && admins.kubernetes == admins.talos => {
+                rules.extend(for_each_family("admins", 100, &admins.talos, &[KUBERNETES_PORT, TALOS_PORT]));
+            }
+            Some(admins) => {
+                rules.extend(for_each_family("admins", 100, &admins.talos, &[TALOS_PORT]));
+                if guard == Guard::ControlPlanes {
+                    rules.extend(for_each_family("kubernetes", 102, &admins.kubernetes, &[KUBERNETES_PORT]));
+                }
+            }
+        }
         rules.extend((guard == Guard::Ingress).then(|| rule("web", 110, &[], &["80", "443"])));
         json!({"properties": {RULES: rules}})
     }
+}
+
+/// Azure refuses a rule whose ranges overlap, or are of both families.
+fn for_each_family(name: &str, priority: u16, sources: &[IpNet], ports: &[&str]) -> Vec<Value> {
+    let (v4, v6): (Vec<_>, Vec<_>) =
+        IpNet::aggregate(&sources.to_vec()).into_iter().partition(|it| it.addr().is_ipv4());
+    let families = [("v4", priority, v4), ("v6", priority + 1, v6)].into_iter().filter(|(.., all)| !all.is_empty());
+    families.map(|(family, priority, from)| rule(&format!("{name}-{family}"), priority, &from, ports)).collect()
 }
 
 /// No sources means anywhere. The cloud controller's priorities start at 500.

@@ -131,7 +131,7 @@ impl Reader<'_> {
         } else if !serving.is_empty() && serving.iter().all(|region| region.name != *home) {
             self.refuse(&["region"], Error::input(format!("the home region {home} needs a control plane")));
         }
-        if serving.len() > 1 && self.spec.endpoint_host.is_none() {
+        if serving.len() > 1 && self.spec.endpoint.host.is_none() {
             let error = Error::input("with control planes in several regions, `endpoint.host` is required");
             let hint =
                 "each region has its own load balancer; `up` prints the DNS records that join them under one name";

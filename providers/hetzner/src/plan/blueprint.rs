@@ -166,7 +166,7 @@ impl Blueprint<'_> {
     }
 
     fn admin_cidrs(&self) -> BTreeSet<IpNet> {
-        self.request.admin_cidrs.iter().map(IpNet::trunc).collect()
+        self.request.admins.talos.iter().map(IpNet::trunc).collect()
     }
 }
 

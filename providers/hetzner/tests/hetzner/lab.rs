@@ -142,7 +142,7 @@ impl Lab {
         let request = Request {
             addresses: &self.addresses,
             observed: &observed,
-            admin_cidrs: &self.admin_cidrs,
+            admins: &talos_cloud_core::Admins::alike(&self.admin_cidrs),
             image: &self.image,
             kubernetes: &talos_cloud_core::KubernetesVersion::new(1, 36, 3),
             user_data: &ForWorkers,

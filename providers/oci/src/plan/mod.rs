@@ -14,6 +14,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use serde_json::json;
+use talos_cloud_core::spec::{Api, Side};
 use talos_cloud_core::{ClusterSpec, Declared, Error, Graph, Machine, NodeName, Observed, Request, Result};
 
 use self::catalogue::Catalogue;
@@ -58,10 +59,14 @@ pub async fn declare(
         identity::check_rights(account).await.map_err(|error| error.at(place(spec, &["identity"])))?;
         notes.push(format!("The tag namespace {NAMESPACE} is made in the tenancy if it is missing, and stays there."));
     }
-    if settings.load_balancer && request.admin_cidrs.iter().all(|range| range.addr().is_ipv6()) {
-        let error = Error::input("`adminCidrs` has no IPv4 range, and the load balancer has only an IPv4 address");
+    if settings.load_balancer
+        && spec.endpoint.bootstrap == Side::Public
+        && request.admins.kubernetes.iter().all(|range| range.addr().is_ipv6())
+    {
+        let (key, _) = spec.network.admitted_to(Api::Kubernetes);
+        let error = Error::input(format!("`{key}` has no IPv4 range, and the load balancer has only an IPv4 address"));
         let hint = "add one, or write `loadBalancer: false` under `oci`";
-        return Err(error.at(spec.place_of(&["network", "adminCidrs"])).with_hint(hint));
+        return Err(error.at(spec.place_of(&["network", key])).with_hint(hint));
     }
 
     let orders = planner.orders(&mut notes).await?;

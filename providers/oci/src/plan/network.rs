@@ -54,7 +54,7 @@ impl Planner<'_> {
             None => self.vcn(orders, graph),
         };
         let rules = Rules {
-            admins: self.request.admin_cidrs.to_vec(),
+            admins: self.request.admins.clone(),
             network: self.settings.range,
             balancer: self.settings.load_balancer.then_some(sites.balancer.range),
             services: sites.services.range,

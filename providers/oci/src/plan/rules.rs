@@ -1,6 +1,7 @@
 //! Who may talk to whom.
 
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
+use talos_cloud_core::Admins;
 
 use crate::client::Ocid;
 use crate::resources::security_group::Peer::{From, FromGroup, FromMembers, To};
@@ -13,7 +14,7 @@ const TALOS: Traffic = Tcp(TALOS_PORT, TALOS_PORT);
 
 #[derive(Clone)]
 pub struct Rules {
-    pub admins: Vec<IpNet>,
+    pub admins: Admins,
     /// Holds every node.
     pub network: Ipv4Net,
     /// The subnet of the control planes' load balancer, if there is one.
@@ -32,9 +33,10 @@ impl Rules {
             permit("path MTU discovery", From(ipv4), Icmp(Some((3, 4)))),
             permit("path MTU discovery", From(ipv6), IcmpV6(Some((2, 0)))),
             permit("Talos API and trustd", FromMembers, Tcp(TALOS_PORT, TALOS_PORT + 1)),
+            permit("KubeSpan", FromMembers, Udp(51820, 51820)),
             permit("kubelet", FromMembers, Tcp(10250, 10250)),
         ];
-        permits.extend(self.for_admins("Talos API for admins", TALOS));
+        permits.extend(self.talos_for_admins());
         self.usable(permits)
     }
 
@@ -57,7 +59,7 @@ impl Rules {
             permit("etcd", FromMembers, Tcp(2379, 2380)),
             permit("Kubernetes API for nodes", FromGroup(nodes), KUBERNETES),
         ];
-        permits.extend(self.for_admins("Kubernetes API for admins", KUBERNETES));
+        permits.extend(self.kubernetes_for_admins());
         if let Some(range) = self.balancer {
             permits.extend([KUBERNETES, TALOS].map(|port| permit("load balancer", From(range.into()), port)));
         }
@@ -67,8 +69,8 @@ impl Rules {
     /// Backends see only the balancer's address, so it is here that callers are told apart.
     pub fn load_balancer(&self) -> Vec<Permit> {
         let network = self.network.into();
-        let admins = self.for_admins("Kubernetes API for admins", KUBERNETES);
-        let admins = admins.chain(self.for_admins("Talos API for admins", TALOS));
+        let admins = self.kubernetes_for_admins();
+        let admins = admins.chain(self.talos_for_admins());
         let admins = admins.filter(|permit| matches!(permit.peer, From(IpNet::V4(_))));
         let inside = [
             permit("Kubernetes API for nodes", From(network), KUBERNETES),
@@ -78,8 +80,12 @@ impl Rules {
         admins.chain(inside).collect()
     }
 
-    fn for_admins(&self, purpose: &'static str, traffic: Traffic) -> impl Iterator<Item = Permit> {
-        self.admins.iter().map(move |range| permit(purpose, From(range.trunc()), traffic))
+    fn talos_for_admins(&self) -> impl Iterator<Item = Permit> {
+        self.admins.talos.iter().map(|range| permit("Talos API for admins", From(range.trunc()), TALOS))
+    }
+
+    fn kubernetes_for_admins(&self) -> impl Iterator<Item = Permit> {
+        self.admins.kubernetes.iter().map(|range| permit("Kubernetes API for admins", From(range.trunc()), KUBERNETES))
     }
 
     /// A VCN without IPv6 takes no rule that names it.

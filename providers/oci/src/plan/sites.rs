@@ -3,7 +3,7 @@
 use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
-use talos_cloud_core::spec::{AdminRange, Delivery, Pool, Role};
+use talos_cloud_core::spec::{AdminRange, Api, Delivery, Pool, Role};
 use talos_cloud_core::{ClusterSpec, Error, Result};
 
 use super::catalogue::{Catalogue, domain_number};
@@ -164,7 +164,7 @@ async fn existing(
 fn uses_maintenance_mode(spec: &ClusterSpec) -> bool {
     let is_open = |range: &AdminRange| matches!(range, AdminRange::Fixed(range) if is_the_world(range));
     let by_api = |pool: &Pool| pool.delivery.map_or(pool.role == Role::ControlPlane, |chosen| chosen == Delivery::Api);
-    !spec.network.admin_cidrs.iter().any(is_open) && spec.pools.iter().any(by_api)
+    !spec.network.admitted_to(Api::Talos).1.iter().any(is_open) && spec.pools.iter().any(by_api)
 }
 
 /// A subnet's security lists admit traffic whatever the security groups say.

@@ -101,11 +101,11 @@ impl Lab {
 
     async fn prepare(&self, keys: &str) -> Result<(Run, Graph, Declared, Vec<Change>)> {
         let (run, mut graph) = (self.observe(keys).await?, Graph::default());
-        let (observed, admin_cidrs) = (&run.observed, &self.admin_cidrs[..]);
+        let (observed, admins) = (&run.observed, &talos_cloud_core::Admins::alike(&self.admin_cidrs));
         let kubernetes = &talos_cloud_core::KubernetesVersion::new(1, 36, 3);
         let request = Request {
             observed,
-            admin_cidrs,
+            admins,
             image: &self.image,
             kubernetes,
             user_data: &ForWorkers,
