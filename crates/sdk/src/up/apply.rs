@@ -58,6 +58,7 @@ impl Run {
     /// A node that is down fails the run, but only after all that can be done without it.
     async fn change(&mut self, ledger: &Ledger) -> Result<Option<SyncResult>> {
         self.down = self.evolve(ledger).await?;
+        ledger.update(|state| state.replaced.clear())?;
         self.tidy_cloud(ledger).await?;
         let endpoints = self.round.endpoints().ok_or_else(|| Error::permanent("the cluster has no API endpoint"))?;
         let kubernetes = self.await_kubernetes(&endpoints).await?;

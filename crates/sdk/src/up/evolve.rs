@@ -31,8 +31,9 @@ impl Run {
             self.check_edits(&view, &census, &ledger.state())?;
             self.keep_books(&view, &census, ledger)?;
             let view = self.view(&ledger.state(), &census);
-            // Each look at a dead machine costs a timeout.
-            let dead = view.nodes.iter().filter(|node| node.is(Intent::Doomed) && node.is_silent());
+            // Each look at a dead machine costs a timeout. A member is still asked, since the quorum may rest on it.
+            let has_no_vote = |node: &Node| view.members.is_some() && view.member(node).is_none();
+            let dead = view.nodes.iter().filter(|it| it.is(Intent::Doomed) && it.is_silent() && has_no_vote(it));
             given_up = dead.filter_map(|node| Some((node.name.clone(), view.ailment(node)?))).collect();
             if let (false, Ok(registry)) = (has_platform, &census.kubernetes) {
                 has_platform = passing(self.ready_platform(&registry.client, ledger).await)?.is_none();
@@ -45,7 +46,7 @@ impl Run {
                     patience.end_wait();
                     return Ok(Vec::new());
                 }
-                Verdict::Steps(steps) if !is_confirmed && self.rest_on_absence(steps) => {
+                Verdict::Steps(steps) if !is_confirmed && self.rest_on_absence(steps, &view) => {
                     tokio::time::sleep(reach.pace.poll).await;
                     passing(self.observe_again(ledger).await)?;
                     continue;
@@ -115,9 +116,10 @@ impl Run {
     }
 
     /// A list can lag and a call can fail, so what is missing or silent is looked at twice before it is given up.
-    fn rest_on_absence(&self, steps: &Steps) -> bool {
+    fn rest_on_absence(&self, steps: &Steps, view: &View) -> bool {
         steps.iter().any(|(name, step)| match step {
             Step::Doom | Step::Upgrade | Step::ReconfigureAndReboot => !self.drained.contains(name),
+            Step::Drain => view.nodes.iter().any(|node| node.name == *name && node.is_silent()),
             Step::RemoveMember(_) => true,
             _ => false,
         })

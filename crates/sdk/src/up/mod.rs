@@ -118,6 +118,8 @@ struct Run {
     expects_usable_nodes: bool,
     /// The plan changes the cloud, which may be all that a silent node lacks.
     repairs_cloud: bool,
+    /// A control plane must be rebuilt, so a restore that has wiped them all begins again.
+    restore_is_stuck: bool,
 }
 
 impl Cluster {

@@ -96,6 +96,7 @@ impl Cluster {
             down: Vec::new(),
             stillborn: Vec::new(),
             repairs_cloud: false,
+            restore_is_stuck: false,
             until,
             errand,
             reach,

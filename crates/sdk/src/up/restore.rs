@@ -44,6 +44,7 @@ impl Run {
                 _ => Change::new(Action::Delete, "node", name, ""),
             };
             change.reboots = is_wiped_in_place(node);
+            self.restore_is_stuck |= node.is_silent() || node.replacement.is_some() && !node.is_missing();
             self.approved.insert(name.clone(), if change.reboots { Risk::Restart } else { Risk::Loss });
             plan.changes.push(change);
             if self.blueprint.layout.lists_machines && node.is_silent() && node.purpose == Purpose::Wanted {
@@ -58,7 +59,7 @@ impl Run {
     pub(super) async fn wipe_etcd(&mut self, ledger: &Ledger) -> Result<()> {
         let Some(snapshot) = &self.errand.restore else { return Ok(()) };
         let wiped = Restore { snapshot_sha256: snapshot.sha256().to_owned(), is_wiped: true };
-        if ledger.state().restore.as_ref() != Some(&wiped) {
+        if ledger.state().restore.as_ref() != Some(&wiped) || self.restore_is_stuck {
             self.wipe_control_planes(Restore { is_wiped: false, ..wiped.clone() }, ledger).await?;
             ledger.update(|state| {
                 (state.restore, state.bootstrap) = (Some(wiped), None);

@@ -44,16 +44,19 @@ impl View {
         }
     }
 
-    /// Outdated workers that all fall silent at once may have one cause, so each waits for the last one's successor.
+    /// Workers that all fall silent at once may have one cause, so each waits for the last one's successor.
     fn may_give_up(&self, node: &Node) -> bool {
         let is_in_the_way = |other: &Node| {
             let is_next = self.is_leaving(other) && self.is_dead(other) && other.name < node.name;
             let is_joining = other.is(Intent::Joining) && self.keeps(other) && !self.is_leaving(other);
-            is_next || is_joining || other.is(Intent::Doomed)
+            let has_begun = other.is(Intent::Away) && self.is_leaving(other) && !node.is(Intent::Away);
+            is_next && !node.is(Intent::Away) || is_joining || has_begun || other.is(Intent::Doomed)
         };
+        let may_serve = node.registration.as_ref().is_some_and(|it| it.kubelet_is_ready);
         match node.replacement {
             _ if node.is_control_plane() => self.check_removal(node).is_ok(),
-            Some(Replacement::Outdated(_)) if node.purpose == Purpose::Wanted => !self.peers(node).any(is_in_the_way),
+            Some(Replacement::Asked) if !may_serve => true,
+            Some(_) if node.purpose == Purpose::Wanted => !self.peers(node).any(is_in_the_way),
             _ => true,
         }
     }
@@ -93,7 +96,7 @@ impl View {
         let is_sick = node.running().is_some_and(|running| running.etcd.has_failed())
             || node.running().is_some() && node.replacement == Some(Replacement::Asked) && !self.votes(node);
         let is_sick_member = is_sick && self.member(node).is_some() && !node.is(Intent::Doomed);
-        if !node.is(Intent::Away) && !is_sick_member {
+        if !node.is(Intent::Away) && (!is_sick_member || self.must_wait_its_turn(node)) {
             return None;
         }
         let has_more_to_come = node.is_drained && (self.is_leaving(node) || node.needs_talos_work());
@@ -104,5 +107,14 @@ impl View {
         } else {
             node.needs_talos_work().then(|| self.talos_step(node).ok())?
         }
+    }
+
+    /// An alarm makes every member sick at once, while together they still hold the quorum.
+    fn must_wait_its_turn(&self, node: &Node) -> bool {
+        let is_alarmed = |node: &Node| node.running().is_some_and(|running| running.etcd == Etcd::Alarmed);
+        let is_ahead = |other: &Node| {
+            other.is(Intent::Away) || is_alarmed(other) && other.needs_talos_work() && other.name < node.name
+        };
+        is_alarmed(node) && self.peers(node).any(is_ahead)
     }
 }

@@ -64,7 +64,8 @@ impl View {
         }
         self.check_restart(node)?;
         // Where Kubernetes is down for want of this node, it cannot be drained first.
-        let may_be_the_cause = node.is_control_plane() && self.ailment(node).is_some() && self.members.is_none();
+        let may_be_the_cause = node.is_control_plane()
+            && (self.ailment(node).is_some() && self.members.is_none() || node.is(Intent::Away) && self.voters() == 1);
         if !node.is_drained && (self.kubernetes_answers() || !may_be_the_cause) {
             return self.check_kubernetes_answers().map(|()| Step::Drain);
         }

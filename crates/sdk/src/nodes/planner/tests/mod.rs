@@ -124,3 +124,36 @@ fn another_regions_api_server_holds_back_this_regions_kubelets() {
     let steps = story(&model, |step| step != Step::Release);
     assert_eq!(steps, ["UpgradeComponent(ApiServer) cp-1", "UpgradeComponent(ApiServer) cp-2"]);
 }
+
+fn steps(steps: &[(&str, Step)]) -> Verdict {
+    Verdict::Steps(steps.iter().map(|(node, step)| (name(node), *step)).collect())
+}
+
+#[test]
+fn named_workers_that_fall_silent_together_while_they_are_ready_go_one_at_a_time() {
+    let mut view = Model::new(1, &[(3, 1)]).view();
+    for worker in &mut view.nodes[1..] {
+        (worker.replacement, worker.machine) = (Some(Replacement::Asked), Presence::Silent("no answer".to_owned()));
+    }
+    assert_eq!(next(&view), steps(&[("a-1", Step::Drain)]));
+}
+
+#[test]
+fn an_alarm_on_every_member_lets_a_change_reach_only_one() {
+    let mut view = Model::new(3, &[]).view();
+    let alarmed = |config| Presence::Running(Running { etcd: Etcd::Alarmed, config, ..Running::default() });
+    view.nodes.iter_mut().for_each(|node| node.machine = alarmed(Some(ConfigWork::InPlace)));
+    assert_eq!(next(&view), steps(&[("cp-1", Step::Reconfigure)]));
+    (view.nodes[0].intent, view.nodes[0].machine) = (Some(Intent::Away), alarmed(None));
+    assert!(matches!(next(&view), Verdict::Wait(_)));
+}
+
+#[test]
+fn a_lone_control_plane_whose_api_server_we_broke_gets_the_correction_without_a_drain() {
+    let mut view = Model::new(1, &[]).view();
+    let Presence::Running(running) = &mut view.nodes[0].machine else { panic!("it runs") };
+    running.config = Some(ConfigWork::Reboot);
+    (view.nodes[0].intent, view.nodes[0].registration) = (Some(Intent::Away), None);
+    view.kubernetes_silence = Some("refused".to_owned());
+    assert_eq!(next(&view), steps(&[("cp-1", Step::ReconfigureAndReboot)]));
+}
