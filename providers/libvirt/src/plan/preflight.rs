@@ -21,6 +21,8 @@ impl Planner<'_> {
         }
         let (trouble, hint) = match pool::describe(self.host, name).await? {
             None if name == TOOL => return Ok(true),
+            // Another run has defined it since we looked, or the last call of one that was killed.
+            Some(pool) if name == TOOL && pool.is_at(pool::FOLDER) => return Ok(true),
             None => ("does not exist".to_owned(), "`virsh pool-list --all` shows those that do".to_owned()),
             Some(pool) if !["dir", "fs", "netfs"].contains(&pool.kind.as_str()) => (
                 format!("is of type {}", pool.kind),

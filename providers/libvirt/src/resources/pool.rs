@@ -11,7 +11,7 @@ use crate::marks::TOOL;
 use crate::xml::{Element, Location, element};
 
 /// AppArmor and SELinux let QEMU read what is under /var/lib/libvirt/images.
-const FOLDER: &str = "/var/lib/libvirt/images/talos-cloud";
+pub const FOLDER: &str = "/var/lib/libvirt/images/talos-cloud";
 
 pub struct Pools(pub Arc<Host>);
 
