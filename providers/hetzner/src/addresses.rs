@@ -6,6 +6,8 @@ use std::net::{IpAddr, Ipv4Addr};
 use ipnet::{IpAdd, IpNet, IpSub, Ipv4Net};
 use talos_cloud_core::{Error, Result};
 
+use crate::settings::{Switch, Written};
+
 pub const DEFAULT_NETWORK: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 0, 0, 0), 16);
 /// Every server's public IPv4 traffic leaves through this address.
 pub const PUBLIC_GATEWAY: Ipv4Addr = Ipv4Addr::new(172, 31, 1, 1);
@@ -18,10 +20,14 @@ const PRIVATE_RANGES: [Ipv4Net; 3] = [
     Ipv4Net::new_assert(Ipv4Addr::new(192, 168, 0, 0), 16),
 ];
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Addresses {
     pub network: Ipv4Net,
     pub subnet: Ipv4Net,
+    /// The one that Talos moves between the control planes.
+    pub alias: Option<Ipv4Addr>,
+    /// Those that routes lead to.
+    pub gateways: Vec<Ipv4Addr>,
 }
 
 impl Addresses {
@@ -36,8 +42,7 @@ impl Addresses {
         Ok(network)
     }
 
-    /// Checks that the subnet suits the network and holds that many nodes.
-    pub fn new(network: Ipv4Net, subnet: Option<Ipv4Net>, nodes: usize) -> Result<Self> {
+    pub fn new(network: Ipv4Net, subnet: Option<Ipv4Net>) -> Result<Self> {
         let subnet = subnet.or_else(|| network.subnets(24).ok()?.nth(1)).unwrap_or(network);
         if !network.contains(&subnet) {
             let error = Error::input(format!("the node subnet {subnet} is not inside the network {network}"));
@@ -48,33 +53,52 @@ impl Addresses {
                 Error::input(format!("the node subnet {subnet} holds {PUBLIC_GATEWAY}, which Hetzner reserves"));
             return Err(error.with_hint("set `nodeSubnet` to another range"));
         }
-        let addresses = Self { network, subnet };
-        let room = addresses.for_nodes().take(nodes).count();
+        Ok(Self { network, subnet, alias: None, gateways: Vec::new() })
+    }
+
+    pub fn with_alias(self, wanted: &Switch) -> Result<Self> {
+        let alias = match wanted {
+            Switch::Off => return Ok(self),
+            Switch::On => self.endpoint().saturating_sub(1),
+            Switch::Chosen(Written { name, .. }) => {
+                name.parse().map_err(|_| Error::input(format!("`{name}` is not true, false or an IPv4 address")))?
+            }
+        };
+        if !self.subnet.contains(&alias) || alias <= self.subnet.network().saturating_add(1) || alias >= self.endpoint()
+        {
+            return Err(Error::input(format!("{alias} is not an address that nodes may have in {}", self.subnet)));
+        }
+        Ok(Self { alias: Some(alias), ..self })
+    }
+
+    pub fn check_room(&self, nodes: usize) -> Result<()> {
+        let room = self.for_nodes().take(nodes).count();
         if room < nodes {
-            let error = Error::input(format!("the node subnet {subnet} has room for {room} nodes, not {nodes}"));
+            let error = Error::input(format!("the node subnet {} has room for {room} nodes, not {nodes}", self.subnet));
             return Err(error.with_hint("a /25 holds as many nodes as a Hetzner network takes"));
         }
-        Ok(addresses)
+        Ok(())
     }
 
     pub fn gateway(&self) -> Ipv4Addr {
         self.network.network().saturating_add(1)
     }
 
-    /// The subnet's last address, far from those that Hetzner hands out by itself. Nodes' configs hold it for good.
-    pub fn load_balancer(&self) -> Ipv4Addr {
+    /// The load balancer's, or with no shared address the first control plane's. It is the subnet's last, far from
+    /// those that Hetzner hands out by itself. Nodes' configs hold it for good.
+    pub fn endpoint(&self) -> Ipv4Addr {
         self.subnet.broadcast().saturating_sub(1)
     }
 
     /// The addresses that new nodes may take, lowest first.
-    pub fn free<'a>(&self, taken: &'a BTreeSet<Ipv4Addr>) -> impl Iterator<Item = Ipv4Addr> + use<'a> {
+    pub fn free(&self, taken: &BTreeSet<Ipv4Addr>) -> impl Iterator<Item = Ipv4Addr> {
         self.for_nodes().filter(|address| !taken.contains(address))
     }
 
-    fn for_nodes(&self) -> impl Iterator<Item = Ipv4Addr> + use<> {
-        let load_balancer = self.load_balancer();
+    fn for_nodes(&self) -> impl Iterator<Item = Ipv4Addr> {
         // The first address is the gateway's when the subnet starts the network.
-        self.subnet.hosts().skip(1).take_while(move |address| *address < load_balancer)
+        let usable = self.subnet.hosts().skip(1).take_while(|address| *address < self.endpoint());
+        usable.filter(|address| self.alias != Some(*address) && !self.gateways.contains(address))
     }
 }
 

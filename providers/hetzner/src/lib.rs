@@ -2,8 +2,12 @@
 
 mod addresses;
 mod api;
+mod brought;
 mod controller;
+mod controllers;
+mod front;
 mod labels;
+mod layout;
 mod plan;
 mod project;
 mod provider;
@@ -15,9 +19,8 @@ use async_trait::async_trait;
 use schemars::{Schema, SchemaGenerator};
 use talos_cloud_core::{ClusterSpec, Environment, Layout, Owner, Plugin, Provider, Result};
 
-use crate::addresses::PUBLIC_GATEWAY;
 use crate::provider::HetznerProvider;
-use crate::settings::{Block, Settings};
+use crate::settings::Block;
 
 const NAME: &str = "hetzner";
 
@@ -40,28 +43,7 @@ impl Plugin for Hetzner {
     }
 
     fn layout(&self, spec: &ClusterSpec) -> Result<Layout> {
-        let addresses = Settings::read(spec)?.addresses;
-        Ok(Layout {
-            platform: "hcloud",
-            install_disk: resources::DISK.to_owned(),
-            node_subnets: vec![addresses.subnet.into()],
-            // Pods and services may share the rest of the network's range, since their routes are more specific.
-            reserved_subnets: vec![
-                ("the gateway of the private network".to_owned(), addresses::single(addresses.gateway())),
-                ("the gateway of Hetzner's public interfaces".to_owned(), addresses::single(PUBLIC_GATEWAY)),
-            ],
-            // Left alone, Flannel takes the public interface, where the firewall drops its traffic.
-            flannel_args: vec![format!("--iface-can-reach={}", addresses.gateway())],
-            no_ipv6_flannel: Some(
-                "Flannel needs both families on one link, and Hetzner's private networks have no IPv6",
-            ),
-            external_cloud_provider: true,
-            node_endpoint: Some(addresses.load_balancer().into()),
-            user_data_limit: 32 * 1024,
-            has_firewall: true,
-            warnings: settings::lockout_warning(spec).into_iter().collect(),
-            ..Layout::default()
-        })
+        layout::layout(spec)
     }
 
     async fn connect(&self, spec: &ClusterSpec, owner: &Owner, environment: &Environment) -> Result<Box<dyn Provider>> {

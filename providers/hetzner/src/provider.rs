@@ -1,38 +1,78 @@
+use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use aws_lc_rs::digest::{SHA256, digest};
+use talos_cloud_core::spec::Role;
 use talos_cloud_core::{
-    ClusterSpec, Declared, Endpoints, Environment, Graph, Kind, NodeName, Observed, Owner, Provider, Request, Result,
+    ClusterSpec, Declared, Environment, Graph, Kind, Machine, NodeName, Observed, Owner, Provider, Request, Result,
     Survey,
 };
 use talos_cloud_http::Dialer;
 
-use crate::api::Api;
+use crate::api::{Api, FloatingIp, Id, LoadBalancer, Server};
+use crate::brought::Brought;
+use crate::front::Front;
+use crate::layout::moving_addresses;
 use crate::plan::{self, machine};
 use crate::project::Project;
 use crate::recent::Recent;
 use crate::resources::builder::BuilderServers;
+use crate::resources::dns::DnsRecords;
 use crate::resources::firewall::Firewalls;
+use crate::resources::floating_ip::FloatingIps;
 use crate::resources::load_balancer::LoadBalancers;
 use crate::resources::network::Networks;
 use crate::resources::placement_group::PlacementGroups;
+use crate::resources::route::{Routes, Scope};
 use crate::resources::server::Servers;
 use crate::resources::snapshot::Snapshots;
 use crate::resources::ssh_key::SshKeys;
-use crate::settings::Settings;
+use crate::resources::workloads;
+use crate::settings::{Settings, Switch};
 
 pub struct HetznerProvider {
-    project: Arc<Project>,
-    spec: ClusterSpec,
+    pub project: Arc<Project>,
+    pub spec: ClusterSpec,
+    pub settings: Settings,
+    pub brought: Brought,
+    pub routes: Arc<Routes>,
+    pub dns: Arc<DnsRecords>,
 }
 
 impl HetznerProvider {
     pub async fn connect(spec: &ClusterSpec, owner: &Owner, environment: &Environment) -> Result<Self> {
-        let dialer = Dialer::new(environment)?;
+        let (settings, dialer) = (Settings::read(spec)?, Dialer::new(environment)?);
         let api = Api::new(environment, &dialer).await?;
-        let project = Project { api, dialer, owner: owner.clone(), recent: Recent::default() };
-        Ok(Self { project: Arc::new(project), spec: spec.clone() })
+        let brought = Brought::find(&api, &settings).await?;
+        let project = Arc::new(Project { api, dialer, owner: owner.clone(), recent: Recent::default() });
+        let scope = match settings.network {
+            None => Scope::Own { pods: spec.network.pod_subnets.iter().map(|range| range.0).collect() },
+            Some(_) => Scope::Brought {
+                network: brought.network.as_ref().map(|network| network.id),
+                destinations: settings.routes.iter().map(|route| route.destination).collect(),
+            },
+        };
+        let routes = Arc::new(Routes { project: project.clone(), scope });
+        let dns = Arc::new(DnsRecords::new(&project, settings.dns.as_ref().map(|dns| dns.zone.clone())));
+        Ok(Self { project, spec: spec.clone(), settings, brought, routes, dns })
+    }
+
+    pub fn network_id(&self, observed: &Observed) -> Option<Id> {
+        let own = observed.get::<Networks>(&self.spec.name.prefix());
+        own.or(self.brought.network.as_ref()).map(|network| network.id)
+    }
+
+    /// A node's machine. A control plane gets the means to take the addresses that move.
+    pub fn machine(&self, role: Option<Role>) -> impl Fn(&Server, Option<Id>, Option<IpAddr>) -> Machine + use<> {
+        let (alias, token) = (self.settings.addresses.alias, self.project.api.token.clone());
+        move |server, network, floating| match role {
+            Some(Role::ControlPlane) => {
+                Machine { patches: moving_addresses(alias, floating, &token), ..machine(server, network) }
+            }
+            _ => machine(server, network),
+        }
     }
 }
 
@@ -41,31 +81,54 @@ impl Provider for HetznerProvider {
     fn kinds(&self) -> Vec<Arc<dyn Kind>> {
         let project = || self.project.clone();
         // What may be kept because a stranger uses it goes last, after all that is billed.
-        vec![
+        let mut kinds: Vec<Arc<dyn Kind>> = vec![
             Arc::new(Networks(project())),
+            self.routes.clone(),
             Arc::new(Firewalls::<false>(project())),
             Arc::new(Firewalls::<true>(project())),
             Arc::new(SshKeys::<false>(project())),
             Arc::new(SshKeys::<true>(project())),
             Arc::new(PlacementGroups(project())),
+            Arc::new(FloatingIps(project())),
             Arc::new(Snapshots(project())),
             Arc::new(LoadBalancers(project())),
             Arc::new(BuilderServers(project())),
-            Arc::new(Servers(project())),
-        ]
+        ];
+        kinds.extend(workloads::kinds(&self.project, &self.spec));
+        kinds.push(Arc::new(Servers(project())));
+        // A name must never point at an address that Hetzner has given to somebody else.
+        kinds.push(self.dns.clone());
+        kinds
     }
 
     fn survey(&self, observed: &Observed) -> Survey {
-        let name = self.spec.name.prefix();
-        let network = observed.get::<Networks>(&name).map(|network| network.id);
-        let machines = (observed.all::<Servers>())
-            .filter_map(|(name, server)| Some((NodeName::new(name).ok()?, machine(server, network))))
-            .collect();
-        let endpoints = observed.get::<LoadBalancers>(&name).and_then(|balancer| {
-            let private = balancer.private_net.iter().find(|link| Some(link.network) == network)?.ip?;
-            Some(Endpoints::at(private.into(), balancer.public_addresses()))
+        let (name, settings, network) = (self.spec.name.prefix(), &self.settings, self.network_id(observed));
+        let floating = match settings.floating_ip {
+            Switch::On => observed.get::<FloatingIps>(&name),
+            _ => self.brought.floating_ip.as_ref(),
+        };
+        let floating = floating.and_then(FloatingIp::ipv4);
+        let machines = observed.all::<Servers>().filter_map(|(name, server)| {
+            let name = NodeName::new(name).ok()?;
+            let role = self.spec.control_planes().any(|it| *it == name).then_some(Role::ControlPlane);
+            Some((name, self.machine(role)(server, network, floating)))
         });
-        Survey { machines, endpoints, ..Survey::default() }
+        let machines: BTreeMap<_, _> = machines.collect();
+        let balancer = observed.get::<LoadBalancers>(&name);
+        let balancer =
+            balancer.filter(|balancer| balancer.private_net.iter().any(|link| Some(link.network) == network));
+        let front = Front {
+            balancer: balancer.map(LoadBalancer::public_addresses).unwrap_or_default(),
+            floating,
+            control_planes: self.spec.control_planes().filter_map(|name| machines.get(name).cloned()).collect(),
+        };
+        let exists = match settings.load_balancer {
+            Some(_) => balancer.is_some(),
+            None => !front.control_planes.is_empty() && (floating.is_some() || !settings.floating_ip_is_the_endpoint()),
+        };
+        let (endpoints, autoscaled) =
+            (exists.then(|| front.endpoints(settings)), workloads::autoscaled(observed, network));
+        Survey { machines, autoscaled, endpoints, ..Survey::default() }
     }
 
     /// The token alone chooses the project, and the API does not say which one that is.
@@ -75,6 +138,7 @@ impl Provider for HetznerProvider {
     }
 
     async fn declare(&self, request: &Request<'_>, graph: &mut Graph) -> Result<Declared> {
-        plan::declare(&self.project, &self.spec, &Settings::read(&self.spec)?, request, graph).await
+        Settings::read_to_build(&self.spec)?;
+        plan::declare(self, request, graph).await
     }
 }

@@ -142,7 +142,7 @@ fn talosctl_reads_our_talosconfig_merged_into_its_own() {
     let info =
         documents(&talosctl.run(&["--talosconfig", "merged", "config", "info", "-o", "json"]).unwrap()).remove(0);
     assert_eq!((&info["context"], &info["roles"][0]), (&"007".into(), &"os:admin".into()));
-    assert_eq!(info["endpoints"], serde_json::json!(endpoints));
+    assert_eq!(info["endpoints"], serde_json::json!(nodes));
 }
 
 #[test]

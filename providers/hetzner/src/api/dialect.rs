@@ -79,7 +79,7 @@ fn meaning(code: &str) -> (ErrorClass, Option<&'static str>) {
         "resource_unavailable" | "placement_error" | "no_space_left_in_location" => {
             (OutOfCapacity, Some("Hetzner is out of stock there: try again later, or choose another type or location"))
         }
-        "conflict" | "locked" | "uniqueness_error" | "resource_in_use" => (Conflict, None),
+        "conflict" | "locked" | "uniqueness_error" | "resource_in_use" | "must_be_unassigned" => (Conflict, None),
         // An earlier request, whose reply we never saw, has done this already.
         "server_already_attached"
         | "load_balancer_already_attached"

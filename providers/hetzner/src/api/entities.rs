@@ -3,8 +3,8 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::{IpAdd, IpNet, Ipv4Net, Ipv6Net};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use talos_cloud_core::Architecture;
 use time::OffsetDateTime;
 
@@ -58,7 +58,7 @@ macro_rules! named {
 entities!(Image "image", Location "location", ServerType "server_type", LoadBalancerType "load_balancer_type");
 named!(
     Server "server", LoadBalancer "load_balancer", Network "network", Firewall "firewall",
-    PlacementGroup "placement_group", SshKey "ssh_key"
+    PlacementGroup "placement_group", SshKey "ssh_key", FloatingIp "floating_ip", Zone "zone"
 );
 
 #[derive(Clone, Deserialize)]
@@ -187,6 +187,7 @@ pub struct Network {
     pub labels: Labels,
     pub ip_range: Ipv4Net,
     pub subnets: Vec<Subnet>,
+    pub routes: Vec<Route>,
     pub servers: Vec<Id>,
     #[serde(default)]
     pub load_balancers: Vec<Id>,
@@ -196,6 +197,42 @@ pub struct Network {
 pub struct Subnet {
     pub ip_range: Option<Ipv4Net>,
     pub network_zone: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Route {
+    pub destination: Ipv4Net,
+    pub gateway: Ipv4Addr,
+}
+
+impl Route {
+    pub fn is_default(&self) -> bool {
+        self.destination.prefix_len() == 0
+    }
+}
+
+#[derive(Clone, Deserialize)]
+pub struct FloatingIp {
+    pub id: Id,
+    pub name: String,
+    pub labels: Labels,
+    /// An IPv4 address, or an IPv6 range.
+    ip: String,
+    pub server: Option<Id>,
+    pub home_location: Location,
+}
+
+impl FloatingIp {
+    pub fn ipv4(&self) -> Option<IpAddr> {
+        self.ip.parse().ok().map(IpAddr::V4)
+    }
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Zone {
+    pub id: Id,
+    pub name: String,
+    pub labels: Labels,
 }
 
 #[derive(Clone, Deserialize)]
@@ -215,6 +252,9 @@ pub struct Rule {
     pub port: Option<String>,
     #[serde(default)]
     pub source_ips: Vec<IpNet>,
+    #[serde(default)]
+    pub destination_ips: Vec<IpNet>,
+    pub description: Option<String>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -243,6 +283,7 @@ pub struct Image {
     pub id: Id,
     pub labels: Labels,
     pub status: ImageStatus,
+    pub architecture: String,
     /// The disk that it was taken from, in GB. A server type with a smaller one refuses it.
     pub disk_size: f64,
     /// What is billed, in GB.
@@ -331,6 +372,7 @@ impl Deprecation {
 pub struct Pricing {
     pub currency: String,
     pub primary_ips: Vec<AddressPricing>,
+    pub floating_ips: Vec<AddressPricing>,
     pub image: ImagePricing,
 }
 

@@ -3,6 +3,7 @@
 mod actions;
 mod dialect;
 mod entities;
+mod records;
 mod token;
 
 pub use actions::Action;
@@ -10,6 +11,7 @@ use actions::Poller;
 use dialect::HetznerDialect;
 pub use entities::*;
 use futures::future::join_all;
+pub use records::RecordSet;
 use reqwest::header::CONTENT_LENGTH;
 use reqwest::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
@@ -45,10 +47,14 @@ impl Api {
 
     /// Every page of a collection.
     pub async fn list<T: Entity>(&self, filters: &[(&str, &str)]) -> Result<Vec<T>> {
+        self.list_at(T::COLLECTION, T::COLLECTION, filters).await
+    }
+
+    async fn list_at<T: DeserializeOwned>(&self, path: &str, key: &str, filters: &[(&str, &str)]) -> Result<Vec<T>> {
         all_pages(|page: Option<u64>| async move {
-            let request = self.request(Method::GET, T::COLLECTION).query(filters).query(&[("per_page", LARGEST_PAGE)]);
+            let request = self.request(Method::GET, path).query(filters).query(&[("per_page", LARGEST_PAGE)]);
             let mut reply = self.send(request.query(&[("page", page.unwrap_or(1))])).await?;
-            let items = reply.take(T::COLLECTION)?;
+            let items = reply.take(key)?;
             Ok(Page { items, next: reply.meta.and_then(|meta| meta.pagination?.next_page) })
         })
         .await
@@ -99,10 +105,9 @@ impl Api {
         Ok(self.wait(reply.into_actions()).await?)
     }
 
-    /// Runs `poweron` or `poweroff`, which take no body, to its end.
-    pub async fn switch(&self, server: Id, command: &str) -> Result<()> {
-        let request = self.command::<Server>(server, command).header(CONTENT_LENGTH, 0);
-        let reply = self.write::<Server>(server, request).await?;
+    /// Runs an action that takes no body, such as `poweron`, to its end.
+    pub async fn switch<T: Entity>(&self, id: Id, command: &str) -> Result<()> {
+        let reply = self.write::<T>(id, self.command::<T>(id, command).header(CONTENT_LENGTH, 0)).await?;
         Ok(self.wait(reply.into_actions()).await?)
     }
 

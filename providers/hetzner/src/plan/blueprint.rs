@@ -1,36 +1,39 @@
 //! The cluster's resources and the edges between them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
-use ipnet::IpNet;
-use talos_cloud_core::spec::NodeSpec;
+use talos_cloud_core::spec::{NodeSpec, Pool};
 use talos_cloud_core::{
-    Architecture, ClusterSpec, Endpoints, Error, Graph, Handle, Machine, NodeName, Request, Result,
+    Addon, Architecture, Declared, Endpoints, Error, Graph, Handle, Machine, NodeName, Request, Result, Secret,
 };
 
 use super::catalogue::{Catalogue, offer};
-use super::{Purchase, machine, server_of};
-use crate::api::Id;
+use super::{Ground, Purchase, server_of};
+use crate::api::{FloatingIp, Id};
+use crate::controllers::autoscaler;
+use crate::front::Front;
 use crate::labels;
-use crate::project::Project;
+use crate::provider::HetznerProvider;
 use crate::resources::firewall::{FirewallSpec, Firewalls};
+use crate::resources::floating_ip::FloatingIps;
 use crate::resources::load_balancer::{LoadBalancerSpec, LoadBalancers};
 use crate::resources::network::{NetworkSpec, Networks};
+use crate::resources::permit::Permit;
 use crate::resources::placement_group::{PlacementGroups, group_name};
+use crate::resources::route::{PlacedRoute, Routes};
 use crate::resources::server::{Order, ServerSpec, Servers};
 use crate::resources::snapshot::{SnapshotSpec, Snapshots};
 use crate::resources::ssh_key::{SshKeys, generate_key};
 use crate::resources::{KUBERNETES_PORT, TALOS_PORT};
-use crate::settings::Settings;
+use crate::settings::{Switch, place};
 
 /// Everything that has been decided.
 pub struct Blueprint<'a> {
-    pub project: &'a Arc<Project>,
-    pub spec: &'a ClusterSpec,
-    pub settings: &'a Settings,
+    pub provider: &'a HetznerProvider,
     pub request: &'a Request<'a>,
+    pub ground: &'a Ground,
     pub catalogue: &'a Catalogue,
     pub purchases: &'a [Purchase<'a>],
     pub addresses: BTreeMap<NodeName, Ipv4Addr>,
@@ -41,7 +44,9 @@ struct Foundation {
     network: Handle<Id>,
     firewall: Handle<Id>,
     ssh_key: Handle<String>,
-    public_endpoint: Handle<Vec<IpAddr>>,
+    /// The load balancer's public addresses.
+    balancer: Handle<Vec<IpAddr>>,
+    floating: Handle<Option<IpAddr>>,
     images: BTreeMap<Architecture, Handle<Id>>,
     groups: BTreeMap<String, Handle<Id>>,
 }
@@ -49,27 +54,35 @@ struct Foundation {
 pub type Machines = BTreeMap<NodeName, Handle<Machine>>;
 
 impl Blueprint<'_> {
-    pub fn declare(&self, graph: &mut Graph) -> Result<(Machines, Handle<Endpoints>)> {
+    /// Gives the machines, the endpoints and the autoscaler.
+    pub fn declare(&self, graph: &mut Graph) -> Result<Declared> {
+        let HetznerProvider { project, spec, .. } = self.provider;
         let foundation = self.foundation(graph)?;
-        let servers = Arc::new(Servers(self.project.clone()));
+        let servers = Arc::new(Servers(project.clone()));
         let mut machines = Machines::new();
-        for (pool, node) in self.spec.nodes() {
+        for (pool, node) in spec.nodes() {
             let address = *self.addresses.get(&node.name).ok_or_else(|| undecided(node))?;
-            let purchase = self.purchases.iter().find(|purchase| purchase.pool.name == pool.name);
-            let order = match purchase.filter(|_| server_of(self.request.observed, &node.name).is_none()) {
-                Some(purchase) => self.order(purchase, node, &foundation).ok_or_else(|| undecided(node))?.map(Some),
-                None => Handle::known(None),
+            let order = match server_of(self.request.observed, &node.name) {
+                None => self.order(pool, node, &foundation).ok_or_else(|| undecided(node))?.map(Some),
+                Some(_) => Handle::known(None),
             };
-            let (location, labels) = (self.settings.location.clone(), labels::of_pool(&self.project.owner, pool));
+            let labels = labels::of_pool(&project.owner, pool);
             let spec =
                 foundation.network.zip(&foundation.firewall).zip(&order).map(move |((network, firewall), order)| {
-                    ServerSpec { location: location.clone(), labels: labels.clone(), network, address, firewall, order }
+                    ServerSpec { labels: labels.clone(), network, address, firewall, order }
                 });
             let server = graph.declare(&servers, node.name.as_str(), spec).zip(&foundation.network);
-            machines.insert(node.name.clone(), server.map(|(server, network)| machine(&server, Some(network))));
+            let machine = self.provider.machine(Some(pool.role));
+            let machine = server
+                .zip(&foundation.floating)
+                .map(move |((server, network), floating)| machine(&server, Some(network), floating));
+            machines.insert(node.name.clone(), machine);
         }
-        let nodes = self.node_endpoint();
-        Ok((machines, foundation.public_endpoint.map(move |public| Endpoints::at(nodes, public))))
+        let endpoints = self.endpoints(&foundation, &machines);
+        self.admit_nodes(&machines, graph);
+        self.publish(&endpoints, graph);
+        let addons = self.autoscaler(&foundation)?.into_iter().collect();
+        Ok(Declared { machines, endpoints, addons, outdated: BTreeMap::new(), cost: None, notes: Vec::new() })
     }
 
     /// The images that the missing servers need.
@@ -79,65 +92,122 @@ impl Blueprint<'_> {
             let smallest = smallest_disks.entry(choice.architecture).or_insert(f64::MAX);
             *smallest = choice.types().map(|server_type| server_type.disk).fold(*smallest, f64::min);
         }
+        smallest_disks.retain(|architecture, _| !self.provider.settings.images.contains_key(architecture));
         let snapshot = |(architecture, disk)| SnapshotSpec {
             source: self.request.image.clone(),
             architecture,
             disk,
             builders: self.catalogue.builders(architecture, disk),
-            admin_cidrs: self.admin_cidrs(),
+            admin_cidrs: self.request.admins.helpers.clone(),
         };
         smallest_disks.into_iter().map(snapshot).collect()
     }
 
     fn foundation(&self, graph: &mut Graph) -> Result<Foundation> {
-        let (name, settings) = (self.spec.name.prefix(), self.settings);
-        let project = || self.project.clone();
+        let HetznerProvider { project, spec, settings, brought, .. } = self.provider;
+        let (name, network) = (spec.name.prefix(), self.network(graph));
 
-        let network = Handle::known(NetworkSpec {
-            addresses: settings.addresses,
-            zone: self.catalogue.location.network_zone.clone(),
-            network_place: settings.network_place.clone(),
-            subnet_place: settings.subnet_place.clone(),
-            location_place: settings.location.place.clone(),
-        });
-        let network = graph.declare(&Arc::new(Networks(project())), &name, network).map(|network| network.id);
-
-        let firewall =
-            Handle::known(FirewallSpec { ports: &[KUBERNETES_PORT, TALOS_PORT], sources: self.admin_cidrs() });
-        let firewall =
-            graph.declare(&Arc::new(Firewalls::<false>(project())), &name, firewall).map(|firewall| firewall.id);
+        let admins = self.request.admins;
+        let own = [
+            Permit::tcp(KUBERNETES_PORT, &admins.kubernetes),
+            Permit::tcp(TALOS_PORT, &admins.talos),
+            Permit::ping(&admins.talos),
+        ];
+        let rules = Handle::known(FirewallSpec::new(own.into_iter().chain(settings.rules.clone())));
+        let firewall = match &brought.firewall {
+            Some(firewall) => Handle::known(firewall.id),
+            None => {
+                graph.declare(&Arc::new(Firewalls::<false>(project.clone())), &name, rules).map(|firewall| firewall.id)
+            }
+        };
 
         let public_half = Handle::known(generate_key()?.public_key().clone());
-        let ssh_key = graph.declare(&Arc::new(SshKeys::<false>(project())), &name, public_half).map(|key| key.name);
+        let ssh_key =
+            graph.declare(&Arc::new(SshKeys::<false>(project.clone())), &name, public_half).map(|key| key.name);
 
-        let (location, type_name) = (settings.location.clone(), settings.load_balancer_type.name.clone());
-        let address = settings.addresses.load_balancer();
-        let balancer = network.map(move |network| LoadBalancerSpec {
-            location: location.clone(),
-            type_name: type_name.clone(),
-            network,
-            address,
-        });
-        let balancer = graph.declare(&Arc::new(LoadBalancers(project())), &name, balancer);
-        let public_endpoint = balancer.map(|balancer| balancer.public_addresses());
-
-        let snapshots = Arc::new(Snapshots(project()));
-        let image = |spec: SnapshotSpec| {
-            (spec.architecture, graph.declare(&snapshots, spec.name(), Handle::known(spec)).map(|image| image.id))
+        let mut balancer = Handle::known(Vec::new());
+        if let Some(wanted) = &settings.load_balancer {
+            let (location, type_name, address) =
+                (settings.location.clone(), wanted.name.clone(), settings.addresses.endpoint());
+            let spec = network.map(move |network| LoadBalancerSpec {
+                location: location.clone(),
+                type_name: type_name.clone(),
+                network,
+                address,
+            });
+            balancer =
+                graph.declare(&Arc::new(LoadBalancers(project.clone())), &name, spec).map(|it| it.public_addresses());
+        }
+        let floating = match settings.floating_ip {
+            Switch::On => {
+                let home = Handle::known(settings.location.name.clone());
+                graph.declare(&Arc::new(FloatingIps(project.clone())), &name, home).map(|address| address.ipv4())
+            }
+            _ => Handle::known(brought.floating_ip.as_ref().and_then(FloatingIp::ipv4)),
         };
-        let images = self.snapshots().into_iter().map(image).collect();
-        Ok(Foundation { network, firewall, ssh_key, public_endpoint, images, groups: self.placement_groups(graph) })
+
+        let snapshots = Arc::new(Snapshots(project.clone()));
+        let mut images: BTreeMap<_, _> =
+            settings.images.iter().map(|(architecture, id)| (*architecture, Handle::known(*id))).collect();
+        for spec in self.snapshots() {
+            images.insert(
+                spec.architecture,
+                graph.declare(&snapshots, spec.name(), Handle::known(spec)).map(|image| image.id),
+            );
+        }
+        Ok(Foundation { network, firewall, ssh_key, balancer, floating, images, groups: self.placement_groups(graph) })
+    }
+
+    fn network(&self, graph: &mut Graph) -> Handle<Id> {
+        let HetznerProvider { project, spec, settings, brought, routes, .. } = self.provider;
+        let own = Handle::known(NetworkSpec {
+            addresses: settings.addresses.clone(),
+            zone: self.catalogue.location.network_zone.clone(),
+            network_place: place(spec, &["networkRange"]).clone(),
+            subnet_place: place(spec, &["nodeSubnet"]).clone(),
+            location_place: settings.location.place.clone(),
+        });
+        let network = match &brought.network {
+            Some(network) => Handle::known(network.id),
+            None => {
+                graph.declare(&Arc::new(Networks(project.clone())), spec.name.prefix(), own).map(|network| network.id)
+            }
+        };
+        // A network takes one change at a time.
+        let mut turn = network.clone();
+        for route in settings.routes.iter().copied() {
+            let spec = turn.map(move |network| PlacedRoute { network, route });
+            let added = graph.declare(routes, route.destination.to_string(), spec);
+            if self.request.observed.get::<Routes>(&route.destination.to_string()).is_none() {
+                turn = added.map(|route| route.network);
+            }
+        }
+        network
+    }
+
+    /// With no load balancer, the certificates hold the addresses of every control plane.
+    fn endpoints(&self, foundation: &Foundation, machines: &Machines) -> Handle<Endpoints> {
+        let (spec, settings) = (&self.provider.spec, self.provider.settings.clone());
+        let awaited = spec.control_planes().filter(|_| settings.load_balancer.is_none());
+        let control_planes = Handle::all(awaited.filter_map(|name| machines.get(name).cloned()));
+        (foundation.balancer.zip(&foundation.floating).zip(&control_planes)).map(
+            move |((balancer, floating), control_planes)| {
+                Front { balancer, floating, control_planes }.endpoints(&settings)
+            },
+        )
     }
 
     fn placement_groups(&self, graph: &mut Graph) -> BTreeMap<String, Handle<Id>> {
         // A group stays while it holds servers, also when the file no longer has their nodes.
         let groups = self.request.observed.all::<PlacementGroups>();
-        let occupied = groups.filter(|(_, group)| group.servers.iter().any(|id| !self.project.recent.is_deleted(*id)));
+        let occupied =
+            groups.filter(|(_, group)| group.servers.iter().any(|id| !self.provider.project.recent.is_deleted(*id)));
         let occupied = occupied.map(|(name, group)| (name.to_owned(), group.labels.clone()));
-        let wanted = (self.spec.nodes())
-            .map(|(pool, node)| (group_name(&self.spec.name, pool, node), labels::of_pool(&self.project.owner, pool)));
+        let wanted = (self.provider.spec.nodes()).map(|(pool, node)| {
+            (group_name(&self.provider.spec.name, pool, node), labels::of_pool(&self.provider.project.owner, pool))
+        });
         let groups: BTreeMap<_, _> = occupied.chain(wanted).collect();
-        let driver = Arc::new(PlacementGroups(self.project.clone()));
+        let driver = Arc::new(PlacementGroups(self.provider.project.clone()));
         let declare = |(name, labels): (String, _)| {
             let id = graph.declare(&driver, &name, Handle::known(labels)).map(|group| group.id);
             (name, id)
@@ -145,28 +215,65 @@ impl Blueprint<'_> {
         groups.into_iter().map(declare).collect()
     }
 
-    fn order(&self, purchase: &Purchase, node: &NodeSpec, foundation: &Foundation) -> Option<Handle<Order>> {
-        let offers: Vec<_> = purchase.choice.types().map(|each| offer(each, &self.catalogue.location)).collect();
+    fn purchase(&self, pool: &Pool, node: &NodeSpec) -> Option<&Purchase<'_>> {
+        let location = &self.provider.settings.location_of(pool, node).name;
+        self.purchases.iter().find(|purchase| purchase.pool.name == pool.name && purchase.location.name == *location)
+    }
+
+    fn order(&self, pool: &Pool, node: &NodeSpec, foundation: &Foundation) -> Option<Handle<Order>> {
+        let purchase = self.purchase(pool, node)?;
+        let offers: Vec<_> = purchase.choice.types().map(|each| offer(each, purchase.location)).collect();
         let image = foundation.images.get(&purchase.choice.architecture)?;
-        let group = foundation.groups.get(&group_name(&self.spec.name, purchase.pool, node))?;
-        let node_endpoint = Handle::known(self.node_endpoint());
-        let user_data = self.request.user_data.of(&node.name, &node_endpoint, &foundation.public_endpoint);
-        let inputs = image.zip(group).zip(&foundation.ssh_key.zip(&user_data));
+        let group = foundation.groups.get(&group_name(&self.provider.spec.name, pool, node))?;
+        let has_ipv4 = self.provider.settings.placement(pool).has_ipv4;
+        let inputs = image.zip(group).zip(&foundation.ssh_key.zip(&self.user_data(node, foundation)));
         Some(inputs.map(move |((image, placement_group), (ssh_key, user_data))| Order {
             offers: offers.clone(),
             image,
             placement_group,
             ssh_key,
+            has_ipv4,
             user_data,
         }))
     }
 
-    fn node_endpoint(&self) -> IpAddr {
-        self.settings.addresses.load_balancer().into()
+    fn user_data(&self, node: &NodeSpec, foundation: &Foundation) -> Handle<Option<Secret>> {
+        let settings = self.provider.settings.clone();
+        let nodes = foundation.floating.map(move |floating| settings.node_endpoint(floating));
+        let public = foundation.floating.zip(&foundation.balancer);
+        self.request.user_data.of(
+            &node.name,
+            &nodes,
+            &public.map(|(floating, others)| floating.into_iter().chain(others).collect()),
+        )
     }
 
-    fn admin_cidrs(&self) -> BTreeSet<IpNet> {
-        self.request.admins.talos.iter().map(IpNet::trunc).collect()
+    fn autoscaler(&self, foundation: &Foundation) -> Result<Option<Addon>> {
+        let HetznerProvider { project, spec, settings, .. } = self.provider;
+        let mut groups = Vec::new();
+        for (pool, template) in spec.pools.iter().filter_map(|pool| Some((pool, &pool.autoscale.as_ref()?.template))) {
+            let Purchase { location, choice, .. } = self.purchase(pool, template).ok_or_else(|| undecided(template))?;
+            groups.push(autoscaler::Group {
+                pool,
+                server_type: choice.first.product.name.clone(),
+                architecture: choice.architecture,
+                location: location.name.clone(),
+                public_ipv4: settings.placement(pool).has_ipv4,
+                image: foundation.images.get(&choice.architecture).ok_or_else(|| undecided(template))?.clone(),
+                user_data: self.user_data(template, foundation),
+            });
+        }
+        autoscaler::addon(&autoscaler::Context {
+            spec,
+            kubernetes: self.request.kubernetes,
+            owner: &project.owner,
+            token: &project.api.token,
+            network: foundation.network.clone(),
+            node_subnet: settings.addresses.subnet,
+            firewall: foundation.firewall.clone(),
+            ssh_key: foundation.ssh_key.clone(),
+            groups,
+        })
     }
 }
 

@@ -70,6 +70,20 @@ impl Catalogue {
         Ok(Self { location: location.clone(), locations, server_types, load_balancer_types })
     }
 
+    /// A location that the cluster's network reaches.
+    pub fn nearby(&self, wanted: &Written) -> Result<&Location> {
+        let found = look_up("location", &wanted.name, &self.locations, |known| &known.name);
+        let (found, home) = (found.map_err(|error| error.at(&wanted.place))?, &self.location);
+        if found.network_zone != home.network_zone {
+            let message = format!(
+                "{} is in {}, and a network stays in one zone: {}",
+                found.name, found.network_zone, home.network_zone
+            );
+            return Err(Error::input(message).at(&wanted.place));
+        }
+        Ok(found)
+    }
+
     pub fn load_balancer_type(&self, wanted: &Written, spec: &ClusterSpec) -> Result<&Product> {
         let Written { name, place } = wanted;
         let found = look_up("load balancer type", name, &self.load_balancer_types, |known| &known.product.name);
@@ -86,9 +100,15 @@ impl Catalogue {
     }
 
     /// Picks among the pool's own types, and notes any that it passes over.
-    pub fn choose(&self, pool: &Pool, running: &[&Server], notes: &mut Vec<String>) -> Result<Choice<'_>> {
-        let location = &self.location.name;
-        let listed = self.listed_types(pool, running).map_err(|error| error.at(&pool.type_place))?;
+    pub fn choose(
+        &self,
+        pool: &Pool,
+        at: &Location,
+        running: &[&Server],
+        notes: &mut Vec<String>,
+    ) -> Result<Choice<'_>> {
+        let location = &at.name;
+        let listed = self.listed_types(pool, at, running).map_err(|error| error.at(&pool.type_place))?;
         let supply = |server_type: &ServerType| Supply::of(server_type, location);
         let passed_over: Vec<_> =
             listed.iter().copied().take_while(|listed| supply(listed) != Supply::InStock).collect();
@@ -102,7 +122,7 @@ impl Catalogue {
             let class = if may_return { ErrorClass::OutOfCapacity } else { ErrorClass::Input };
             let reasons = if listed.is_empty() { "none of its types is sold any more" } else { &reasons };
             let error = Error::new(class, format!("pool `{}` can get no server: {reasons}", pool.name));
-            return Err(error.at(&pool.type_place).with_hint(self.alternatives(&listed)));
+            return Err(error.at(&pool.type_place).with_hint(self.alternatives(at, &listed)));
         };
         let name = &first.product.name;
         if !passed_over.is_empty() {
@@ -134,14 +154,13 @@ impl Catalogue {
         offers.into_iter().take(BUILDER_OFFERS).map(|(server_type, location)| offer(server_type, location)).collect()
     }
 
-    fn listed_types(&self, pool: &Pool, running: &[&Server]) -> Result<Vec<&ServerType>> {
+    fn listed_types(&self, pool: &Pool, at: &Location, running: &[&Server]) -> Result<Vec<&ServerType>> {
         let find = |name: &str| look_up("server type", name, &self.server_types, |known| &known.product.name);
         if pool.types.is_empty() {
-            let is_sold =
-                |each: &&ServerType| matches!(Supply::of(each, &self.location.name), Supply::InStock | Supply::SoldOut);
+            let is_sold = |each: &&ServerType| matches!(Supply::of(each, &at.name), Supply::InStock | Supply::SoldOut);
             let default = DEFAULT_TYPES.into_iter().filter_map(|name| find(name).ok()).find(is_sold);
-            let none = || Error::input(format!("no default type is sold in {}", self.location.name));
-            return Ok(vec![default.ok_or_else(|| none().with_hint(self.alternatives(&[])))?]);
+            let none = || Error::input(format!("no default type is sold in {}", at.name));
+            return Ok(vec![default.ok_or_else(|| none().with_hint(self.alternatives(at, &[])))?]);
         }
         let mut problems = Problems::default();
         let mut listed = Vec::new();
@@ -156,14 +175,14 @@ impl Catalogue {
         problems.finish().map(|()| listed)
     }
 
-    fn alternatives(&self, listed: &[&ServerType]) -> String {
+    fn alternatives(&self, at: &Location, listed: &[&ServerType]) -> String {
         let is_in_stock = |each: &ServerType, location: &Location| Supply::of(each, &location.name) == Supply::InStock;
-        let here = self.server_types.iter().filter(|each| is_in_stock(each, &self.location));
+        let here = self.server_types.iter().filter(|each| is_in_stock(each, at));
         let here: Vec<_> = here.map(|each| each.product.name.as_str()).collect();
         let elsewhere = self.locations.iter().filter(|location| listed.iter().any(|each| is_in_stock(each, location)));
         let elsewhere: Vec<_> = elsewhere.map(|location| location.name.as_str()).collect();
         let mut hint = match &here[..] {
-            [] => format!("nothing is in stock in {}", self.location.name),
+            [] => format!("nothing is in stock in {}", at.name),
             _ => format!("`type` takes a list in order of preference; in stock there: {}", here.join(", ")),
         };
         if !elsewhere.is_empty() {

@@ -1,26 +1,30 @@
 //! Finds strangers that hold the names we are about to use, before anything is made.
 
 use futures::try_join;
-use talos_cloud_core::{ClusterSpec, Error, Graph, Observed, Problems, Resource, Result};
+use talos_cloud_core::{Error, Graph, Observed, Problems, Resource, Result};
 
-use crate::api::{Firewall, LoadBalancer, Named, Network, PlacementGroup, Server, SshKey};
+use crate::api::{Firewall, FloatingIp, LoadBalancer, Named, Network, PlacementGroup, Server, SshKey};
 use crate::project::{Project, describe};
+use crate::provider::HetznerProvider;
 use crate::resources::builder::builder_name;
+use crate::resources::dns::DnsRecords;
 use crate::resources::firewall::Firewalls;
+use crate::resources::floating_ip::FloatingIps;
 use crate::resources::load_balancer::LoadBalancers;
 use crate::resources::network::Networks;
 use crate::resources::placement_group::PlacementGroups;
 use crate::resources::server::Servers;
 use crate::resources::snapshot::SnapshotSpec;
 use crate::resources::ssh_key::SshKeys;
+use crate::settings::place;
 
 pub async fn check(
-    project: &Project,
-    spec: &ClusterSpec,
+    provider: &HetznerProvider,
     observed: &Observed,
     graph: &Graph,
     builds: &[SnapshotSpec],
 ) -> Result<()> {
+    let (project, spec) = (&*provider.project, &provider.spec);
     let new = |kind: &str| -> Vec<String> {
         let declared = graph.declarations().iter().filter(|each| each.kind.name() == kind).map(|each| &each.name);
         declared.filter(|name| observed.of_kind(kind).iter().all(|found| found.name != **name)).cloned().collect()
@@ -33,13 +37,21 @@ pub async fn check(
         holders::<SshKey>(project, with_builders(SshKeys::<false>::KIND)),
         holders::<PlacementGroup>(project, new(PlacementGroups::KIND)),
         holders::<LoadBalancer>(project, new(LoadBalancers::KIND)),
+        holders::<FloatingIp>(project, new(FloatingIps::KIND)),
         holders::<Server>(project, with_builders(Servers::KIND)),
     )?;
     let mut problems = Problems::default();
-    for holder in <[_; 6]>::from(holders).concat() {
+    for holder in <[_; 7]>::from(holders).concat() {
         let error = Error::refused(format!("the name of {holder} is needed, but this cluster did not make it"));
         let hint = "rename or delete it, or give the cluster another name or another Hetzner project";
         problems.add(error.at(spec.place_of(&["name"])).with_hint(hint));
+    }
+    for name in new(DnsRecords::KIND) {
+        if provider.dns.find(&name).await?.is_some_and(|found| found.owner.as_ref() != Some(&project.owner.id)) {
+            let error = Error::refused(format!("the DNS record {name} exists, but this cluster did not make it"));
+            problems
+                .add(error.at(place(spec, &["dns"])).with_hint("delete it, or take `dns` out and keep it yourself"));
+        }
     }
     problems.finish()
 }

@@ -4,19 +4,21 @@ mod blueprint;
 mod catalogue;
 mod clashes;
 mod cost;
+mod exposure;
+mod ground;
 mod members;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use blueprint::Blueprint;
 use catalogue::{Catalogue, Choice};
-use talos_cloud_core::spec::Pool;
-use talos_cloud_core::{ClusterSpec, Declared, Graph, Machine, NodeName, Observed, Problems, Request, Result};
+use ground::Ground;
+use talos_cloud_core::spec::{NodeSpec, Pool};
+use talos_cloud_core::{Declared, Error, Graph, Machine, NodeName, Observed, Problems, Request, Result};
 
-use crate::api::{Id, Server, ServerStatus};
-use crate::controller;
-use crate::project::Project;
+use crate::api::{Id, Location, Server, ServerStatus};
+use crate::controllers;
+use crate::provider::HetznerProvider;
 use crate::resources::load_balancer::LoadBalancers;
 use crate::resources::server::{Offer, Servers};
 use crate::resources::snapshot::{SnapshotSpec, Snapshots};
@@ -25,71 +27,106 @@ use crate::settings::Settings;
 const OPEN_BALANCER: &str = "The load balancer's public address answers everyone on port 6443: Hetzner's firewalls do \
                              not cover load balancers, so `adminCidrs` guards only the servers' own addresses.";
 
-/// The servers that a pool lacks, or will once its outdated ones are deleted.
+/// The servers that a pool lacks in one location, or will once its outdated ones are deleted.
 struct Purchase<'a> {
     pool: &'a Pool,
+    location: &'a Location,
+    /// An autoscaled pool always lacks one, since the autoscaler may order it at any time.
     missing: usize,
     outdated: usize,
     choice: Choice<'a>,
 }
 
-pub async fn declare(
-    project: &Arc<Project>,
-    spec: &ClusterSpec,
-    settings: &Settings,
-    request: &Request<'_>,
-    graph: &mut Graph,
-) -> Result<Declared> {
+pub async fn declare(provider: &HetznerProvider, request: &Request<'_>, graph: &mut Graph) -> Result<Declared> {
+    let HetznerProvider { project, spec, settings, .. } = provider;
     let (observed, name) = (request.observed, spec.name.prefix());
     let catalogue = Catalogue::read(&project.api, &settings.location).await?;
-    let (mut problems, mut notes) = (Problems::default(), vec![OPEN_BALANCER.to_owned()]);
+    let (mut problems, mut notes) = (Problems::default(), Vec::new());
+    let ground = Ground::inspect(provider, request, &catalogue.location, &mut notes).await?;
 
-    let balancer = observed.get::<LoadBalancers>(&name).map(|balancer| &balancer.load_balancer_type);
-    let balancer = problems.check(match balancer {
-        Some(current) if current.name == settings.load_balancer_type.name => Ok(current),
-        _ => catalogue.load_balancer_type(&settings.load_balancer_type, spec),
+    let balancer = settings.load_balancer.as_ref().and_then(|wanted| {
+        notes.insert(0, OPEN_BALANCER.to_owned());
+        problems.check(match observed.get::<LoadBalancers>(&name).map(|balancer| &balancer.load_balancer_type) {
+            Some(current) if current.name == wanted.name => Ok(current),
+            _ => catalogue.load_balancer_type(wanted, spec),
+        })
     });
-    let (outdated, mut purchases) = (outdated(spec, observed), Vec::new());
+    let mut purchases = Vec::new();
     for pool in &spec.pools {
-        let running: Vec<_> = pool.nodes.iter().filter_map(|node| server_of(observed, &node.name)).collect();
-        let missing = pool.nodes.len() - running.len();
-        let outdated = running.iter().filter(|server| !suits(pool, server)).count();
-        if missing + outdated > 0
-            && let Some(choice) = problems.check(catalogue.choose(pool, &running, &mut notes))
-        {
-            purchases.push(Purchase { pool, missing, outdated, choice });
-        }
+        purchases.extend(problems.check(shop(pool, settings, observed, &catalogue, &mut notes)).into_iter().flatten());
     }
-    let needs_extra = !outdated.is_empty();
-    let addresses = members::assign_addresses(project, spec, settings, request, needs_extra, &mut notes);
+    let outdated = spec.nodes().filter_map(|(pool, node)| {
+        Some((node.name.clone(), difference(settings, pool, node, observed.get::<Servers>(node.name.as_str())?)?))
+    });
+    let outdated: BTreeMap<_, _> = outdated.collect();
+    let addresses =
+        members::assign_addresses(provider, request, ground.network.as_ref(), !outdated.is_empty(), &mut notes);
     let addresses = problems.check(addresses.await);
-    let (balancer, addresses) = problems.finish_with(balancer.zip(addresses))?;
+    let addresses = problems.finish_with(addresses)?;
 
     let blueprint =
-        Blueprint { project, spec, settings, request, catalogue: &catalogue, purchases: &purchases, addresses };
-    let (machines, endpoints) = blueprint.declare(graph)?;
+        Blueprint { provider, request, ground: &ground, catalogue: &catalogue, purchases: &purchases, addresses };
+    let mut declared = blueprint.declare(graph)?;
     let mut builds = blueprint.snapshots();
     builds.retain(|wanted| !observed.get::<Snapshots>(&wanted.name()).is_some_and(|image| wanted.is_met_by(image)));
+    if !builds.is_empty() && request.admins.helpers.is_empty() {
+        let error = Error::input("the image is built over SSH at a public address, and `adminCidrs` admits nobody");
+        let hint = "write [auto], or name a snapshot under `hetzner.images`";
+        return Err(error.at(spec.place_of(&["network", "adminCidrs"])).with_hint(hint));
+    }
     notes.extend(builds.iter().filter_map(build_note));
-    clashes::check(project, spec, observed, graph, &builds).await?;
+    clashes::check(provider, observed, graph, &builds).await?;
 
     let cost = cost::monthly(&blueprint, balancer).await;
     let cost = cost.inspect_err(|error| notes.push(format!("The cost is unknown: {}.", error.message()))).ok();
-    let addons = vec![controller::addon(spec, &settings.location.name, &name, &project.api.token)];
-    Ok(Declared { machines, endpoints, outdated, addons, cost, notes })
-}
-
-fn outdated(spec: &ClusterSpec, observed: &Observed) -> BTreeMap<NodeName, String> {
-    let differences = spec.nodes().filter_map(|(pool, node)| {
-        let server = observed.get::<Servers>(node.name.as_str()).filter(|server| !suits(pool, server))?;
-        Some((node.name.clone(), format!("its type is {}, not {}", server.server_type.name, pool.types.join(" or "))))
+    let mut addons = controllers::addons(&controllers::Context {
+        spec,
+        owner: &project.owner,
+        location: &settings.location.name,
+        network: &provider.brought.network.as_ref().map_or(name, |network| network.id.to_string()),
+        network_range: settings.addresses.network,
+        token: &project.api.token,
     });
-    differences.collect()
+    addons.append(&mut declared.addons);
+    Ok(Declared { outdated, addons, cost, notes, ..declared })
 }
 
-/// A pool that names no type keeps whichever it has.
-fn suits(pool: &Pool, server: &Server) -> bool {
-    pool.types.is_empty() || pool.types.contains(&server.server_type.name)
+fn shop<'a>(
+    pool: &'a Pool,
+    settings: &Settings,
+    observed: &Observed,
+    catalogue: &'a Catalogue,
+    notes: &mut Vec<String>,
+) -> Result<Vec<Purchase<'a>>> {
+    let mut purchases: Vec<Purchase> = Vec::new();
+    for written in &settings.placement(pool).locations {
+        let location = catalogue.nearby(written)?;
+        let nodes = pool.configured().iter().filter(|node| settings.location_of(pool, node).name == location.name);
+        let running: Vec<_> = nodes.clone().filter_map(|node| Some((node, server_of(observed, &node.name)?))).collect();
+        let missing = nodes.count() - running.len();
+        let outdated =
+            running.iter().filter(|(node, server)| difference(settings, pool, node, server).is_some()).count();
+        if missing + outdated > 0 && purchases.iter().all(|earlier| earlier.location.name != location.name) {
+            let running: Vec<_> = running.into_iter().map(|(_, server)| server).collect();
+            let choice = catalogue.choose(pool, location, &running, notes)?;
+            purchases.push(Purchase { pool, location, missing, outdated, choice });
+        }
+    }
+    Ok(purchases)
+}
+
+/// How a server differs from the file in a way that only a new one mends. A pool that names no type keeps whichever it has.
+fn difference(settings: &Settings, pool: &Pool, node: &NodeSpec, server: &Server) -> Option<String> {
+    let (location, has_ipv4) = (&settings.location_of(pool, node).name, settings.placement(pool).has_ipv4);
+    if !pool.types.is_empty() && !pool.types.contains(&server.server_type.name) {
+        Some(format!("its type is {}, not {}", server.server_type.name, pool.types.join(" or ")))
+    } else if server.location.name != *location {
+        Some(format!("it is in {}, not {location}; volumes do not move with it", server.location.name))
+    } else if server.status != ServerStatus::Initializing && server.public_net.ipv4.is_some() != has_ipv4 {
+        Some(format!("it has {} public IPv4 address", if has_ipv4 { "no" } else { "a" }))
+    } else {
+        None
+    }
 }
 
 fn build_note(snapshot: &SnapshotSpec) -> Option<String> {

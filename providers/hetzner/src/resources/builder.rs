@@ -9,6 +9,7 @@ use talos_cloud_core::{Architecture, ClusterName, Diff, Error, Found, Lifetime, 
 use tokio::time::Instant;
 
 use super::firewall::{FirewallSpec, Firewalls};
+use super::permit::Permit;
 use super::rescue::{Rescue, SSH_PORT};
 use super::server::{Offer, base_request, create_first_in_stock};
 use super::snapshot::SnapshotSpec;
@@ -52,7 +53,7 @@ impl Builder {
         let private_key = generate_key()?;
         let key =
             self.key.insert(SshKeys::<true>(project.clone()).create(name, private_key.public_key(), progress).await?);
-        let rules = FirewallSpec { ports: &[SSH_PORT], sources: spec.admin_cidrs.clone() };
+        let rules = FirewallSpec::new([Permit::tcp(SSH_PORT, &spec.admin_cidrs), Permit::ping(&spec.admin_cidrs)]);
         let firewall = self.firewall.insert(Firewalls::<true>(project.clone()).create(name, &rules, progress).await?);
         let order = (base_request(name, system.id, project.labels(true), firewall.id, name), spec.builders.clone());
         let server = self.server.insert(BuilderServers(project.clone()).create(name, &order, progress).await?);
@@ -60,7 +61,7 @@ impl Builder {
         progress.note("booting the builder's rescue system");
         let request = EnableRescueModeForServerRequest { ssh_keys: Some(vec![key.id]), r#type: Some(Type::Linux64) };
         api.act::<Server>(server.id, "enable_rescue", &request).await?;
-        api.switch(server.id, "poweron").await?;
+        api.switch::<Server>(server.id, "poweron").await?;
 
         let mut addresses = server.public_addresses();
         addresses.retain(|address| spec.admin_cidrs.iter().any(|range| range.addr().is_ipv4() == address.is_ipv4()));
@@ -70,7 +71,7 @@ impl Builder {
 
         // The disk is synced and was never mounted, and unlike `shutdown` this needs no help from the rescue system.
         progress.note("switching the builder off");
-        api.switch(server.id, "poweroff").await?;
+        api.switch::<Server>(server.id, "poweroff").await?;
         let mut pauses = api.pauses();
         while api.refresh::<Server>(server.id).await?.status != ServerStatus::Off {
             tokio::time::sleep(pauses.next().unwrap_or_default()).await;

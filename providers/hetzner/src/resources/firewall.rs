@@ -2,50 +2,82 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use hcloud::models::rule::{Direction, Protocol};
-use hcloud::models::{self, CreateFirewallRequest, SetRulesRequest};
-use ipnet::IpNet;
+use hcloud::models::{
+    self, ApplyToResourcesRequest, CreateFirewallRequest, FirewallResource, LabelSelector, RemoveFromResourcesRequest,
+    ResourceId, SetRulesRequest, firewall_resource,
+};
 use talos_cloud_core::{Diff, Error, Found, Lifetime, Progress, Resource, Result};
 
-use crate::api::{Firewall, Rule, Server};
-use crate::project::Project;
+use super::permit::Permit;
+use crate::api::{Firewall, Id, Server};
+use crate::labels;
+use crate::project::{Project, describe};
 
-/// The nodes' firewall, or a builder's. Servers are given it as they are created, since a selector would lag.
+/// The nodes' firewalls, or a builder's. Servers are given the main one as they are created, since a selector would lag.
 pub struct Firewalls<const OF_BUILDER: bool>(pub Arc<Project>);
 
-/// Admits these sources to these TCP ports, and lets them ping. Everything outbound stays open.
 #[derive(Clone)]
 pub struct FirewallSpec {
-    pub ports: &'static [u16],
-    pub sources: BTreeSet<IpNet>,
+    pub permits: BTreeSet<Permit>,
+    /// Applies it to the control planes by their labels.
+    pub is_for_control_planes: bool,
 }
 
 impl FirewallSpec {
-    /// The port of each rule. ICMP has none.
-    fn openings(&self) -> impl Iterator<Item = Option<String>> {
-        self.ports.iter().map(|port| Some(port.to_string())).chain([None])
+    pub fn new(permits: impl IntoIterator<Item = Permit>) -> Self {
+        let permits = permits.into_iter().filter(|permit| !permit.ranges.is_empty()).collect();
+        Self { permits, is_for_control_planes: false }
     }
 
     fn rules(&self) -> Vec<models::Rule> {
-        let rule = |port: Option<String>| models::Rule {
-            description: None,
-            direction: Direction::In,
-            protocol: if port.is_some() { Protocol::Tcp } else { Protocol::Icmp },
-            port: port.map(Some),
-            source_ips: Some(self.sources.iter().map(IpNet::to_string).collect()),
-            destination_ips: None,
-        };
-        self.openings().map(rule).collect()
+        self.permits.iter().map(Permit::rule).collect()
+    }
+}
+
+pub fn server_target(server: Id) -> FirewallResource {
+    FirewallResource {
+        server: Some(ResourceId::new(server).into()),
+        ..FirewallResource::new(firewall_resource::Type::Server)
+    }
+}
+
+impl<const OF_BUILDER: bool> Firewalls<OF_BUILDER> {
+    fn selector(&self) -> String {
+        labels::control_plane_selector(&self.0.owner)
     }
 
-    fn is_met_by(&self, rules: &[Rule]) -> bool {
-        let admits = |rule: &Rule, port: &Option<String>| {
-            rule.direction == "in"
-                && (rule.protocol == "tcp" && rule.port == *port || rule.protocol == "icmp" && port.is_none())
-                && rule.source_ips.iter().copied().collect::<BTreeSet<_>>() == self.sources
-        };
-        rules.len() == self.openings().count()
-            && self.openings().all(|port| rules.iter().any(|rule| admits(rule, &port)))
+    fn selector_target(&self) -> FirewallResource {
+        let label_selector = Some(LabelSelector::new(self.selector()).into());
+        FirewallResource { label_selector, ..FirewallResource::new(firewall_resource::Type::LabelSelector) }
+    }
+
+    fn has_selector(&self, firewall: &Firewall) -> bool {
+        let mut selectors = firewall.applied_to.iter().filter_map(|target| target.label_selector.as_ref());
+        selectors.any(|labels| labels.selector == self.selector())
+    }
+
+    /// Takes it off our own servers, as long as that leaves each behind another firewall.
+    async fn release(&self, firewall: &Firewall) -> Result<()> {
+        let (project, applied_to) = (&self.0, &firewall.applied_to);
+        let servers: Vec<_> = applied_to.iter().filter_map(|target| Some(target.server.as_ref()?.id)).collect();
+        let (ours, strangers): (Vec<Server>, _) =
+            project.existing(&servers).await?.into_iter().partition(|server| project.owns(server));
+        let selectors = applied_to.iter().filter_map(|target| Some(&target.label_selector.as_ref()?.selector));
+        let selectors = selectors.filter(|selector| **selector != self.selector());
+        let strangers: Vec<_> =
+            strangers.iter().map(describe).chain(selectors.map(|it| format!("the label selector `{it}`"))).collect();
+        if !strangers.is_empty() {
+            let error = Error::refused(format!("it is kept, because someone applied it to {}", strangers.join(", ")));
+            return Err(error.with_hint("remove it from them, then run the same command"));
+        }
+        let is_covered = |server: &&Server| server.public_net.firewalls.iter().flatten().any(|it| it.id != firewall.id);
+        let targets = ours.iter().filter(is_covered).map(|server| server_target(server.id));
+        let targets: Vec<_> = targets.chain(self.has_selector(firewall).then(|| self.selector_target())).collect();
+        if !targets.is_empty() {
+            let request = RemoveFromResourcesRequest::new(targets);
+            project.api.act::<Firewall>(firewall.id, "remove_from_resources", &request).await?;
+        }
+        Ok(())
     }
 }
 
@@ -65,48 +97,47 @@ impl<const OF_BUILDER: bool> Resource for Firewalls<OF_BUILDER> {
     }
 
     fn diff(&self, spec: &FirewallSpec, firewall: &Firewall) -> Diff {
-        if spec.is_met_by(&firewall.rules) {
-            return Diff::Same;
+        let present: BTreeSet<_> = firewall.rules.iter().filter_map(Permit::of).collect();
+        let mut steps: Vec<_> = spec.permits.difference(&present).map(|permit| format!("admit {permit}")).collect();
+        steps.extend(present.difference(&spec.permits).map(|permit| format!("no longer admit {permit}")));
+        if steps.is_empty() && firewall.rules.len() != present.len() {
+            steps.push("undo changes to the rules".to_owned());
         }
-        let list = |ranges: &BTreeSet<IpNet>| ranges.iter().map(IpNet::to_string).collect::<Vec<_>>().join(", ");
-        let before: BTreeSet<_> = firewall.rules.iter().flat_map(|rule| rule.source_ips.clone()).collect();
-        Diff::Update(if before == spec.sources || before.is_empty() {
-            format!("undo changes to the rules, and admit {}", list(&spec.sources))
-        } else {
-            format!("admit {} instead of {}", list(&spec.sources), list(&before))
-        })
+        if spec.is_for_control_planes && !self.has_selector(firewall) {
+            steps.push("apply it to the control planes".to_owned());
+        }
+        if steps.is_empty() { Diff::Same } else { Diff::Update(steps.join("; ")) }
     }
 
     async fn create(&self, name: &str, spec: &FirewallSpec, _: &Progress) -> Result<Firewall> {
         let request = CreateFirewallRequest {
             labels: Some(self.0.labels(OF_BUILDER)),
             rules: Some(spec.rules()),
+            apply_to: spec.is_for_control_planes.then(|| vec![self.selector_target()]),
             ..CreateFirewallRequest::new(name.to_owned())
         };
         self.0.api.create(&request).await
     }
 
     async fn update(&self, spec: &FirewallSpec, firewall: &Firewall, _: &Progress) -> Result<Firewall> {
-        self.0.api.act::<Firewall>(firewall.id, "set_rules", &SetRulesRequest::new(spec.rules())).await?;
-        self.0.api.refresh(firewall.id).await
+        let (api, id) = (&self.0.api, firewall.id);
+        if spec.is_for_control_planes && !self.has_selector(firewall) {
+            api.act::<Firewall>(id, "apply_to_resources", &ApplyToResourcesRequest::new(vec![self.selector_target()]))
+                .await?;
+        } else {
+            api.act::<Firewall>(id, "set_rules", &SetRulesRequest::new(spec.rules())).await?;
+        }
+        api.refresh(id).await
     }
 
     async fn delete(&self, firewall: &Firewall, _: &Progress) -> Result<()> {
-        let project = &self.0;
-        let in_use = match project.api.delete::<Firewall>(firewall.id).await {
+        let api = &self.0.api;
+        let in_use = match api.delete::<Firewall>(firewall.id).await {
             Err(failure) if failure.is("resource_in_use") => failure,
             outcome => return Ok(outcome?),
         };
-        // Our own servers let go of it shortly after they are deleted. Waiting for a stranger's would be in vain.
-        let Some(Firewall { applied_to, .. }) = project.api.get(firewall.id).await? else { return Ok(()) };
-        let servers: Vec<_> = applied_to.iter().filter_map(|target| Some(target.server.as_ref()?.id)).collect();
-        let mut strangers = project.strangers::<Server>(&servers).await?;
-        let selectors = applied_to.iter().filter_map(|target| target.label_selector.as_ref());
-        strangers.extend(selectors.map(|labels| format!("the label selector `{}`", labels.selector)));
-        if strangers.is_empty() {
-            return Err(in_use.into());
-        }
-        let error = Error::refused(format!("it is kept, because someone applied it to {}", strangers.join(", ")));
-        Err(error.with_hint("remove it from them, then run the same command"))
+        // Deleted servers let go of it shortly, and the engine tries again.
+        let Some(firewall) = api.get(firewall.id).await? else { return Ok(()) };
+        self.release(&firewall).await.and(Err(in_use.into()))
     }
 }

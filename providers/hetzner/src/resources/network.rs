@@ -42,7 +42,7 @@ impl Resource for Networks {
     }
 
     fn diff(&self, spec: &NetworkSpec, network: &Network) -> Diff {
-        let Addresses { network: range, subnet: wanted } = spec.addresses;
+        let Addresses { network: range, subnet: wanted, .. } = spec.addresses;
         if network.ip_range != range {
             return fixed_for_good(&spec.network_place, format!("its range is {}, not {range}", network.ip_range));
         }

@@ -4,22 +4,21 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use hcloud::models::{
     ApplyToResourcesRequest, AttachServerToNetworkRequest, CreateServerRequest, CreateServerRequestFirewalls,
-    CreateServerRequestPublicNet, FirewallResource, ReplaceServerRequest, ResourceId, firewall_resource,
+    CreateServerRequestPublicNet, ReplaceServerRequest,
 };
 use talos_cloud_core::{Diff, Error, ErrorClass, Found, Lifetime, Progress, Resource, Result, Secret};
 
-use super::fixed_for_good;
+use super::firewall::server_target;
+use super::workloads;
 use crate::api::{Api, Attachment, Firewall, Id, Server, ServerStatus};
 use crate::labels::{self, Labels};
 use crate::project::{Project, found};
-use crate::settings::Written;
 
 /// The nodes' servers. One is created switched off, so that Talos first boots with its private address in place.
 pub struct Servers(pub Arc<Project>);
 
 #[derive(Clone)]
 pub struct ServerSpec {
-    pub location: Written,
     pub labels: Labels,
     pub network: Id,
     pub address: Ipv4Addr,
@@ -34,6 +33,7 @@ pub struct Order {
     pub image: Id,
     pub placement_group: Id,
     pub ssh_key: String,
+    pub has_ipv4: bool,
     pub user_data: Option<Secret>,
 }
 
@@ -87,10 +87,7 @@ impl Servers {
                     server = api.replace(id, &ReplaceServerRequest { labels, name: None }).await?;
                 }
                 Repair::ApplyFirewall => {
-                    let kind = firewall_resource::Type::Server;
-                    let target =
-                        FirewallResource { server: Some(ResourceId::new(id).into()), ..FirewallResource::new(kind) };
-                    let request = ApplyToResourcesRequest::new(vec![target]);
+                    let request = ApplyToResourcesRequest::new(vec![server_target(id)]);
                     api.act::<Firewall>(spec.firewall, "apply_to_resources", &request).await?;
                     server = api.refresh(id).await?;
                 }
@@ -103,7 +100,7 @@ impl Servers {
                     });
                 }
                 Repair::PowerOn => {
-                    api.switch(id, "poweron").await?;
+                    api.switch::<Server>(id, "poweron").await?;
                     server.status = ServerStatus::Running;
                 }
             }
@@ -134,7 +131,7 @@ impl Resource for Servers {
     async fn list(&self) -> Result<Vec<Found<Server>>> {
         let Project { api, recent, .. } = &*self.0;
         let mut servers = self.0.list::<Server>(false).await?;
-        servers.retain(|server| !recent.is_deleted(server.state.id));
+        servers.retain(|server| !recent.is_deleted(server.state.id) && !workloads::is_autoscaled(&server.state.labels));
         for id in recent.unlisted(servers.iter().map(|server| server.state.id)) {
             servers.extend(api.get(id).await?.map(found));
         }
@@ -146,10 +143,6 @@ impl Resource for Servers {
     }
 
     fn diff(&self, spec: &ServerSpec, server: &Server) -> Diff {
-        if server.location.name != spec.location.name {
-            let difference = format!("it is in {}, not {}", server.location.name, spec.location.name);
-            return fixed_for_good(&spec.location.place, difference);
-        }
         let repairs = Repair::all(spec, server).into_iter().map(|repair| repair.describe(spec));
         let steps: Vec<_> =
             transition(server).map(|doing| format!("wait while it is {doing}")).into_iter().chain(repairs).collect();
@@ -161,6 +154,7 @@ impl Resource for Servers {
         let order = spec.order.as_ref().ok_or_else(vanished)?;
         let request = CreateServerRequest {
             placement_group: Some(order.placement_group),
+            public_net: Some(public_net(order.has_ipv4).into()),
             user_data: order.user_data.as_ref().map(|data| data.expose().to_owned()),
             ..base_request(name, order.image, spec.labels.clone(), spec.firewall, &order.ssh_key)
         };
@@ -202,18 +196,20 @@ fn transition(server: &Server) -> Option<&'static str> {
 
 /// A server that is switched off and behind its firewall from the start. An [`Offer`] completes it.
 pub fn base_request(name: &str, image: Id, labels: Labels, firewall: Id, ssh_key: &str) -> CreateServerRequest {
-    let public_net =
-        CreateServerRequestPublicNet { enable_ipv4: Some(true), enable_ipv6: Some(true), ..Default::default() };
     CreateServerRequest {
         name: name.to_owned(),
         image: image.to_string(),
         labels: Some(labels),
         firewalls: Some(vec![CreateServerRequestFirewalls::new(firewall)]),
         ssh_keys: Some(vec![ssh_key.to_owned()]),
-        public_net: Some(public_net.into()),
+        public_net: Some(public_net(true).into()),
         start_after_create: Some(false),
         ..Default::default()
     }
+}
+
+fn public_net(has_ipv4: bool) -> CreateServerRequestPublicNet {
+    CreateServerRequestPublicNet { enable_ipv4: Some(has_ipv4), enable_ipv6: Some(true), ..Default::default() }
 }
 
 /// Tries the offers in turn, since the catalogue's word on stock is only a hint.

@@ -1,4 +1,4 @@
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -28,7 +28,7 @@ pub struct SnapshotSpec {
     /// The smallest disk that it must fit, in GB.
     pub disk: f64,
     pub builders: Vec<Offer>,
-    pub admin_cidrs: BTreeSet<IpNet>,
+    pub admin_cidrs: Vec<IpNet>,
 }
 
 impl SnapshotSpec {

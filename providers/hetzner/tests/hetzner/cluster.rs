@@ -30,8 +30,8 @@ async fn a_cluster_comes_up_stays_unchanged_and_goes_without_a_trace() {
     }
     let endpoints = values.peek(&planned.declared.endpoints).unwrap().unwrap();
     assert_eq!(
-        endpoints.nodes.to_string().parse().ok(),
-        Hetzner.layout(&spec("lab", SIX_NODES)).unwrap().node_endpoint
+        Some(endpoints.nodes.clone()),
+        Hetzner.layout(&spec("lab", SIX_NODES)).unwrap().endpoints.map(|endpoints| endpoints.nodes)
     );
     assert_eq!(endpoints.public.len(), 2);
     assert_eq!(survey.endpoints, Some(endpoints));
