@@ -17,9 +17,12 @@ mod faults;
 mod http;
 mod journal;
 mod machine;
+mod mover;
+mod names;
 mod network;
 mod operator;
 mod shared;
+mod visits;
 mod world;
 
 pub use access::{AccessEntry, AccessList};
@@ -33,6 +36,7 @@ pub use journal::{Item, Request};
 pub use machine::{
     Arch, Exposure, Firewall, Lan, Link, LinkKind, Machine, MachineId, NetworkId, Rule, Running, Virtual,
 };
+pub use mover::{AddressMover, Claim};
 pub use network::{Protocol, SSH_LOOPBACK_PORT, Source, Target, Verdict, loopback_port};
 pub use operator::{DEFAULT_OPERATOR, Operator};
 pub use world::World;

@@ -129,13 +129,16 @@ pub(crate) struct PlacedMachine {
     pub(crate) loopback: Ipv4Addr,
     /// By the name of the link.
     pub(crate) shared: BTreeSet<(String, IpAddr)>,
+    /// What the cloud sends its way, by the name of the link.
+    pub(crate) forwarded: Vec<(String, IpAddr)>,
     killed: bool,
     links_without_dhcp: BTreeSet<String>,
+    added_default_routes: BTreeSet<String>,
 }
 
 impl World {
     /// Adds a machine, or replaces the one with its id. A new boot undoes [`World::kill`],
-    /// [`World::hold`] and [`World::set_dhcp`]. Returns its loopback address.
+    /// [`World::hold`], [`World::set_dhcp`] and [`World::set_default_route`]. Returns its loopback address.
     pub fn upsert_machine(&self, machine: Machine) -> Ipv4Addr {
         let mut state = self.state();
         let loopback = match state.machines.get_mut(&machine.id) {
@@ -145,14 +148,23 @@ impl World {
                     placed.killed = false;
                     placed.shared.clear();
                     placed.links_without_dhcp.clear();
+                    placed.added_default_routes.clear();
                 }
                 placed.machine = machine;
                 placed.loopback
             }
             None => {
                 let loopback = state.allocate_loopback();
-                let (shared, links_without_dhcp) = Default::default();
-                let placed = PlacedMachine { machine, loopback, shared, killed: false, links_without_dhcp };
+                let (shared, forwarded, links_without_dhcp, added_default_routes) = Default::default();
+                let placed = PlacedMachine {
+                    machine,
+                    loopback,
+                    shared,
+                    forwarded,
+                    killed: false,
+                    links_without_dhcp,
+                    added_default_routes,
+                };
                 state.machines.insert(placed.machine.id, placed);
                 loopback
             }
@@ -196,6 +208,15 @@ impl World {
         });
     }
 
+    /// Gives a link a default route that the cloud did not. On a private link it leads to the network's NAT, if any.
+    pub fn set_default_route(&self, id: MachineId, link: &str, added: bool) {
+        self.change(|state| match state.machines.get_mut(&id) {
+            Some(placed) if added => placed.added_default_routes.insert(link.to_owned()),
+            Some(placed) => placed.added_default_routes.remove(link),
+            None => false,
+        });
+    }
+
     /// Makes a machine silent until its next boot, while the cloud still lists it as running.
     /// The node emulator sees [`World::is_killed`] and stops the node.
     pub fn kill(&self, id: MachineId) {
@@ -217,13 +238,26 @@ impl PlacedMachine {
         for link in links.iter_mut().filter(|link| self.links_without_dhcp.contains(&link.name)) {
             link.addresses.retain(IpAddr::is_ipv6);
         }
+        links.iter_mut().for_each(|link| link.default_route |= self.added_default_routes.contains(&link.name));
         links
     }
 
+    pub(crate) fn holds_shared(&self, address: IpAddr) -> bool {
+        self.shared.iter().any(|(_, held)| *held == address)
+    }
+
+    /// With those that others can reach it at.
     pub(crate) fn links_with_shared_addresses(&self) -> Vec<Link> {
         let mut links = self.links();
         for link in &mut links {
-            link.addresses.extend(self.shared.iter().filter(|(name, _)| *name == link.name).map(|(_, held)| held));
+            let arriving: Vec<_> = match link.kind {
+                LinkKind::Public | LinkKind::Private { .. } => {
+                    let can_reply = |to: IpAddr| link.addresses.iter().any(|own| own.is_ipv4() == to.is_ipv4());
+                    self.forwarded.iter().filter(|(_, it)| self.holds_shared(*it) && can_reply(*it)).collect()
+                }
+                LinkKind::Lan(_) | LinkKind::Virtual(_) => self.shared.iter().collect(),
+            };
+            link.addresses.extend(arriving.into_iter().filter(|(name, _)| *name == link.name).map(|(_, held)| held));
         }
         links
     }

@@ -8,7 +8,7 @@ use tokio::net::TcpStream;
 
 use crate::access::passes;
 use crate::world::State;
-use crate::{AccessList, BalancerId, Exposure, Firewall, Lan, Link, LinkKind, MachineId, Rule, World};
+use crate::{AccessList, BalancerId, Exposure, Firewall, Lan, Link, LinkKind, MachineId, NetworkId, Rule, World};
 
 /// Where a machine's listener for modelled port 22 binds: the real one needs root, and may be the host's own sshd.
 pub const SSH_LOOPBACK_PORT: u16 = loopback_port(22);
@@ -27,7 +27,8 @@ pub enum Protocol {
 /// Who opens a flow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
-    /// Someone on the Internet with this one public address, who also has a route to every reachable LAN.
+    /// Someone on the Internet with this one public address, who also has a route to every reachable LAN, and to
+    /// the networks that [`World::visit`] opens.
     Operator(IpAddr),
     Machine(MachineId),
     Balancer(BalancerId),
@@ -64,10 +65,12 @@ impl World {
         let to = SocketAddr::new(to.ip().to_canonical(), to.port());
         let state = self.state();
         match from {
-            Source::Operator(address) => state.over_lan(to, protocol).unwrap_or_else(|| {
-                let has_route = address.is_ipv4() == to.is_ipv4() || state.is_in_reachable_lan(to.ip());
-                if has_route { state.over_internet(address, to, protocol) } else { Verdict::Refused }
-            }),
+            Source::Operator(address) => {
+                state.over_lan(to, protocol).or_else(|| state.over_vpn(address, to, protocol)).unwrap_or_else(|| {
+                    let has_route = address.is_ipv4() == to.is_ipv4() || state.is_in_reachable_lan(to.ip());
+                    if has_route { state.over_internet(address, to, protocol) } else { Verdict::Refused }
+                })
+            }
             Source::Machine(id) => state.leaving(Target::Machine(id), to, protocol),
             Source::Balancer(id) => state.leaving(Target::Balancer(id), to, protocol),
         }
@@ -76,27 +79,49 @@ impl World {
     /// Opens a TCP connection along [`World::route`]. A dropped one never returns: set a timeout.
     /// Like a repeated SYN, it gets through once the network lets it.
     pub async fn dial(&self, from: Source, to: SocketAddr) -> io::Result<TcpStream> {
+        self.dial_any(from, &[to]).await
+    }
+
+    /// Like [`World::dial`], to the first of a name's addresses that answers.
+    pub(crate) async fn dial_any(&self, from: Source, addresses: &[SocketAddr]) -> io::Result<TcpStream> {
         let mut changes = self.subscribe();
         loop {
-            match self.route(from, to, Protocol::Tcp) {
-                Verdict::Delivered { loopback, .. } => {
-                    let stream = TcpStream::connect(loopback).await?;
-                    stream.set_nodelay(true)?;
-                    return Ok(stream);
+            let (mut refusal, mut was_dropped) = (None, false);
+            for to in addresses {
+                match self.route(from, *to, Protocol::Tcp) {
+                    Verdict::Delivered { loopback, .. } => match TcpStream::connect(loopback).await {
+                        Ok(stream) => return stream.set_nodelay(true).map(|()| stream),
+                        Err(error) => refusal = Some(error),
+                    },
+                    Verdict::Refused => {}
+                    Verdict::Dropped => was_dropped = true,
                 }
-                Verdict::Refused => return Err(io::ErrorKind::ConnectionRefused.into()),
-                Verdict::Dropped => changes.changed().await.map_err(io::Error::other)?,
             }
+            if refusal.is_some() || !was_dropped {
+                return Err(refusal.unwrap_or_else(|| io::ErrorKind::ConnectionRefused.into()));
+            }
+            changes.changed().await.map_err(io::Error::other)?;
         }
     }
 
-    /// Whether the machine can reach any server on the Internet at this port.
+    /// Gives a private network a way out, from this public address, or takes it away.
+    pub fn set_nat(&self, network: NetworkId, address: Option<IpAddr>) {
+        self.change(|state| match address {
+            Some(address) => state.nats.insert(network, address) != Some(address),
+            None => state.nats.remove(&network).is_some(),
+        });
+    }
+
+    /// Whether the machine can reach any server on the Internet at this port. IPv6 on a public link is not enough:
+    /// Talos's default resolvers and its registry have only IPv4.
     pub fn has_egress(&self, id: MachineId, protocol: Protocol, port: u16) -> bool {
         let state = self.state();
         let Some(host) = state.hosts().find(|host| host.target == Target::Machine(id)) else { return false };
-        host.internet_addresses().any(|own| {
+        let mut direct = host.internet_addresses().filter(|own| own.is_ipv4() || !host.holds(*own, is_public));
+        let gets_out = |own: IpAddr| {
             host.lets_out(protocol, port, |peers| peers.prefix_len() == 0 && peers.addr().is_ipv4() == own.is_ipv4())
-        })
+        };
+        direct.any(gets_out) || state.nat_of(&host).is_some()
     }
 
     /// The loopback address behind a modelled one that is public, shared or on a reachable LAN, whatever the firewall says.
@@ -116,7 +141,11 @@ impl World {
 impl State {
     fn leaving(&self, source: Target, to: SocketAddr, protocol: Protocol) -> Verdict {
         let Some(source) = self.hosts().find(|host| host.target == source) else { return Verdict::Dropped };
-        if to.ip().is_loopback() || source.holds(to.ip(), |_| true) {
+        let shares = |id| self.machines.get(&id).is_some_and(|placed| placed.holds_shared(to.ip()));
+        if to.ip().is_loopback()
+            || matches!(source.target, Target::Machine(id) if shares(id))
+            || source.holds(to.ip(), |_| true)
+        {
             return self.deliver(&source, to, protocol);
         }
 
@@ -146,9 +175,30 @@ impl State {
                 let routed = source.links.iter().any(is_lan).then(|| self.over_lan(to, protocol)).flatten();
                 routed.unwrap_or_else(|| self.over_internet(own, to, protocol))
             }
+            Some(_) => Verdict::Dropped,
             None if networks.is_empty() => Verdict::Refused,
-            _ => Verdict::Dropped,
+            None => self
+                .nat_of(&source)
+                .filter(same_family)
+                .map_or(Verdict::Dropped, |own| self.over_internet(own, to, protocol)),
         }
+    }
+
+    /// The address that a machine with no public IPv4 calls out from. Its own firewall has no say in that.
+    fn nat_of(&self, host: &Host<'_>) -> Option<IpAddr> {
+        let is_private = matches!(host.target, Target::Machine(_)) && !host.internet_addresses().any(|it| it.is_ipv4());
+        let routed = host.links.iter().filter(|link| is_private && link.default_route && !link.addresses.is_empty());
+        routed.filter_map(Link::network).find_map(|network| self.nats.get(&network).copied())
+    }
+
+    /// The caller keeps its address, for the firewalls that judge neighbours.
+    fn over_vpn(&self, from: IpAddr, to: SocketAddr, protocol: Protocol) -> Option<Verdict> {
+        let host = self.networks_over_vpn().find_map(|network| {
+            let is_inside = |link: &Link| link.network().is_some_and(|own| self.are_joined(own, network));
+            self.hosts().find(|host| host.holds(to.ip(), is_inside))
+        })?;
+        let gets_in = !host.judges_neighbours() || self.takes(&host, from, to, protocol);
+        Some(if gets_in { self.deliver(&host, to, protocol) } else { Verdict::Dropped })
     }
 
     fn over_lan(&self, to: SocketAddr, protocol: Protocol) -> Option<Verdict> {
@@ -286,6 +336,10 @@ fn exposure(link: &Link, own: IpAddr) -> Exposure {
         LinkKind::Virtual(port) => port.ipv6,
         _ => Exposure::None,
     }
+}
+
+fn is_public(link: &Link) -> bool {
+    link.kind == LinkKind::Public
 }
 
 fn is_lan(link: &Link) -> bool {

@@ -34,7 +34,7 @@ enum Reply {
 #[derive(Clone, Copy, Debug)]
 pub struct Operator {
     /// A SOCKS5 proxy. Loopback addresses and `localhost` pass through, other addresses and the names of
-    /// [`World::add_host`] get the verdict of [`World::route`], and other names are refused. Nothing leaves loopback.
+    /// [`World::resolve_all`] get the verdict of [`World::route`], and other names are refused. Nothing leaves loopback.
     pub proxy: SocketAddr,
     /// An HTTP server that answers `GET /` with the caller's address.
     pub echo: SocketAddr,
@@ -72,7 +72,7 @@ async fn proxy(world: World, caller: IpAddr, mut client: TcpStream) -> io::Resul
         Err(refusal) => return reply(&mut client, refusal).await,
     };
     let server = tokio::select! {
-        server = connect(&world, caller, destination) => server,
+        server = connect(&world, caller, &destination) => server,
         () = hang_up(&client) => return Ok(()),
     };
     let Ok(mut server) = server else { return reply(&mut client, Reply::ConnectionRefused).await };
@@ -80,9 +80,9 @@ async fn proxy(world: World, caller: IpAddr, mut client: TcpStream) -> io::Resul
     tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop)
 }
 
-async fn connect(world: &World, caller: IpAddr, destination: SocketAddr) -> io::Result<TcpStream> {
-    if !destination.ip().is_loopback() {
-        return world.dial(Source::Operator(caller), destination).await;
+async fn connect(world: &World, caller: IpAddr, destination: &[SocketAddr]) -> io::Result<TcpStream> {
+    if !destination.iter().all(|address| address.ip().is_loopback()) {
+        return world.dial_any(Source::Operator(caller), destination).await;
     }
     let server = TcpStream::connect(destination).await?;
     server.set_nodelay(true)?;
@@ -107,19 +107,19 @@ async fn greet(client: &mut TcpStream) -> io::Result<()> {
     client.write_all(&[SOCKS5, NO_AUTHENTICATION]).await
 }
 
-async fn read_request(world: &World, client: &mut TcpStream) -> io::Result<Result<SocketAddr, Reply>> {
+async fn read_request(world: &World, client: &mut TcpStream) -> io::Result<Result<Vec<SocketAddr>, Reply>> {
     let [_version, command, _reserved, address_type] = client.read_u32().await?.to_be_bytes();
-    let address = match address_type {
-        IPV4 => Some(IpAddr::from(client.read_u32().await?.to_be_bytes())),
-        IPV6 => Some(IpAddr::from(client.read_u128().await?.to_be_bytes())),
-        NAME => world.resolve(&String::from_utf8_lossy(&read_counted(client).await?)),
+    let addresses = match address_type {
+        IPV4 => vec![IpAddr::from(client.read_u32().await?.to_be_bytes())],
+        IPV6 => vec![IpAddr::from(client.read_u128().await?.to_be_bytes())],
+        NAME => world.resolve_all(&String::from_utf8_lossy(&read_counted(client).await?)),
         _ => return Err(io::ErrorKind::InvalidData.into()),
     };
     let port = client.read_u16().await?;
-    Ok(match address {
+    Ok(match addresses[..] {
         _ if command != CONNECT => Err(Reply::CommandNotSupported),
-        Some(address) => Ok(SocketAddr::new(address, port)),
-        None => Err(Reply::HostUnreachable),
+        [] => Err(Reply::HostUnreachable),
+        _ => Ok(addresses.iter().map(|address| SocketAddr::new(*address, port)).collect()),
     })
 }
 

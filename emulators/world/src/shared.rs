@@ -1,4 +1,4 @@
-//! Addresses that move between machines, and host names.
+//! Addresses that move between machines.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
@@ -6,8 +6,8 @@ use tokio::net::{TcpListener, TcpStream};
 
 use crate::{MachineId, World};
 
-/// The one port at which a shared address's loopback address leads to its holder.
-const KUBERNETES_PORT: u16 = 6443;
+/// Where a shared address's loopback address leads to its holder: the APIs of Kubernetes and Talos.
+const PORTS: [u16; 2] = [6443, 50000];
 
 impl World {
     /// The loopback address that leads to whichever machine holds `address`. It stays the same for the world's life.
@@ -18,9 +18,11 @@ impl World {
         }
         let loopback = state.allocate_loopback();
         state.shared.insert(address, loopback);
-        match crate::http::listen((loopback, KUBERNETES_PORT).into()) {
-            Ok(listener) => self.spawn(accept(self.clone(), (address, KUBERNETES_PORT).into(), listener)),
-            Err(error) => tracing::warn!(%address, %error, "a shared address cannot listen"),
+        for port in PORTS {
+            match crate::http::listen((loopback, port).into()) {
+                Ok(listener) => self.spawn(accept(self.clone(), (address, port).into(), listener)),
+                Err(error) => tracing::warn!(%address, %error, "a shared address cannot listen"),
+            }
         }
         loopback
     }
@@ -40,25 +42,30 @@ impl World {
         });
     }
 
-    /// The running machine that holds a shared address.
+    /// Says which shared addresses the cloud sends to a machine, each with the link at which it arrives. A public or
+    /// private link gets no others, and these only while the machine [holds](World::hold) them, on any link.
+    pub fn set_forwarded(&self, id: MachineId, addresses: Vec<(String, IpAddr)>) {
+        self.change(|state| {
+            let placed = state.machines.get_mut(&id);
+            placed.is_some_and(|placed| std::mem::replace(&mut placed.forwarded, addresses) != placed.forwarded)
+        });
+    }
+
+    /// The running machine that a shared address leads to. If networks have one each, [`World::visit`] decides.
     pub fn holder(&self, address: IpAddr) -> Option<MachineId> {
         let state = self.state();
-        let mut running = state.machines.values().filter(|placed| placed.is_up());
-        running.find(|placed| placed.shared.iter().any(|(_, held)| *held == address)).map(|placed| placed.machine.id)
+        let running = state.machines.values().filter(|placed| placed.is_up() && placed.holds_shared(address));
+        let holders = running.filter_map(|placed| {
+            let link = placed.links_with_shared_addresses().into_iter().find(|it| it.addresses.contains(&address))?;
+            let recency = state.visited_networks().position(|network| link.network() == Some(network));
+            Some((recency.unwrap_or(usize::MAX), placed.machine.id))
+        });
+        holders.min().map(|(_, id)| id)
     }
 
-    /// Makes a name known to the operator's proxy and to nodes.
-    pub fn add_host(&self, name: &str, address: IpAddr) {
-        self.change(|state| state.names.insert(name.to_ascii_lowercase(), address) != Some(address));
-    }
-
-    /// The modelled address of a host, which is a name or an address. No name is looked up outside the world.
-    pub fn resolve(&self, host: &str) -> Option<IpAddr> {
-        let host = host.trim_matches(['[', ']']).trim_end_matches('.').to_ascii_lowercase();
-        match host.as_str() {
-            "localhost" => Some(Ipv4Addr::LOCALHOST.into()),
-            host => host.parse().ok().or_else(|| self.state().names.get(host).copied()),
-        }
+    /// The shared address that a loopback address stands for.
+    pub fn shared_at(&self, loopback: IpAddr) -> Option<IpAddr> {
+        self.state().shared.iter().find(|(_, own)| **own == loopback).map(|(address, _)| *address)
     }
 }
 

@@ -13,7 +13,8 @@ use crate::balancer::PlacedBalancer;
 use crate::factory::Factory;
 use crate::faults::Faults;
 use crate::machine::PlacedMachine;
-use crate::{AccessList, BalancerId, CloudController, MachineId, NetworkId, Operator, Request};
+use crate::visits::Visit;
+use crate::{AccessList, AddressMover, BalancerId, CloudController, MachineId, NetworkId, Operator, Request};
 
 /// Whoever listens on 127.N.0.1 at this port owns 127.N.0.0/16. The claim ends with the process.
 const CLAIM_PORT: u16 = 7769;
@@ -32,6 +33,7 @@ pub(crate) struct Shared {
     pub(crate) faults: Faults,
     pub(crate) factory: Factory,
     pub(crate) controllers: Mutex<BTreeMap<String, Arc<dyn CloudController>>>,
+    pub(crate) movers: Mutex<BTreeMap<String, Arc<dyn AddressMover>>>,
     pub(crate) operators: Mutex<BTreeMap<IpAddr, Operator>>,
     last_id: AtomicU64,
     shutdown: CancellationToken,
@@ -45,6 +47,11 @@ pub(crate) struct State {
     /// The loopback address of each shared one.
     pub(crate) shared: BTreeMap<IpAddr, Ipv4Addr>,
     pub(crate) names: BTreeMap<String, IpAddr>,
+    pub(crate) records: BTreeMap<String, Vec<IpAddr>>,
+    /// The public address from which a private network's default route leaves.
+    pub(crate) nats: BTreeMap<NetworkId, IpAddr>,
+    /// The latest comes first.
+    pub(crate) visits: Vec<Visit>,
     pub(crate) access_lists: BTreeMap<MachineId, Vec<AccessList>>,
     /// The lower id comes first.
     pub(crate) peerings: BTreeSet<(NetworkId, NetworkId)>,
@@ -64,6 +71,7 @@ impl World {
             faults: Faults::default(),
             factory: Factory::new(factory_listener.local_addr()?),
             controllers: Mutex::default(),
+            movers: Mutex::default(),
             operators: Mutex::default(),
             last_id: AtomicU64::new(1000),
             shutdown: CancellationToken::new(),
@@ -78,6 +86,7 @@ impl World {
         self.0.shutdown.cancel();
         self.clear_faults();
         lock(&self.0.controllers).clear();
+        lock(&self.0.movers).clear();
     }
 
     /// A token that is cancelled by [`World::shut_down`]. Cancelling it affects only its own holders.

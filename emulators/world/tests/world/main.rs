@@ -5,6 +5,7 @@ mod factory;
 mod faults;
 mod lan;
 mod network;
+mod private;
 mod proxy;
 
 use std::net::IpAddr;
