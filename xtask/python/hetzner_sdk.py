@@ -22,7 +22,8 @@ from hcloud.load_balancer_types import LoadBalancerType
 from hcloud.locations import Location
 from hcloud.networks import BoundNetwork, NetworkRoute, NetworkSubnet
 from hcloud.server_types import ServerType
-from hcloud.servers import BoundServer, CreateServerResponse
+from hcloud.servers import BoundServer, CreateServerResponse, ServerCreatePublicNetwork
+from hcloud.zones import ZonePrimaryNameserver, ZoneRecord
 
 T = TypeVar("T")
 
@@ -97,7 +98,11 @@ def networks() -> None:
         (server.id, "10.0.1.9", "10.0.1.0/24")
     ]
     assert [it.id for it in some(client.networks.get_by_id(some(network.id)).servers)] == [server.id]
+    finish(server.change_alias_ips(network, ["10.0.1.11"]))
+    assert some(client.servers.get_by_id(some(server.id)).private_net)[0].alias_ips == ["10.0.1.11"]
     finish(server.detach_from_network(network))
+    private = ServerCreatePublicNetwork(enable_ipv4=False, enable_ipv6=False)
+    assert some(new_server("private", networks=[network], public_net=private).public_net).ipv4 is None
     finish(network.delete_route(route))
     finish(network.delete_subnet(subnet))
     finish(network.change_protection(delete=True))
@@ -224,6 +229,78 @@ def load_balancers() -> None:
     check_history(balancer.get_actions(), client.load_balancers.actions)
     finish(some(client.load_balancers.get_by_name("api")).delete().action)
     assert client.load_balancers.get_all() == []
+
+
+def volumes() -> None:
+    server = new_server("node")
+    created = client.volumes.create(10, "attached", server=server, format="ext4")
+    assert created.volume.status == "creating"
+    finish(created.action, *created.next_actions)
+    with refused("service_error"):
+        created.volume.delete()
+    free = client.volumes.create(20, "free", location=Location(name="fsn1"))
+    finish(free.action)
+    volume = free.volume.update(labels={"managed-by": "csi-driver"})
+    assert [it.id for it in client.volumes.get_all(label_selector="managed-by")] == [volume.id]
+    finish(volume.attach(server))
+    assert len(some(client.servers.get_by_id(some(server.id)).volumes)) == 2
+    finish(volume.detach())
+    finish(volume.change_protection(delete=True))
+    with refused("protected"):
+        volume.delete()
+    check_history(volume.get_actions(), client.volumes.actions)
+    finish(server.delete())
+    assert client.volumes.get_by_id(some(created.volume.id)).server is None and created.volume.delete()
+
+
+def floating_ips() -> None:
+    first, second = new_server("first"), new_server("second")
+    created = client.floating_ips.create("ipv4", home_location=Location(name="hel1"), name="api")
+    assert created.action is None
+    address = created.floating_ip.update(description="API", labels={"a": "1"})
+    assert some(client.floating_ips.get_by_name("api")).description == "API"
+    for server in first, second:
+        finish(address.assign(server))
+        assert some(client.floating_ips.get_by_id(some(address.id)).server).id == server.id
+    with refused("must_be_unassigned"):
+        address.delete()
+    finish(address.unassign())
+    finish(address.change_protection(delete=False))
+    check_history(address.get_actions(), client.floating_ips.actions)
+    assert address.delete()
+
+    assigned = client.floating_ips.create("ipv6", server=first)
+    finish(some(assigned.action))
+    assert some(assigned.floating_ip.ip).endswith("::/64")
+    assert len(some(client.servers.get_by_id(some(first.id)).public_net).floating_ips) == 1
+
+
+def zones() -> None:
+    created = client.zones.create(name="example.com", mode="primary")
+    finish(created.action)
+    zone = client.zones.get("example.com").update(labels={"a": "1"})
+    assert {it.type for it in zone.get_rrset_all()} == {"SOA", "NS"}
+    made = zone.create_rrset(name="api", type="A", ttl=300, records=[ZoneRecord("203.0.113.1")])
+    finish(made.action)
+    rrset = made.rrset.update_rrset(labels={"ours": ""})
+    finish(rrset.set_rrset_records([ZoneRecord("203.0.113.2"), ZoneRecord("203.0.113.3", "third")]))
+    finish(rrset.change_rrset_ttl(None))
+    [listed] = zone.get_rrset_all(name="api", type=["A", "AAAA"], label_selector="ours")
+    assert (listed.id, listed.ttl, len(some(listed.records))) == ("api/A", None, 2)
+    finish(rrset.change_rrset_protection(change=True))
+    with refused("protected"):
+        zone.get_rrset("api", "A").delete_rrset()
+    finish(rrset.change_rrset_protection(change=False))
+    finish(rrset.delete_rrset().action)
+    finish(zone.change_protection(delete=False))
+    check_history(zone.get_actions(), client.zones.actions)
+
+    primaries = [ZonePrimaryNameserver("203.0.113.53")]
+    secondary = client.zones.create(name="example.org", mode="secondary", primary_nameservers=primaries).zone
+    with refused("incorrect_zone_mode"):
+        secondary.get_rrset_all()
+    finish(zone.delete().action)
+    assert [it.name for it in client.zones.get_all()] == ["example.org"]
 
 
 def fatal_errors() -> None:

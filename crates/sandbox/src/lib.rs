@@ -91,7 +91,11 @@ impl Sandbox {
     /// Makes the existing things that a cluster file names, and leaves alone those that are there already.
     ///
     /// `file` holds the file's `name`, `provider`, `talos`, `network` and `endpoint`, and the provider's block.
+    /// If its `endpoint.bootstrap` is `privateIp`, callers count as being on the cluster's private network.
     pub fn seed(&self, file: &Value) -> Result<()> {
+        if let Some(name) = file["name"].as_str() {
+            self.world().visit(&format!("{name}-cp-"), file["endpoint"]["bootstrap"] == "privateIp");
+        }
         self.platforms().filter(|platform| file["provider"] == platform.name()).try_for_each(|it| it.seed(file))
     }
 
@@ -129,9 +133,10 @@ impl Sandbox {
         self.nodes.clear_history();
     }
 
-    /// Where a client without the proxy reaches this address or host name.
+    /// Where a client without the proxy reaches this address or host name. A private address is looked for in the
+    /// networks of seeded clusters, the latest first.
     pub fn loopback_of_host(&self, host: &str) -> Option<Ipv4Addr> {
-        self.world().loopback_of(self.world().resolve(host)?)
+        self.world().loopback_of_host(host)
     }
 
     /// The machines and network, and finer control of faults, such as [`World::held`].

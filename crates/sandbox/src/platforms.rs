@@ -45,6 +45,11 @@ impl Platform for Hetzner {
     fn variables(&self) -> Result<Vec<(&'static str, String)>> {
         Ok(vec![("HCLOUD_TOKEN", self.token().to_owned()), ("HCLOUD_ENDPOINT", self.endpoint().to_owned())])
     }
+
+    fn seed(&self, file: &Value) -> Result<()> {
+        self.seed(file);
+        Ok(())
+    }
 }
 
 impl Platform for Oci {

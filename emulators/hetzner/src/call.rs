@@ -1,6 +1,7 @@
 //! One request as an endpoint sees it, and its reply.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 use std::ops::Deref;
 
 use axum::body::Bytes;
@@ -9,14 +10,18 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::error::{ApiError, Result, require};
+use crate::labels::Labels;
 use crate::table::Id;
 
 const DEFAULT_PAGE_SIZE: usize = 25;
 const LARGEST_PAGE_SIZE: usize = 50;
 
+#[derive(Clone)]
 pub struct Call {
     /// The `{id}` of the path, or 0, which nothing has.
     pub id: Id,
+    /// By their names in the path's template.
+    pub segments: BTreeMap<String, String>,
     pub query: Vec<(String, String)>,
     pub body: Bytes,
 }
@@ -67,16 +72,40 @@ impl Call {
         if self.body.is_empty() { Ok(()) } else { self.json::<Nothing>().map(drop) }
     }
 
+    /// For updates that can change nothing else.
+    pub fn labels_only(&self) -> Result<Option<Labels>> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Request {
+            labels: Option<Labels>,
+        }
+        Ok(self.json::<Request>()?.labels)
+    }
+
+    pub fn segment(&self, name: &str) -> &str {
+        self.segments.get(name).map_or("", String::as_str)
+    }
+
     pub fn values<'a>(&'a self, parameter: &'a str) -> impl Iterator<Item = &'a str> {
         self.query.iter().filter(move |(name, _)| name == parameter).map(|(_, value)| value.as_str())
     }
 
     /// One page of `items`, sorted as asked. Each of `filters` is a query parameter and the field that it matches.
     pub fn page(&self, key: &str, filters: &[&str], items: impl Iterator<Item = Value>) -> Result<Reply> {
+        self.page_up_to(LARGEST_PAGE_SIZE, key, filters, items)
+    }
+
+    pub fn page_up_to(
+        &self,
+        largest: usize,
+        key: &str,
+        filters: &[&str],
+        items: impl Iterator<Item = Value>,
+    ) -> Result<Reply> {
         let mut items: Vec<_> = items.filter(|item| filters.iter().all(|field| self.admits(field, item))).collect();
         self.sort(&mut items)?;
         let page = self.positive("page")?.unwrap_or(1);
-        let per_page = self.positive("per_page")?.unwrap_or(DEFAULT_PAGE_SIZE).min(LARGEST_PAGE_SIZE);
+        let per_page = self.positive("per_page")?.unwrap_or(DEFAULT_PAGE_SIZE).min(largest);
         let last_page = items.len().div_ceil(per_page).max(1);
         let pagination = json!({
             "page": page,

@@ -1,6 +1,6 @@
 //! The API's error envelope.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
 use serde_json::{Value, json};
 
@@ -39,6 +39,10 @@ impl ApiError {
         Self::new(409, "uniqueness_error", message).with_details(json!({"fields": [{"name": field}]}))
     }
 
+    pub fn read_only() -> Self {
+        Self::new(401, "token_readonly", "the token is only allowed to perform GET requests")
+    }
+
     pub fn limit_exceeded(what: &str) -> Self {
         Self::new(403, "resource_limit_exceeded", format!("{} limit exceeded", what.replace('_', " ")))
             .with_details(json!({"limits": [{"name": format!("{what}_limit")}]}))
@@ -63,6 +67,13 @@ impl ApiError {
 
     pub fn with_details(self, details: Value) -> Self {
         Self { details, ..self }
+    }
+}
+
+/// As Hetzner's Go client words it.
+impl Display for ApiError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.message, self.code)
     }
 }
 

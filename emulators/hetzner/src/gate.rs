@@ -45,7 +45,7 @@ impl Gate {
         let token = header(AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer "));
         let token = token.filter(|token| self.knows(token)).ok_or_else(|| ApiError::outage(401))?;
         if token == self.read_only_token && request.method() != Method::GET {
-            return Err(ApiError::new(401, "token_readonly", "the token is only allowed to perform GET requests"));
+            return Err(ApiError::read_only());
         }
         let has_body = !axum::body::HttpBody::is_end_stream(request.body());
         if has_body && !header(CONTENT_TYPE).is_some_and(|value| value.starts_with("application/json")) {

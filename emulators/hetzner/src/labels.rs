@@ -24,6 +24,12 @@ impl TryFrom<BTreeMap<String, String>> for Labels {
     }
 }
 
+impl Labels {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(String::as_str)
+    }
+}
+
 fn is_key(key: &str) -> bool {
     match key.split_once('/') {
         Some((prefix, name)) => is_hostname(prefix) && is_word(name, "-_."),

@@ -16,6 +16,7 @@
 //! ```
 
 mod actions;
+mod assumed;
 mod bucket;
 mod call;
 mod catalogue;
@@ -30,7 +31,9 @@ mod project;
 mod rescue;
 mod resources;
 mod routes;
+mod seed;
 mod table;
+mod vip;
 
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -50,6 +53,7 @@ use crate::error::ApiError;
 use crate::gate::Gate;
 use crate::project::Project;
 pub use crate::routes::operations;
+use crate::vip::Mover;
 
 /// The name in the journal and the inventory.
 const PROVIDER: &str = "hetzner";
@@ -148,6 +152,7 @@ impl Hetzner {
         let address = world.serve(api)?;
         world.spawn(cloud.clone().keep_time());
         world.register_controller(PLATFORM, Arc::new(Controller { cloud: cloud.clone(), gate: gate.clone() }));
+        world.register_mover(PLATFORM, Arc::new(Mover { cloud: cloud.clone(), gate: gate.clone() }));
         Ok(Self { endpoint: format!("http://{address}/v1"), cloud, gate })
     }
 

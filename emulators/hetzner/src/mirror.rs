@@ -1,6 +1,7 @@
-//! Keeps the world's machines and balancers equal to the project's servers and load balancers.
+//! Keeps the world's machines, balancers, routes and names equal to what the project has.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, Ipv4Addr};
 
 use talos_cloud_emulator_world as world;
 use tokio_util::sync::DropGuard;
@@ -8,9 +9,12 @@ use world::{Arch, BalancerId, Link, LinkKind, MachineId, NetworkId, Running};
 
 use crate::cloud::Cloud;
 use crate::project::Project;
-use crate::resources::{Attachment, Balancer, Boot, Direction, Disk, Protocol, Rule, Server, Service};
+use crate::resources::{Attachment, Balancer, Boot, Direction, Disk, Family, Network, Protocol, Rule, Server, Service};
 use crate::table::{Entry, Id};
-use crate::{PLATFORM, rescue};
+use crate::{PLATFORM, assumed, rescue};
+
+/// What the Internet calls a NAT gateway that is only assumed.
+const ASSUMED_GATEWAY: Ipv4Addr = Ipv4Addr::new(198, 18, 201, 1);
 
 #[derive(Default)]
 pub struct Mirror {
@@ -35,6 +39,7 @@ impl Mirror {
         for server in project.servers.iter() {
             self.servers.insert(server.id);
             let loopback = world.upsert_machine(machine(server, project));
+            world.set_forwarded(MachineId(server.id), forwarded(server, project));
             if let Some(Boot::Rescue { keys }) = &server.boot {
                 let boot = (server.id, server.boots);
                 let start = || rescue::start(project, cloud.clone(), server.id, loopback, keys.clone());
@@ -45,6 +50,13 @@ impl Mirror {
             self.balancers.insert(entry.id);
             world.upsert_balancer(balancer(entry, project));
         }
+        for network in project.networks.iter() {
+            world.set_nat(NetworkId(network.id), nat(network, project));
+        }
+        for ip in project.floating_ips.iter() {
+            world.share(ip.host);
+        }
+        world.set_records(records(project).chain(assumed::records(project)));
     }
 }
 
@@ -89,6 +101,32 @@ fn links(server: &Entry<Server>, project: &Project) -> Vec<Link> {
         default_route: kind == LinkKind::Public,
     };
     links.enumerate().map(name).collect()
+}
+
+/// The server's floating and alias addresses, each with the link at which it arrives.
+fn forwarded(server: &Entry<Server>, project: &Project) -> Vec<(String, IpAddr)> {
+    let floating = project.floating_ips.iter().filter(|ip| ip.server == Some(server.id)).map(|ip| (0, ip.host));
+    let private = (usize::from(server.is_public())..).zip(server.attached());
+    let aliases = private.flat_map(|(index, place)| place.aliases.iter().map(move |alias| (index, (*alias).into())));
+    floating.chain(aliases).map(|(index, address)| (format!("eth{index}"), address)).collect()
+}
+
+/// The public address of the network's default gateway. Any running distribution is taken to be set up as one.
+fn nat(network: &Entry<Network>, project: &Project) -> Option<IpAddr> {
+    let gateway = network.default_gateway()?;
+    let is_gateway = |place: &Attachment| place.network == network.id && place.ip == gateway;
+    match project.servers.iter().find(|server| server.attached().any(is_gateway)) {
+        Some(server) if server.boot.is_none() || server.disk != Disk::Linux => None,
+        Some(server) => project.public_ip(server.id, Family::V4).map(|ip| ip.host),
+        None => project.assumed.gateways.contains(&gateway).then_some(ASSUMED_GATEWAY.into()),
+    }
+}
+
+fn records(project: &Project) -> impl Iterator<Item = (String, Vec<IpAddr>)> {
+    project.rrsets.iter().filter(|set| set.holds_addresses()).filter_map(|set| {
+        let addresses = set.values().filter_map(|value| value.parse().ok()).collect();
+        Some((set.host(&project.zones.get(set.zone).ok()?.name), addresses))
+    })
 }
 
 fn firewall(server: Id, project: &Project) -> Option<world::Firewall> {

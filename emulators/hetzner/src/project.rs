@@ -10,9 +10,11 @@ use tokio::time::Instant;
 
 use crate::Options;
 use crate::actions::Actions;
+use crate::assumed::Assumed;
 use crate::catalogue::Stock;
 use crate::resources::{
-    Balancer, Firewall, Image, Network, PlacementGroup, PrimaryIp, Server, SshKey, add_system_images,
+    Balancer, Firewall, FloatingIp, Image, Network, PlacementGroup, PrimaryIp, RrSet, Server, SshKey, Volume, Zone,
+    add_system_images,
 };
 use crate::table::{AnyTable, Id, Table};
 
@@ -26,12 +28,17 @@ pub struct Project {
     pub actions: Actions,
     pub balancers: Table<Balancer>,
     pub firewalls: Table<Firewall>,
+    pub floating_ips: Table<FloatingIp>,
     pub images: Table<Image>,
     pub networks: Table<Network>,
     pub placement_groups: Table<PlacementGroup>,
     pub primary_ips: Table<PrimaryIp>,
+    pub rrsets: Table<RrSet>,
     pub servers: Table<Server>,
     pub ssh_keys: Table<SshKey>,
+    pub volumes: Table<Volume>,
+    pub zones: Table<Zone>,
+    pub assumed: Assumed,
     pub rescue_commands: Vec<String>,
     /// No two things share an id, whatever their kinds.
     last_id: Id,
@@ -51,12 +58,17 @@ impl Project {
             actions: Actions::default(),
             balancers: Table::default(),
             firewalls: Table::default(),
+            floating_ips: Table::default(),
             images: Table::default(),
             networks: Table::default(),
             placement_groups: Table::default(),
             primary_ips: Table::default(),
+            rrsets: Table::default(),
             servers: Table::default(),
             ssh_keys: Table::default(),
+            volumes: Table::default(),
+            zones: Table::default(),
+            assumed: Assumed::default(),
             rescue_commands: Vec::new(),
             agenda: BTreeMap::new(),
         };
@@ -64,16 +76,20 @@ impl Project {
         project
     }
 
-    pub fn tables(&self) -> [&dyn AnyTable; 8] {
+    pub fn tables(&self) -> [&dyn AnyTable; 12] {
         [
             &self.balancers,
             &self.firewalls,
+            &self.floating_ips,
             &self.images,
             &self.networks,
             &self.placement_groups,
             &self.primary_ips,
+            &self.rrsets,
             &self.servers,
             &self.ssh_keys,
+            &self.volumes,
+            &self.zones,
         ]
     }
 

@@ -82,7 +82,8 @@ impl Routes {
                                   Path(path): Path<BTreeMap<String, String>>,
                                   Query(query): Query<Vec<(String, String)>>,
                                   body: Bytes| {
-            let call = Call { id: path.get("id").and_then(|id| id.parse().ok()).unwrap_or(0), query, body };
+            let id = path.get("id").and_then(|id| id.parse().ok()).unwrap_or(0);
+            let call = Call { id, segments: path, query, body };
             cloud.with(|project| endpoint(project, &call)).unwrap_or_else(Reply::from)
         };
         self.operations.push((method, path.to_owned()));

@@ -32,6 +32,14 @@ pub trait Kind: Sized + Send + 'static {
     /// The reply's fields other than `id`, `labels` and `created`.
     fn fields(entry: &Entry<Self>, project: &Project) -> Value;
 
+    fn render(entry: &Entry<Self>, project: &Project) -> Value {
+        let mut value = Self::fields(entry, project);
+        value["id"] = json!(entry.id);
+        value["labels"] = json!(entry.labels);
+        value["created"] = json!(entry.created);
+        value
+    }
+
     fn check_name(name: &str) -> Result<()> {
         require((1..=128).contains(&name.chars().count()), "name", "length must be between 1 and 128")
     }
@@ -61,6 +69,8 @@ pub struct Entry<K> {
     pub name: String,
     pub labels: Labels,
     pub protected: bool,
+    /// It was there before any client came.
+    pub seeded: bool,
     created: String,
     listed_from: Instant,
     resource: K,
@@ -81,12 +91,13 @@ impl<K> DerefMut for Entry<K> {
 }
 
 impl<K: Kind> Entry<K> {
+    fn new(id: Id, name: String, resource: K) -> Self {
+        let (labels, created, listed_from) = (Labels::default(), timestamp(), Instant::now());
+        Self { id, name, labels, protected: false, seeded: false, created, listed_from, resource }
+    }
+
     pub fn render(&self, project: &Project) -> Value {
-        let mut value = K::fields(self, project);
-        value["id"] = json!(self.id);
-        value["labels"] = json!(self.labels);
-        value["created"] = json!(self.created);
-        value
+        K::render(self, project)
     }
 }
 
@@ -166,7 +177,7 @@ impl<K: Kind> AnyTable for Table<K> {
             id: entry.id.to_string(),
             name: entry.name.clone(),
         };
-        self.iter().filter(|entry| entry.made_by_client()).map(item).collect()
+        self.iter().filter(|entry| entry.made_by_client() && !entry.seeded).map(item).collect()
     }
 }
 
@@ -189,9 +200,28 @@ impl Project {
         let id = self.next_id();
         let lag = if resource.made_by_client() { self.options.list_lag } else { Default::default() };
         let listed_from = Instant::now() + lag;
-        let entry = Entry { id, name, labels, protected: false, created: timestamp(), listed_from, resource };
-        K::table_mut(self).entries.insert(id, entry);
+        K::table_mut(self).entries.insert(id, Entry { labels, listed_from, ..Entry::new(id, name, resource) });
         id
+    }
+
+    /// Adds something of a stranger's, which the inventory leaves out.
+    pub fn insert_existing<K: Kind>(&mut self, id: Id, name: String, resource: K) {
+        K::table_mut(self).entries.insert(id, Entry { seeded: true, ..Entry::new(id, name, resource) });
+    }
+
+    /// Changes what is given. New labels replace all the old ones.
+    pub fn relabel<K: Kind>(&mut self, id: Id, name: Option<String>, labels: Option<Labels>) -> Result<()> {
+        let table = K::table_mut(self);
+        table.get(id)?;
+        if let Some(name) = name {
+            table.check_unique(&name, Some(id))?;
+            table.get_mut(id)?.name = name;
+        }
+        if let Some(labels) = labels {
+            table.get_mut(id)?.labels = labels;
+            self.rematch_firewalls_later();
+        }
+        Ok(())
     }
 
     pub fn render<K: Kind>(&self, id: Id) -> Result<Value> {
@@ -218,15 +248,22 @@ impl Project {
 }
 
 pub fn list<K: Kind>(project: &mut Project, call: &Call) -> Result<Reply> {
+    call.page(&format!("{}s", K::NAME), K::FILTERS, listed::<K>(project, call)?.map(|entry| entry.render(project)))
+}
+
+/// The entries that show in lists by now, and that match the call's label selector.
+pub fn listed<'a, K: Kind>(
+    project: &'a Project,
+    call: &Call,
+) -> Result<impl Iterator<Item = &'a Entry<K>> + use<'a, K>> {
     let selector = call.values("label_selector").last().filter(|text| !text.is_empty());
     let selector = selector.map(|text| Selector::try_from(text.to_owned())).transpose();
     let selector = selector.map_err(|problem| ApiError::invalid("label_selector", problem))?;
     let now = Instant::now();
-    let entries = K::table(project)
+    Ok(K::table(project)
         .iter()
-        .filter(|entry| entry.listed_from <= now)
-        .filter(|entry| selector.as_ref().is_none_or(|selector| selector.matches(&entry.labels)));
-    call.page(&format!("{}s", K::NAME), K::FILTERS, entries.map(|entry| entry.render(project)))
+        .filter(move |entry| entry.listed_from <= now)
+        .filter(move |entry| selector.as_ref().is_none_or(|selector| selector.matches(&entry.labels))))
 }
 
 pub fn get<K: Kind>(project: &mut Project, call: &Call) -> Result<Reply> {
@@ -241,16 +278,7 @@ pub fn update<K: Kind>(project: &mut Project, call: &Call) -> Result<Reply> {
         labels: Option<Labels>,
     }
     let Request { name, labels } = call.json()?;
-    let table = K::table_mut(project);
-    table.get(call.id)?;
-    if let Some(name) = name {
-        table.check_unique(&name, Some(call.id))?;
-        table.get_mut(call.id)?.name = name;
-    }
-    if let Some(labels) = labels {
-        table.get_mut(call.id)?.labels = labels;
-        project.rematch_firewalls_later();
-    }
+    project.relabel::<K>(call.id, name, labels)?;
     get::<K>(project, call)
 }
 

@@ -1,6 +1,6 @@
 use std::ops::RangeInclusive;
 
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, require};
@@ -36,6 +36,17 @@ pub enum Protocol {
 }
 
 impl Rule {
+    pub fn open_to_all(tcp_port: u16) -> Self {
+        Self {
+            description: None,
+            direction: Direction::In,
+            protocol: Protocol::Tcp,
+            port: Some(tcp_port.to_string()),
+            source_ips: vec![Ipv4Net::default().into(), Ipv6Net::default().into()],
+            destination_ips: Vec::new(),
+        }
+    }
+
     /// The other end of the traffic that the rule admits.
     pub fn peers(&self) -> &[IpNet] {
         match self.direction {

@@ -56,6 +56,10 @@ impl Kind for Firewall {
 }
 
 impl Firewall {
+    pub fn new(rules: Vec<Rule>) -> Self {
+        Self { rules, applications: Vec::new() }
+    }
+
     pub fn protects(&self, server: Id) -> bool {
         self.applications.iter().any(|application| application.servers.contains(&server))
     }
@@ -166,7 +170,7 @@ fn create(project: &mut Project, call: &Call) -> Result<Reply> {
     firewall_rules::check(&rules)?;
     check_applicable(project, &apply_to, 422)?;
     project.admit::<Firewall>(&name)?;
-    let id = project.insert(name, labels, Firewall { rules, applications: Vec::new() });
+    let id = project.insert(name, labels, Firewall::new(rules));
     let mut actions = vec![project.start(Job::new::<Firewall>("set_firewall_rules", id, |_| ()).lasting(0))];
     actions.extend(apply_all(project, id, apply_to));
     Reply::created(

@@ -75,6 +75,15 @@ impl Kind for Image {
     }
 }
 
+impl Image {
+    /// A snapshot that fits every server type of its architecture.
+    pub fn of_talos(talos: talos_cloud_emulator_world::Image) -> Self {
+        let architecture = if talos.arch == talos_cloud_emulator_world::Arch::Arm64 { "arm" } else { "x86" };
+        let source = Some((1, "builder".to_owned()));
+        Self { disk: Disk::Talos(talos), architecture, disk_size: 40, available: true, source }
+    }
+}
+
 pub fn add_system_images(project: &mut Project) {
     let names = ["alma-9", "centos-stream-9", "debian-12", "debian-13", "rocky-9", "ubuntu-22.04", "ubuntu-24.04"];
     for name in names {

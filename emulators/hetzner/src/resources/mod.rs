@@ -5,14 +5,18 @@ mod balancer_targets;
 mod balancers;
 mod firewall_rules;
 mod firewalls;
+mod floating_ips;
 mod images;
 mod networks;
 mod placement_groups;
 mod primary_ips;
+mod rrsets;
 mod server_actions;
 mod server_create;
 mod servers;
 mod ssh_keys;
+mod volumes;
+mod zones;
 
 use serde::{Deserialize, Serialize};
 
@@ -20,13 +24,17 @@ pub use balancer_services::Service;
 pub use balancers::Balancer;
 pub use firewall_rules::{Direction, Protocol, Rule};
 pub use firewalls::Firewall;
+pub use floating_ips::FloatingIp;
 pub use images::{Disk, Image, add_system_images};
-pub use networks::{Attachment, Network};
+pub use networks::{Attachment, Network, Route, check_aliases};
 pub use placement_groups::PlacementGroup;
-pub use primary_ips::PrimaryIp;
+pub use primary_ips::{Family, PrimaryIp};
+pub use rrsets::{RrSet, add_defaults as add_default_rrsets};
 pub use server_actions::Acpi;
 pub use servers::{Boot, Server};
 pub use ssh_keys::SshKey;
+pub use volumes::Volume;
+pub use zones::Zone;
 
 use crate::labels::Selector;
 use crate::routes::Routes;
@@ -38,13 +46,17 @@ pub fn routes(routes: Routes) -> Routes {
         balancer_targets::routes,
         balancers::routes,
         firewalls::routes,
+        floating_ips::routes,
         images::routes,
         networks::routes,
         placement_groups::routes,
         primary_ips::routes,
+        rrsets::routes,
         server_actions::routes,
         servers::routes,
         ssh_keys::routes,
+        volumes::routes,
+        zones::routes,
     ];
     modules.into_iter().fold(routes, |routes, add| add(routes))
 }

@@ -5,6 +5,7 @@ use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::Server;
 use crate::actions::Job;
 use crate::call::{Call, Reply};
 use crate::catalogue::Location;
@@ -17,6 +18,7 @@ use crate::table::{self, Entry, Id, Kind, stored_in};
 const MOST_SERVERS: usize = 100;
 const MOST_SUBNETS: usize = 50;
 const MOST_ROUTES: usize = 100;
+const MOST_ALIASES: usize = 5;
 const PUBLIC_GATEWAY: Ipv4Addr = Ipv4Addr::new(172, 31, 1, 1);
 
 pub fn routes(routes: Routes) -> Routes {
@@ -51,9 +53,9 @@ struct Subnet {
 
 #[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
 #[serde(deny_unknown_fields)]
-struct Route {
-    destination: Ipv4Net,
-    gateway: Ipv4Addr,
+pub struct Route {
+    pub destination: Ipv4Net,
+    pub gateway: Ipv4Addr,
 }
 
 #[derive(Deserialize)]
@@ -122,6 +124,32 @@ impl Kind for Network {
 }
 
 impl Network {
+    fn new(range: Ipv4Net, expose_routes: bool) -> Result<Self> {
+        require(range == range.trunc(), "ip_range", "has host bits set")?;
+        require(is_private(range), "ip_range", "must be a private IPv4 range")?;
+        require(range.prefix_len() <= 24, "ip_range", "must be at least a /24")?;
+        Ok(Self { range, subnets: Vec::new(), routes: Vec::new(), expose_routes })
+    }
+
+    pub fn with_subnet(range: Ipv4Net, subnet: Ipv4Net, zone: &str) -> Result<Self> {
+        let mut network = Self::new(range, false)?;
+        let (r#type, network_zone) = ("cloud".to_owned(), zone.to_owned());
+        network.add_subnet(SubnetRequest { r#type, ip_range: Some(subnet), network_zone })?;
+        Ok(network)
+    }
+
+    /// Where the route for 0.0.0.0/0 leads.
+    pub fn default_gateway(&self) -> Option<Ipv4Addr> {
+        self.routes.iter().find(|route| route.destination.prefix_len() == 0).map(|route| route.gateway)
+    }
+
+    /// One that servers are unlikely to get: the first outside every subnet, or else the very last.
+    pub fn spare_address(&self) -> Option<Ipv4Addr> {
+        let mut hosts = self.range.hosts();
+        let last = hosts.next_back();
+        hosts.find(|ip| !self.is_reserved(*ip) && self.is_free((*ip).into())).or(last)
+    }
+
     pub fn gateway(&self) -> Ipv4Addr {
         Ipv4Addr::from_bits(self.range.network().to_bits() + 1)
     }
@@ -157,7 +185,7 @@ impl Network {
         Ok(())
     }
 
-    fn add_route(&mut self, route: Route) -> Result<()> {
+    pub fn add_route(&mut self, route: Route) -> Result<()> {
         let Route { destination, gateway } = route;
         require(destination == destination.trunc(), "destination", "has host bits set")?;
         require(self.routes.iter().all(|it| it.destination != destination), "destination", "already has a route")?;
@@ -219,13 +247,39 @@ pub fn allocate(project: &Project, request: AttachRequest, location: &Location) 
     let mut claim = |ip: Ipv4Addr| {
         let subnet = subnets.iter().find(|range| range.network() < ip && ip < range.broadcast());
         let subnet = subnet.filter(|_| !network.is_reserved(ip) && taken.insert(ip));
-        subnet.copied().ok_or_else(|| ApiError::refused("ip_not_available", format!("IP {ip} is not available")))
+        subnet.copied().ok_or_else(|| not_available(ip))
     };
     let subnet = claim(ip)?;
     let aliases = request.alias_ips.unwrap_or_default();
-    require(aliases.len() <= 5, "alias_ips", "at most 5 are allowed")?;
+    check_alias_count(&aliases)?;
     aliases.iter().try_for_each(|alias| claim(*alias).map(drop))?;
     Ok(Attachment { network: network.id, ip, aliases, subnet, ready: false })
+}
+
+/// Whether these may replace the aliases that a server has in a network.
+pub fn check_aliases(project: &Project, server: &Entry<Server>, network: Id, aliases: &[Ipv4Addr]) -> Result<()> {
+    let network = project.networks.get(network)?;
+    server.attached().find(|place| place.network == network.id).ok_or_else(not_attached)?;
+    check_alias_count(aliases)?;
+    let mut taken = BTreeSet::new();
+    for Member { id, place, .. } in members(project, network.id) {
+        taken.extend(place.aliases.iter().filter(|_| id != server.id).chain([&place.ip]).copied());
+    }
+    let in_subnet = |ip| network.subnets.iter().any(|it| it.range.network() < ip && ip < it.range.broadcast());
+    let refused = aliases.iter().copied().find(|ip| !in_subnet(*ip) || network.is_reserved(*ip) || !taken.insert(*ip));
+    refused.map_or(Ok(()), |ip| Err(not_available(ip)))
+}
+
+fn check_alias_count(aliases: &[Ipv4Addr]) -> Result<()> {
+    require(aliases.len() <= MOST_ALIASES, "alias_ips", format!("at most {MOST_ALIASES} are allowed"))
+}
+
+fn not_available(ip: Ipv4Addr) -> ApiError {
+    ApiError::refused("ip_not_available", format!("IP {ip} is not available"))
+}
+
+pub fn not_attached() -> ApiError {
+    ApiError::refused("server_not_attached_to_network", "the server is not attached to the network")
 }
 
 fn create(project: &mut Project, call: &Call) -> Result<Reply> {
@@ -244,11 +298,7 @@ fn create(project: &mut Project, call: &Call) -> Result<Reply> {
         expose_routes_to_vswitch: bool,
     }
     let request: Request = call.json()?;
-    let (range, expose_routes) = (request.ip_range, request.expose_routes_to_vswitch);
-    require(range == range.trunc(), "ip_range", "has host bits set")?;
-    require(is_private(range), "ip_range", "must be a private IPv4 range")?;
-    require(range.prefix_len() <= 24, "ip_range", "must be at least a /24")?;
-    let mut network = Network { range, subnets: Vec::new(), routes: Vec::new(), expose_routes };
+    let mut network = Network::new(request.ip_range, request.expose_routes_to_vswitch)?;
     request.subnets.into_iter().try_for_each(|subnet| network.add_subnet(subnet))?;
     request.routes.into_iter().try_for_each(|route| network.add_route(route))?;
     project.admit::<Network>(&request.name)?;

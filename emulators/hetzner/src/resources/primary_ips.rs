@@ -3,6 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::Ipv4Net;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::call::{Call, Reply};
@@ -27,9 +28,11 @@ pub struct PrimaryIp {
     assignee: (&'static str, Id),
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Deserialize, PartialEq)]
 pub enum Family {
+    #[serde(rename = "ipv4")]
     V4,
+    #[serde(rename = "ipv6")]
     V6,
 }
 
@@ -55,13 +58,17 @@ impl Kind for PrimaryIp {
     }
 }
 
+/// An IPv4 address, or the IPv6 prefix whose first host this is.
+pub fn address_text(host: IpAddr) -> String {
+    match host {
+        IpAddr::V4(host) => host.to_string(),
+        IpAddr::V6(host) => format!("{}/64", Ipv6Addr::from_bits(host.to_bits() - 1)),
+    }
+}
+
 impl PrimaryIp {
-    /// An IPv4 address, or an IPv6 prefix.
     pub fn text(&self) -> String {
-        match self.host {
-            IpAddr::V4(host) => host.to_string(),
-            IpAddr::V6(host) => format!("{}/64", Ipv6Addr::from_bits(host.to_bits() - 1)),
-        }
+        address_text(self.host)
     }
 
     pub fn reverse_name(&self) -> Option<String> {

@@ -1,5 +1,6 @@
 //! Power, the rescue system, private networks and protection.
 
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -30,6 +31,7 @@ pub fn routes(routes: Routes) -> Routes {
         .post("/servers/{id}/actions/disable_rescue", disable_rescue)
         .post("/servers/{id}/actions/attach_to_network", attach_to_network)
         .post("/servers/{id}/actions/detach_from_network", detach_from_network)
+        .post("/servers/{id}/actions/change_alias_ips", change_alias_ips)
         .post("/servers/{id}/actions/change_protection", change_protection)
 }
 
@@ -176,9 +178,22 @@ fn detach_from_network(project: &mut Project, call: &Call) -> Result<Reply> {
     let DetachRequest { network } = call.json()?;
     let id = call.id;
     if project.idle::<Server>(id)?.attached().all(|place| place.network != network) {
-        return Err(ApiError::refused("server_not_attached_to_network", "the server is not attached to the network"));
+        return Err(networks::not_attached());
     }
     let job = Job::new::<Server>("detach_from_network", id, move |project| leave(project, id, network));
+    project.run(job.mentioning::<Network>(network))
+}
+
+fn change_alias_ips(project: &mut Project, call: &Call) -> Result<Reply> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Request {
+        network: Id,
+        alias_ips: Vec<Ipv4Addr>,
+    }
+    let Request { network, alias_ips } = call.json()?;
+    networks::check_aliases(project, project.idle::<Server>(call.id)?, network, &alias_ips)?;
+    let job = Job::changing::<Server>("change_alias_ips", call.id, move |it| it.set_aliases(network, alias_ips));
     project.run(job.mentioning::<Network>(network))
 }
 

@@ -3,7 +3,7 @@ use serde_json::json;
 
 use super::networks::AttachRequest;
 use super::primary_ips::Family;
-use super::{PrimaryIp, Selection, Server, firewalls, images, placement_groups, server_actions};
+use super::{PrimaryIp, Selection, Server, firewalls, images, placement_groups, server_actions, volumes};
 use crate::actions::Job;
 use crate::call::{Call, IdOrName, Reply};
 use crate::catalogue::{Listed, Location, ServerType};
@@ -77,6 +77,9 @@ pub fn create(project: &mut Project, call: &Call) -> Result<Reply> {
     for network in request.networks {
         next_actions.push(project.start(server_actions::attachment(id, network).following(action)));
     }
+    for volume in request.volumes {
+        next_actions.push(project.start(volumes::attachment(volume, id).following(action)));
+    }
     if starts {
         next_actions.push(project.start(server_actions::power_on(id).following(action)));
     }
@@ -96,7 +99,9 @@ fn assemble(project: &Project, request: &Request) -> Result<Server> {
     let user_data = request.user_data.clone();
     let fits = user_data.as_ref().is_none_or(|text| text.len() <= MOST_USER_DATA_BYTES);
     require(fits, "user_data", format!("length must be between 0 and {MOST_USER_DATA_BYTES}"))?;
-    require(request.volumes.is_empty() && request.automount != Some(true), "volumes", "volume not found")?;
+    require(!request.volumes.is_empty() || request.automount != Some(true), "automount", "needs a volume")?;
+    require(request.volumes.len() <= volumes::MOST_PER_SERVER, "volumes", "holds too many")?;
+    request.volumes.iter().try_for_each(|volume| volumes::check_attachable(project, *volume, location))?;
     for key in &request.ssh_keys {
         require(project.ssh_keys.find(key).is_some(), "ssh_keys", "SSH key not found")?;
     }

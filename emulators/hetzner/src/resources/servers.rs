@@ -1,3 +1,4 @@
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use russh::keys::PublicKey;
@@ -78,7 +79,7 @@ impl Kind for Server {
             "ingoing_traffic": null,
             "included_traffic": INCLUDED_TRAFFIC,
             "protection": {"delete": server.protected, "rebuild": server.protected},
-            "volumes": [],
+            "volumes": project.volumes.ids(|volume| volume.server == Some(server.id)),
             "load_balancers": balancers,
             "primary_disk_size": server.server_type.disk,
             "placement_group": server.placement_group.and_then(|id| project.render::<PlacementGroup>(id).ok()),
@@ -101,7 +102,7 @@ fn public_net(server: Id, project: &Project) -> Value {
     json!({
         "ipv4": address(Family::V4),
         "ipv6": address(Family::V6),
-        "floating_ips": [],
+        "floating_ips": project.floating_ips.ids(|ip| ip.server == Some(server)),
         "firewalls": firewalls.collect::<Value>(),
     })
 }
@@ -113,6 +114,12 @@ impl Server {
 
     pub fn attached(&self) -> impl Iterator<Item = &Attachment> {
         self.networks.iter().filter(|place| place.ready)
+    }
+
+    pub fn set_aliases(&mut self, network: Id, aliases: Vec<Ipv4Addr>) {
+        if let Some(place) = self.networks.iter_mut().find(|place| place.network == network) {
+            place.aliases = aliases;
+        }
     }
 
     /// Boots, into the rescue system if that was enabled. It lasts for one boot.
@@ -127,6 +134,8 @@ impl Project {
     pub fn remove_server(&mut self, id: Id) {
         self.servers.remove(id);
         self.release_public_ips(id);
+        self.floating_ips.iter_mut().filter(|ip| ip.server == Some(id)).for_each(|ip| ip.server = None);
+        self.volumes.iter_mut().filter(|volume| volume.server == Some(id)).for_each(|volume| volume.server = None);
         self.balancers.iter_mut().for_each(|balancer| balancer.forget_server(id));
         self.rematch_firewalls_later();
     }

@@ -3,13 +3,17 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod actions;
+mod addresses;
 mod balancers;
 mod controller;
+mod dns;
 mod firewalls;
 mod networks;
 mod protocol;
 mod rescue;
+mod seed;
 mod servers;
+mod volumes;
 
 use std::time::Duration;
 

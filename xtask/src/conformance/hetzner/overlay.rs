@@ -87,6 +87,7 @@ fn admit_https_settings_for_http(paths: &mut Value) -> Result<()> {
 fn admit_numeric_ids(paths: &mut Value) -> Result<()> {
     let fields = [
         ("/servers", ["server_type", "image", "location", "ssh_keys/items"].as_slice()),
+        ("/volumes", &["location"]),
         ("/load_balancers", &["load_balancer_type", "location"]),
         ("/load_balancers/{id}/actions/change_type", &["load_balancer_type"]),
     ];

@@ -21,6 +21,9 @@ const SCENARIOS: &[(&str, Preparation)] = &[
     ("snapshots", |_| Ok(())),
     ("firewalls", |_| Ok(())),
     ("load_balancers", |_| Ok(())),
+    ("volumes", |_| Ok(())),
+    ("floating_ips", |_| Ok(())),
+    ("zones", |_| Ok(())),
     ("fatal_errors", |_| Ok(())),
     ("shortages", |Emulator { hetzner, .. }| {
         hetzner.sell_out("cx23", None, Shortage::Listed)?;
