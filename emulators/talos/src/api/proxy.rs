@@ -108,7 +108,8 @@ fn modelled_address(from: &Node, target: &str) -> Option<IpAddr> {
     if is_own_name || address == Some(from.loopback.into()) {
         return Some(std::net::Ipv4Addr::LOCALHOST.into());
     }
-    match address? {
+    let address = address?;
+    match from.world().shared_at(address).unwrap_or(address) {
         address if !address.is_loopback() || address == std::net::Ipv4Addr::LOCALHOST => Some(address),
         loopback => {
             let node = from.fleet.nodes().into_iter().find(|node| node.loopback == loopback)?;

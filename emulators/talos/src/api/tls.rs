@@ -53,11 +53,13 @@ pub(super) async fn keep_current(node: &Node, current: &watch::Sender<Option<Tls
     }
 }
 
-/// The names in the node's certificate.
+/// The names in the node's certificate. A shared address is one of them while the node holds it.
 pub(super) fn hosts(node: &Node) -> Vec<String> {
     let listed = node.config().map(|config| config.machine.cert_sans.clone()).unwrap_or_default();
     let loopback = [node.loopback].into_iter().chain(node.release.since(14).then_some(Ipv4Addr::LOCALHOST));
-    let addresses = node.addresses().into_iter().chain(loopback.map(IpAddr::from));
+    let shared: Vec<_> = node.read(|state| state.shared_addresses.iter().map(|(_, address)| *address).collect());
+    let loopback = loopback.chain(shared.iter().filter_map(|address| node.world().loopback_of(*address)));
+    let addresses = node.addresses().into_iter().chain(shared.iter().copied()).chain(loopback.map(IpAddr::from));
     pki::hosts(addresses, listed.into_iter().chain([node.hostname(), node.fqdn()]))
 }
 

@@ -3,6 +3,7 @@
 mod schema;
 mod types;
 mod validate;
+mod validate_features;
 
 use std::io::Read;
 
@@ -62,6 +63,17 @@ impl Config {
 
     pub fn documents<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Value> {
         self.documents.iter().filter(move |document| document["kind"] == kind)
+    }
+
+    /// Empty if the system volume is not to be encrypted.
+    pub fn encryption_keys(&self, volume: &str) -> &[Value] {
+        let document = self.documents("VolumeConfig").find(|document| document["name"] == volume);
+        let keys = document.and_then(|document| document["encryption"]["keys"].as_array());
+        keys.or(self.legacy_encryption(volume)["keys"].as_array()).map_or(&[], Vec::as_slice)
+    }
+
+    fn legacy_encryption(&self, volume: &str) -> &Value {
+        &self.legacy["machine"]["systemDiskEncryption"][volume.to_ascii_lowercase()]
     }
 
     pub fn hostname(&self) -> Option<String> {

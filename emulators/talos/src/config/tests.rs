@@ -108,3 +108,23 @@ fn only_some_changes_need_a_reboot() {
     assert!(!before.needs_reboot_to_become(&worker("time: {servers: [ntp.example.com]}", "")));
     assert!(before.needs_reboot_to_become(&worker("env: {A: b}", "")));
 }
+
+#[test]
+fn shared_addresses_routes_kubespan_extensions_and_encryption_are_checked() {
+    let state = |keys| format!("kind: VolumeConfig, name: STATE, encryption: {{provider: luks2, keys: [{keys}]}}");
+    let cases = [
+        ("kind: HCloudVIPConfig, name: 10.0.1.9, link: eth1".to_owned(), "apiToken must be specified"),
+        ("kind: LinkConfig, name: eth1, routes: [{destination: 0.0.0.0/0}]".to_owned(), "must be a valid IP prefix"),
+        ("kind: ExtensionServiceConfig, name: tailscale".to_owned(), "no config files found"),
+        (state(""), "encryption keys are required"),
+        (state("{nodeID: {}}, {tpm: {}}"), "duplicate key slot 0"),
+        (state("{slot: 1}"), "key type must be specified for slot 1"),
+        (state("{nodeID: {}, lockToState: true}"), "state-locked key is not allowed"),
+    ];
+    for (document, expected) in cases {
+        assert!(refusal("v1.12.6", &text("worker", "", "", &[&document])).contains(expected), "{document}");
+    }
+    let kubespan = |cluster| refusal("v1.12.6", &text("worker", "network: {kubespan: {enabled: true}}", cluster, &[]));
+    assert!(kubespan("id: a, secret: b").contains(".cluster.discovery should be enabled"));
+    assert_eq!(kubespan("id: a, secret: b, discovery: {enabled: true}"), "");
+}

@@ -56,6 +56,7 @@ sections! {
         dhcp: Flag,
         ignore: Flag,
         addresses: Vec<String>,
+        routes: Vec<Value>,
         vip: Option<Value>,
     }
     Cluster {

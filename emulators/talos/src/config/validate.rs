@@ -1,7 +1,5 @@
 //! The checks that a node makes before it takes a config, in Talos's words.
 
-use std::net::IpAddr;
-
 use anyhow::{Result, bail};
 use talos_cloud_emulator_world::Disk;
 
@@ -43,10 +41,10 @@ pub(crate) enum Mode<'a> {
 }
 
 #[derive(Default)]
-struct Problems(Vec<String>);
+pub(super) struct Problems(Vec<String>);
 
 impl Problems {
-    fn add_if(&mut self, wrong: bool, problem: impl Into<String>) {
+    pub fn add_if(&mut self, wrong: bool, problem: impl Into<String>) {
         if wrong {
             self.0.push(problem.into());
         }
@@ -60,7 +58,7 @@ impl Config {
         self.check_cluster(&mut problems);
         self.check_cni(&mut problems);
         self.check_documents(&mut problems);
-        self.check_shared_addresses(&mut problems);
+        self.check_features(&mut problems);
         self.check_user_volumes(&mut problems);
         self.check_images(release, &mut problems);
         if let Mode::Metal(disks) = mode {
@@ -169,13 +167,6 @@ impl Config {
                 self.documents(kind).next().is_some() && self.legacy.pointer(field).is_some(),
                 format!("{kind}: {} is already set in v1alpha1 config", field.replace('/', ".")),
             );
-        }
-    }
-
-    fn check_shared_addresses(&self, problems: &mut Problems) {
-        for vip in self.documents("Layer2VIPConfig") {
-            problems.add_if(vip.text("/name").parse::<IpAddr>().is_err(), "name must be a valid IP address");
-            problems.add_if(vip.text("/link").is_empty(), "link must be specified");
         }
     }
 

@@ -44,17 +44,48 @@ pub(crate) fn has_ipv4(config: &Config, platform: &str, link: &Link) -> bool {
     by_platform || by_document || by_entry || by_default
 }
 
-/// The config's layer-2 VIPs, each with its link. One on a link that does not exist is left out.
-pub(crate) fn shared_addresses(config: &Config, links: &[Link]) -> Vec<(String, IpAddr)> {
-    let documents = config.documents("Layer2VIPConfig").map(|vip| (vip.text("/link"), vip.text("/name")));
-    let entries = config.machine.network.interfaces.iter();
-    let entries = entries.filter_map(|entry| Some((entry.interface.as_str(), entry.vip.as_ref()?.text("/ip"))));
-    let place = |(name, address): (&str, &str)| {
+/// Whether the config sends everything through the gateway of this private link, which DHCP does not.
+pub(crate) fn adds_default_route(config: &Config, link: &Link) -> bool {
+    let LinkKind::Private { gateway, .. } = link.kind else { return false };
+    let is_default = |route: &Value, destination: &str| {
+        ["", "0.0.0.0/0"].contains(&route.text(destination)) && route.text("/gateway").parse() == Ok(gateway)
+    };
+    let entries = config.machine.network.interfaces.iter().filter(|entry| !entry.ignore.0);
+    let entries = entries.filter(|entry| entry.interface == link.name || entry.device_selector.is_some());
+    let documents = config.documents("LinkConfig");
+    let documents = documents.filter(|it| it["name"] == link.name || is_stacked(config, it.text("/name")));
+    entries.flat_map(|entry| &entry.routes).any(|route| is_default(route, "/network"))
+        || documents.flat_map(|document| document.items("/routes")).any(|route| is_default(route, "/destination"))
+}
+
+/// A VIP of the config. It may hold a secret, so there is no `Debug`.
+#[derive(PartialEq)]
+pub(crate) struct SharedAddress {
+    pub link: String,
+    pub address: IpAddr,
+    /// With one, the node has Hetzner move the address. Otherwise it is a layer-2 one.
+    pub hcloud_token: Option<String>,
+}
+
+/// One on a link that does not exist is left out.
+pub(crate) fn vips(config: &Config, links: &[Link]) -> Vec<SharedAddress> {
+    let documents = config.documents("Layer2VIPConfig").chain(config.documents("HCloudVIPConfig"));
+    let documents = documents.map(|vip| (vip.text("/link"), vip.text("/name"), &vip["apiToken"]));
+    let entries = config.machine.network.interfaces.iter().filter_map(|entry| {
+        entry.vip.as_ref().map(|vip| (entry.interface.as_str(), vip.text("/ip"), &vip["hcloud"]["apiToken"]))
+    });
+    let place = |(name, address, token): (&str, &str, &Value)| {
         // An entry with no name has a selector.
         let first = links.first().filter(|_| name.is_empty() || is_stacked(config, name));
-        Some((links.iter().find(|link| link.name == name).or(first)?.name.clone(), address.parse().ok()?))
+        let link = links.iter().find(|link| link.name == name).or(first)?.name.clone();
+        Some(SharedAddress { link, address: address.parse().ok()?, hcloud_token: token.as_str().map(str::to_owned) })
     };
     documents.chain(entries).filter_map(place).collect()
+}
+
+/// The [`vips`], each as its link and address.
+pub(crate) fn shared_addresses(config: &Config, links: &[Link]) -> Vec<(String, IpAddr)> {
+    vips(config, links).into_iter().map(|vip| (vip.link, vip.address)).collect()
 }
 
 fn is_stacked(config: &Config, name: &str) -> bool {
@@ -102,7 +133,10 @@ pub(crate) fn flannel_address(arguments: &[&str], links: &[Link], pods: &[IpNet]
         let joined = arguments.iter().find_map(|argument| argument.strip_prefix(name)?.strip_prefix('='));
         joined.or_else(|| arguments.iter().skip_while(|argument| **argument != name).nth(1).copied())
     };
-    let default_route = links.iter().find(|link| link.default_route);
+    let lacks_family = |link: &&Link| {
+        !pods.iter().take(1).all(|range| link.addresses.iter().any(|own| same_family(*own, range.addr())))
+    };
+    let default_route = links.iter().filter(|link| link.default_route).min_by_key(lacks_family);
     let link = match (option("--iface"), option("--iface-can-reach").map(str::parse::<IpAddr>)) {
         (Some(wanted), _) => links
             .iter()
@@ -143,14 +177,18 @@ pub(crate) fn time_sync_flows(config: &Config, platform: &str, release: &Release
     [(Protocol::Udp, 53), (Protocol::Udp, 123)].into_iter().chain(key_exchange).collect()
 }
 
-/// The config's own host entries come before `dns`.
-pub(crate) fn resolve_endpoint(config: &Config, dns: impl Fn(&str) -> Option<IpAddr>) -> Result<SocketAddr, String> {
+/// The config's own host entries come before `dns`. There is at least one address.
+pub(crate) fn resolve_endpoint(config: &Config, dns: impl Fn(&str) -> Vec<IpAddr>) -> Result<Vec<SocketAddr>, String> {
     let (host, port) = config.endpoint().unwrap_or_default();
     let entries = config.machine.network.extra_host_entries.iter().map(|entry| (&entry["ip"], &entry["aliases"]));
     let documents = config.documents("StaticHostConfig").map(|document| (&document["name"], &document["hostnames"]));
-    let mut known = entries.chain(documents).filter(|(_, names)| names.items("").iter().any(|name| *name == host));
-    let address = known.next().and_then(|(address, _)| scalar(address).parse().ok()).or_else(|| dns(&host));
-    address.map(|address| SocketAddr::new(address, port)).ok_or_else(|| format!("lookup {host}: no such host"))
+    let known = entries.chain(documents).filter(|(_, names)| names.items("").iter().any(|name| *name == host));
+    let listed: Vec<IpAddr> = known.filter_map(|(address, _)| scalar(address).parse().ok()).collect();
+    let addresses = if listed.is_empty() { dns(&host) } else { listed };
+    if addresses.is_empty() {
+        return Err(format!("lookup {host}: no such host"));
+    }
+    Ok(addresses.into_iter().map(|address| SocketAddr::new(address, port)).collect())
 }
 
 pub(crate) fn timed_out(protocol: &str, address: SocketAddr) -> String {

@@ -57,6 +57,7 @@ fn a_link_document_ends_default_dhcp_but_not_the_platforms() {
     let dummy = "kind: DummyLinkConfig, name: dummy0";
     assert_eq!(addressed("", &[]), [true, true]);
     assert_eq!(addressed("", &[dummy]), [true, false]);
+    assert_eq!(addressed("", &["kind: HCloudVIPConfig, name: 10.0.1.9, link: eth1, apiToken: t"]), [true, true]);
     assert_eq!(addressed("", &[dummy, "kind: DHCPv4Config, name: eth1"]), [true, true]);
     assert_eq!(addressed("", &["kind: LinkConfig, name: eth1, addresses: [{address: 10.0.1.2/32}]"]), [true, true]);
     assert_eq!(addressed("network: {interfaces: [{interface: eth1, mtu: 1400}]}", &[]), [true, false]);
@@ -82,7 +83,35 @@ fn oracles_own_time_server_needs_no_egress() {
 
 #[test]
 fn an_endpoints_name_resolves_through_the_config_before_dns() {
-    assert_eq!(resolve_endpoint(&worker("", ""), |_| None).unwrap_err(), "lookup api.example.com: no such host");
+    assert_eq!(resolve_endpoint(&worker("", ""), |_| Vec::new()).unwrap_err(), "lookup api.example.com: no such host");
     let listed = worker("network: {extraHostEntries: [{ip: 10.0.1.9, aliases: [api.example.com]}]}", "");
-    assert_eq!(resolve_endpoint(&listed, |_| Some(ip("10.0.1.1"))), Ok((ip("10.0.1.9"), 6443).into()));
+    assert_eq!(resolve_endpoint(&listed, |_| vec![ip("10.0.1.1")]), Ok(vec![(ip("10.0.1.9"), 6443).into()]));
+    let document = "kind: StaticHostConfig, name: 10.0.1.8, hostnames: [api.example.com]";
+    let listed = parse(&text("worker", "", "", &[document]));
+    assert_eq!(resolve_endpoint(&listed, |_| vec![ip("10.0.1.1")]), Ok(vec![(ip("10.0.1.8"), 6443).into()]));
+}
+
+#[test]
+fn a_default_route_counts_only_through_its_own_links_gateway() {
+    let routed = |machine: &str, documents: &[&str]| {
+        adds_default_route(&parse(&text("worker", machine, "", documents)), &links()[1])
+    };
+    let legacy = |link, route| format!("network: {{interfaces: [{{interface: {link}, routes: [{{{route}}}]}}]}}");
+    assert!(routed(&legacy("eth1", "network: 0.0.0.0/0, gateway: 10.0.0.1"), &[]));
+    assert!(routed("", &["kind: LinkConfig, name: eth1, routes: [{gateway: 10.0.0.1}]"]));
+    assert!(!routed(&legacy("eth0", "network: 0.0.0.0/0, gateway: 10.0.0.1"), &[]));
+    assert!(!routed(&legacy("eth1", "network: 0.0.0.0/0, gateway: 10.0.0.2"), &[]));
+    assert!(!routed(&legacy("eth1", "network: 10.9.0.0/16, gateway: 10.0.0.1"), &[]));
+}
+
+#[test]
+fn a_hetzner_vip_has_two_spellings_and_needs_its_link() {
+    let legacy = "network: {interfaces: [{interface: eth1, vip: {ip: 10.0.1.9, hcloud: {apiToken: one}}}]}";
+    let documents = [
+        "kind: HCloudVIPConfig, name: 203.0.113.9, link: eth0, apiToken: two",
+        "kind: HCloudVIPConfig, name: 10.0.1.8, link: enp7s0, apiToken: three",
+    ];
+    let found = vips(&parse(&text("controlplane", legacy, "", &documents)), &links());
+    let found: Vec<_> = found.iter().map(|vip| (vip.link.as_str(), vip.hcloud_token.as_deref())).collect();
+    assert_eq!(found, [("eth0", Some("two")), ("eth1", Some("one"))]);
 }

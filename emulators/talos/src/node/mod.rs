@@ -1,6 +1,7 @@
 //! One boot of one machine.
 
 mod ending;
+mod extensions;
 mod hardware;
 mod peers;
 mod state;
@@ -74,6 +75,7 @@ impl Node {
     pub async fn run(self: &Arc<Self>) -> Ending {
         for link in &self.machine.links {
             self.world().set_dhcp(self.machine.id, &link.name, true);
+            self.world().set_default_route(self.machine.id, &link.name, false);
         }
         let config = self.acquire_config().await;
         sleep(API_START).await;
@@ -155,6 +157,7 @@ impl Node {
                 let (config, machine) = (self.config()?, self.world().machine(self.machine.id)?);
                 for link in &machine.links {
                     self.world().set_dhcp(machine.id, &link.name, network::has_ipv4(&config, &machine.platform, link));
+                    self.world().set_default_route(machine.id, &link.name, network::adds_default_route(&config, link));
                 }
                 None
             })
@@ -166,6 +169,11 @@ impl Node {
             self.report(service, Service::healthy());
         }
         let runtime = async {
+            self.until_ready("cri", || match self.read(|state| state.closed_volume()) {
+                Some(volume) => Err(Service::waiting(format!("Waiting for volume {volume:?} to be mounted"))),
+                None => Ok(()),
+            })
+            .await;
             self.report("cri", Service::waiting("Waiting for network"));
             sleep(RUNTIME_START).await;
             self.report("cri", Service::healthy());
@@ -174,8 +182,7 @@ impl Node {
             self.fleet.until(|| self.can_sync_time().then_some(())).await;
             self.update(|state| state.time_synced = true);
         };
-        tokio::join!(runtime, time);
-        std::future::pending().await
+        tokio::join!(self.run_extensions(), runtime, time).0
     }
 
     fn can_sync_time(&self) -> bool {

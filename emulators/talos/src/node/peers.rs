@@ -22,13 +22,20 @@ impl Node {
         }
     }
 
-    /// The real address behind the cluster's endpoint.
+    /// The real address behind the cluster's endpoint. Like a client that tries each of a name's addresses, it passes
+    /// over the nodes whose API server is down.
     pub fn reach_endpoint(&self, config: &Config) -> Result<SocketAddr, String> {
-        self.route(self.endpoint(config)?, Protocol::Tcp)
+        let is_silent = |real: &SocketAddr| {
+            let nodes = self.fleet.nodes();
+            nodes.iter().any(|node| node.loopback == real.ip() && !node.read(|state| state.serves_kubernetes()))
+        };
+        let outcomes = self.endpoint(config)?.into_iter().map(|address| self.route(address, Protocol::Tcp));
+        let best = outcomes.min_by_key(|outcome| (outcome.is_err(), outcome.as_ref().is_ok_and(is_silent)));
+        best.unwrap_or_else(|| Err("the endpoint has no address".to_owned()))
     }
 
-    fn endpoint(&self, config: &Config) -> Result<SocketAddr, String> {
-        network::resolve_endpoint(config, |host| self.world().resolve(host))
+    fn endpoint(&self, config: &Config) -> Result<Vec<SocketAddr>, String> {
+        network::resolve_endpoint(config, |host| self.world().resolve_all(host))
     }
 
     /// The running nodes, this one included, that trust the same Kubernetes CA.
@@ -41,13 +48,10 @@ impl Node {
     /// The addresses at which to look for trustd and etcd: the endpoint's, and with `through_kubernetes` those that
     /// the cluster's API servers advertise.
     pub fn control_plane_addresses(&self, config: &Config, through_kubernetes: bool) -> Vec<IpAddr> {
-        let endpoint = self.endpoint(config).ok().map(|endpoint| endpoint.ip());
+        let endpoint = self.endpoint(config).unwrap_or_default().into_iter().map(|endpoint| endpoint.ip());
         let mut servers = if through_kubernetes { self.cluster(config) } else { Vec::new() };
         servers.retain(|node| node.read(|state| state.serves_kubernetes()));
-        endpoint
-            .into_iter()
-            .chain(servers.iter().filter_map(|node| node.kubelet_addresses().first().copied()))
-            .collect()
+        endpoint.chain(servers.iter().filter_map(|node| node.kubelet_addresses().first().copied())).collect()
     }
 
     pub fn kubelet_addresses(&self) -> Vec<IpAddr> {

@@ -10,6 +10,7 @@ use time::OffsetDateTime;
 use crate::config::{Config, STATIC_PODS};
 use crate::etcd;
 use crate::storage::volumes::Volume;
+use crate::storage::{EPHEMERAL, STATE};
 
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct State {
@@ -37,6 +38,8 @@ pub(crate) struct State {
     /// Those that it holds now, each with its link.
     pub shared_addresses: Vec<(String, IpAddr)>,
     pub volumes: Vec<Volume>,
+    /// For STATE and EPHEMERAL: whether it is encrypted, or why it cannot be opened.
+    pub opened: BTreeMap<&'static str, Result<bool, String>>,
 }
 
 /// The settings of `kube-apiserver` or its like, whose version is 1 at every boot.
@@ -75,7 +78,10 @@ impl State {
         if self.stage == Stage::Maintenance && self.config.is_some() {
             self.stage = Stage::Booting;
         }
-        if self.stage == Stage::Booting && self.service_problems().is_empty() {
+        // The boot waits for extensions too, although no unmet condition names them.
+        let mut extensions = self.services.iter().filter(|(name, _)| name.starts_with("ext-"));
+        let extensions_run = extensions.all(|(_, (service, _))| service.state == "Running");
+        if self.stage == Stage::Booting && extensions_run && self.service_problems().is_empty() {
             self.stage = Stage::Running;
         }
         *self != before
@@ -101,6 +107,11 @@ impl State {
 
     pub fn is_healthy(&self, service: &str) -> bool {
         self.services.get(service).is_some_and(|(service, _)| service.healthy == Some(true))
+    }
+
+    /// A system volume that the services have to wait for.
+    pub fn closed_volume(&self) -> Option<&'static str> {
+        [STATE, EPHEMERAL].into_iter().find(|volume| !matches!(self.opened.get(volume), Some(Ok(_))))
     }
 
     pub fn serves_kubernetes(&self) -> bool {

@@ -1,5 +1,6 @@
 //! What a machine's disks hold from one boot to the next.
 
+mod encryption;
 pub(crate) mod install;
 mod selector;
 pub(crate) mod upgrade;
@@ -48,6 +49,8 @@ pub(crate) struct Saved {
     pub snapshot: Option<Vec<u8>>,
     /// What the machine ran before it installed Talos, and boots again if that is wiped.
     pub iso: Option<Running>,
+    /// For each system volume that has been made: the keys that open it, or none if it is plain.
+    enrolled_keys: BTreeMap<&'static str, Vec<serde_json::Value>>,
     /// By path: the format and partitions of the disks that Talos has written to.
     contents: BTreeMap<String, (String, Vec<(String, u64)>)>,
 }
@@ -84,7 +87,9 @@ impl Storage {
     }
 
     pub fn wipe_state(&self) {
-        lock(&self.saved).config = None;
+        let mut saved = lock(&self.saved);
+        saved.config = None;
+        saved.enrolled_keys.remove(STATE);
     }
 
     pub async fn wipe_ephemeral(&self, machine: &Machine) {
@@ -99,6 +104,7 @@ impl Storage {
         let mut saved = lock(&self.saved);
         (saved.kubelet, saved.snapshot) = (None, None);
         saved.installers.clear();
+        saved.enrolled_keys.remove(EPHEMERAL);
     }
 
     pub async fn wipe_etcd(&self) {

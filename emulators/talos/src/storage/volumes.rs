@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use talos_cloud_emulator_world::Disk;
 
-use super::{EPHEMERAL, ETCD, STATE, parse_size, partition_path, selector};
+use super::{EPHEMERAL, ETCD, STATE, encryption, parse_size, partition_path, selector};
 use crate::config::{Config, scalar};
 use crate::kubernetes::Object;
 use crate::node::Node;
@@ -20,6 +20,8 @@ pub(crate) struct Volume {
     pub id: String,
     /// `partition`, `disk` or `directory`.
     pub kind: String,
+    /// Whether it is encrypted, or why it cannot be opened.
+    pub opened: Result<bool, String>,
     /// Its device and size, or why it has none.
     pub place: Result<(String, u64), String>,
 }
@@ -29,6 +31,7 @@ pub(crate) async fn run(node: &Node) -> Infallible {
 }
 
 async fn provision_all(node: &Node, config: Arc<Config>) {
+    encryption::open_system_volumes(node, &config);
     let directory = json!({"volumeType": "directory"});
     let system = ["META", STATE, ETCD, EPHEMERAL].map(|id| {
         let document = config.documents("VolumeConfig").find(|document| document["name"] == id);
@@ -49,7 +52,8 @@ fn provision(node: &Node, id: String, document: &Value) -> Volume {
         "disk" => whole_disk(node, rules),
         _ => locate(&node.disks(), &id).map_or_else(|| add_partition(node, &id, rules), Ok),
     };
-    Volume { id, kind: kind.to_owned(), place: place.map_err(|error| format!("{error:#}")) }
+    let opened = node.read(|state| state.opened.get(id.as_str()).cloned()).unwrap_or(Ok(false));
+    Volume { id, kind: kind.to_owned(), opened, place: place.map_err(|error| format!("{error:#}")) }
 }
 
 fn locate(disks: &[Disk], label: &str) -> Option<(String, u64)> {

@@ -4,6 +4,8 @@
 mod api;
 mod cluster;
 mod etcd;
+mod features;
+mod hetzner;
 mod lab;
 mod metal;
 mod mistakes;

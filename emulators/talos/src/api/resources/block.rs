@@ -121,20 +121,25 @@ fn discovered(disk: &Disk) -> Vec<Item> {
 }
 
 fn volumes(node: &Node) -> Vec<Item> {
-    let item = |Volume { id, kind: kind_name, place }| {
-        let (phase_name, phase) = if place.is_ok() { ("ready", 6) } else { ("failed", 1) };
+    let item = |Volume { id, kind: kind_name, opened, place }| {
+        let (encrypted, failure) = (opened == Ok(true), place.clone().and(opened).err());
+        let (phase_name, phase) = if failure.is_none() { ("ready", 6) } else { ("failed", 1) };
         let kind = match kind_name.as_str() {
             "disk" => 1,
             "directory" => 3,
             _ => 0,
         };
-        let error_message = place.clone().err().unwrap_or_default();
+        let error_message = failure.unwrap_or_default();
         let (location, size) = place.unwrap_or_default();
-        let text = json!({
+        let mut text = json!({
             "phase": phase_name, "type": kind_name, "location": location,
             "size": size, "prettySize": pretty_size(size), "errorMessage": error_message,
         });
-        Item(id, wire::VolumeStatusSpec { phase, location, error_message, size, kind }.encode_to_vec(), text)
+        if encrypted {
+            text["encryptionProvider"] = json!("luks2");
+        }
+        let spec = wire::VolumeStatusSpec { phase, location, error_message, size, encryption: encrypted.into(), kind };
+        Item(id, spec.encode_to_vec(), text)
     };
     node.read(|state| state.volumes.clone()).into_iter().map(item).collect()
 }

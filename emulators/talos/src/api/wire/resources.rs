@@ -69,6 +69,7 @@ messages! {
         2 location: String = string,
         3 error_message: String = string,
         9 size: u64 = uint64,
+        12 encryption: i32 = int32,
         16 kind: i32 = int32,
     }
     ExtensionSpec { 2 metadata: Option<ExtensionMetadata> = message optional }
