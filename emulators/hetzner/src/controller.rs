@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use ipnet::{IpNet, Ipv4Net};
 use talos_cloud_emulator_world::{CloudController, Inquiry, NodeAddress, NodeFacts};
 
 use crate::cloud::Cloud;
@@ -22,11 +23,26 @@ impl CloudController for Controller {
         if !self.gate.knows(token) {
             return Err("hcloud/newCloud: unable to authenticate (unauthorized)".to_owned());
         }
-        self.cloud.with(|project| describe(project, &settings, &inquiry.node_name))
+        self.cloud.with(|project| describe(project, &settings, inquiry))
+    }
+
+    fn route_pods(&self, inquiry: &Inquiry, pods: IpNet) -> Result<(), String> {
+        self.describe(inquiry)?;
+        let IpNet::V4(pods) = pods else { return Err("networks route only IPv4".to_owned()) };
+        self.cloud.with(|project| {
+            let network = inquiry.environment.get("HCLOUD_NETWORK").and_then(|name| project.networks.find(name));
+            let network = network.ok_or("routes need HCLOUD_NETWORK")?.id;
+            let server = project.servers.iter().find(|server| server.name == inquiry.node_name);
+            let place = server.and_then(|server| server.attached().find(|place| place.network == network));
+            let gateway = place.ok_or("the server is not in the network")?.ip;
+            let routed = project.networks.get_mut(network).and_then(|network| network.route_pods(pods, gateway));
+            routed.map_err(|_| format!("the network takes no route to {pods}"))
+        })
     }
 }
 
-fn describe(project: &Project, settings: &Settings, node_name: &str) -> Result<NodeFacts, String> {
+fn describe(project: &Project, settings: &Settings, inquiry: &Inquiry) -> Result<NodeFacts, String> {
+    let node_name = inquiry.node_name.as_str();
     let in_family: fn(&IpAddr) -> bool = match settings.text("HCLOUD_INSTANCES_ADDRESS_FAMILY") {
         None | Some("ipv4") => IpAddr::is_ipv4,
         Some("ipv6") => IpAddr::is_ipv6,
@@ -35,9 +51,11 @@ fn describe(project: &Project, settings: &Settings, node_name: &str) -> Result<N
     };
     let find = |name| project.networks.find(name).ok_or(format!("hcloud/newCloud: Network {name} not found"));
     let network = settings.text("HCLOUD_NETWORK").map(find).transpose()?;
-    if network.is_some() && settings.flag("HCLOUD_NETWORK_ROUTES_ENABLED")?.unwrap_or(true) {
-        return Err("the controller would add a network route for each node, which the sandbox does not model and an \
-                    overlay CNI does not need: set HCLOUD_NETWORK_ROUTES_ENABLED=false"
+    let pods = inquiry.flags.get("cluster-cidr").and_then(|range| range.parse::<Ipv4Net>().ok());
+    let is_unroutable = network.is_some_and(|network| pods.is_none_or(|pods| !network.range.contains(&pods)));
+    if is_unroutable && settings.flag("HCLOUD_NETWORK_ROUTES_ENABLED")?.unwrap_or(true) {
+        return Err("the controller would add a route for each node, but the pod range lies outside the network: \
+                    with an overlay CNI, set HCLOUD_NETWORK_ROUTES_ENABLED=false"
             .to_owned());
     }
     let server = project.servers.iter().find(|server| server.name == node_name);

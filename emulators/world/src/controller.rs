@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use ipnet::IpNet;
+
 use crate::world::lock;
 use crate::{MachineId, World};
 
@@ -11,6 +13,11 @@ use crate::{MachineId, World};
 pub trait CloudController: Send + Sync {
     /// The error says why the controller would leave the Node uninitialised.
     fn describe(&self, inquiry: &Inquiry) -> Result<NodeFacts, String>;
+
+    /// Gives the Node's pods a route in the cloud's network.
+    fn route_pods(&self, _inquiry: &Inquiry, _pods: IpNet) -> Result<(), String> {
+        Err("this cloud's routes for pods are not modelled".to_owned())
+    }
 }
 
 /// A controller's settings, and the Node that it asks about. They hold secrets, so there is no `Debug`.
@@ -53,7 +60,15 @@ impl World {
 
     /// Asks the platform's [`CloudController`].
     pub fn describe_node(&self, platform: &str, inquiry: &Inquiry) -> Result<NodeFacts, String> {
+        self.controller(platform)?.describe(inquiry)
+    }
+
+    pub fn route_pods(&self, platform: &str, inquiry: &Inquiry, pods: IpNet) -> Result<(), String> {
+        self.controller(platform)?.route_pods(inquiry, pods)
+    }
+
+    fn controller(&self, platform: &str) -> Result<Arc<dyn CloudController>, String> {
         let controller = lock(&self.0.controllers).get(platform).cloned();
-        controller.ok_or_else(|| format!("no cloud answers for platform {platform}"))?.describe(inquiry)
+        controller.ok_or_else(|| format!("no cloud answers for platform {platform}"))
     }
 }

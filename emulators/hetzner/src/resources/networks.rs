@@ -185,6 +185,12 @@ impl Network {
         Ok(())
     }
 
+    /// As the cloud controller does, which first deletes a route that leads the range elsewhere.
+    pub fn route_pods(&mut self, destination: Ipv4Net, gateway: Ipv4Addr) -> Result<()> {
+        self.routes.retain(|route| route.destination != destination);
+        self.add_route(Route { destination, gateway })
+    }
+
     pub fn add_route(&mut self, route: Route) -> Result<()> {
         let Route { destination, gateway } = route;
         require(destination == destination.trunc(), "destination", "has host bits set")?;

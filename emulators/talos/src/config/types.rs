@@ -28,6 +28,7 @@ sections! {
         network: MachineNetwork,
         install: Option<Install>,
         time: Time,
+        features: Value,
         node_labels: Scalars,
         node_annotations: Scalars,
         node_taints: Scalars,
