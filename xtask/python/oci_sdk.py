@@ -353,6 +353,24 @@ def existing(client: Any, kind: str, details: Any, changes: Any, state: str = "A
     delete(resource.id)
 
 
+def classic_load_balancers() -> None:
+    subnet, models = new_subnet(), oci.load_balancer.models
+    classic = connect(oci.load_balancer.LoadBalancerClient, "iaas")
+    common = {"compartment_id": COMPARTMENT, "shape_name": "100Mbps", "subnet_ids": [subnet.id]}
+    for name, is_protected in [("web", False), ("shop", True)]:
+        details = models.CreateLoadBalancerDetails(
+            display_name=name, is_delete_protection_enabled=is_protected, **common
+        )
+        assert classic.create_load_balancer(details).headers["opc-work-request-id"]
+    ids = {it.display_name: it.id for it in every(classic.list_load_balancers, COMPARTMENT)}
+    assert wait(classic, classic.get_load_balancer(ids["web"]), "ACTIVE").subnet_ids == [subnet.id]
+    classic.delete_load_balancer(ids["web"])
+    with refused(409, "Conflict"):
+        classic.delete_load_balancer(ids["shop"])
+    with refused(409, "Conflict"):
+        net.delete_subnet(subnet.id)
+
+
 def new_subnet() -> Any:
     vcn = net.create_vcn(core.CreateVcnDetails(compartment_id=COMPARTMENT, cidr_blocks=["10.0.0.0/16"])).data.id
     return net.create_subnet(

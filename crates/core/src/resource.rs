@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::{ClusterId, Error, Progress, Result};
+use crate::{ClusterId, Cost, Error, Progress, Result};
 
 /// A driver for one kind of cloud resource.
 ///
@@ -50,6 +50,17 @@ pub trait Resource: Send + Sync + 'static {
         None
     }
 
+    /// What it costs, for the list of what stays after `down`, if the cloud tells.
+    async fn cost(&self, _state: &Self::State) -> Option<Cost> {
+        None
+    }
+
+    /// Marks it as the cluster's, if all that proves so is something that `down` deletes earlier. It is called before
+    /// the first deletion, and may be repeated.
+    async fn claim(&self, _state: &Self::State) -> Result<()> {
+        Ok(())
+    }
+
     /// Deletes the resource and waits until it is gone. One that is gone already is no error.
     async fn delete(&self, state: &Self::State, progress: &Progress) -> Result<()>;
 }
@@ -63,6 +74,11 @@ pub enum Lifetime {
     Machine,
     /// Before the rest of `up`, and on `down`: it was left behind by an interrupted step.
     Scratch,
+    /// On `down`, which lists it again when its turn comes, since the cluster's controllers make it.
+    Spawned,
+    /// The same, and only `down` looks for it. One that is listed with no owner may be the cluster's: it is kept, and
+    /// reported.
+    Unwatched,
     /// Only on `down --volumes`. It outlives its cluster, and passes to the next one of that name.
     Data,
     /// Only on `down --images`. It is shared between clusters and has no owner.
@@ -101,6 +117,8 @@ pub trait Kind: Send + Sync {
     fn diff_erased(&self, spec: &Erased, state: &Erased) -> Result<Diff>;
     fn loss_erased(&self, state: &Erased) -> String;
     fn needed_by_erased(&self, state: &Erased) -> Option<String>;
+    async fn cost_erased(&self, state: &Erased) -> Option<Cost>;
+    async fn claim_erased(&self, state: &Erased) -> Result<()>;
     async fn create_erased(&self, name: &str, spec: &Erased, progress: &Progress) -> Result<Erased>;
     async fn update_erased(&self, spec: &Erased, state: &Erased, progress: &Progress) -> Result<Erased>;
     async fn delete_erased(&self, state: &Erased, progress: &Progress) -> Result<()>;
@@ -138,6 +156,14 @@ impl<R: Resource> Kind for R {
 
     fn needed_by_erased(&self, state: &Erased) -> Option<String> {
         self.needed_by(restore(state).ok()?)
+    }
+
+    async fn cost_erased(&self, state: &Erased) -> Option<Cost> {
+        self.cost(restore(state).ok()?).await
+    }
+
+    async fn claim_erased(&self, state: &Erased) -> Result<()> {
+        self.claim(restore(state)?).await
     }
 
     async fn create_erased(&self, name: &str, spec: &Erased, progress: &Progress) -> Result<Erased> {

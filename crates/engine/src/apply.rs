@@ -1,14 +1,11 @@
 //! Runs every step as soon as its inputs exist.
 
 use futures::future::join_all;
-use talos_cloud_core::{Error, Graph, Lifetime, Observed, Problems, Result, Values};
+use talos_cloud_core::{Graph, Lifetime, Observed, Problems, Result, Values};
 use tokio::sync::SetOnce;
 
+use crate::Engine;
 use crate::plan::{Batch, active, existing};
-use crate::{Engine, Extras};
-
-/// Lists can lag behind a create, so `destroy` looks again until it finds nothing.
-const MAX_DESTROY_PASSES: usize = 5;
 
 impl Engine {
     /// Makes the cloud match the graph, publishing each resource's state in `values` once it is right.
@@ -53,24 +50,7 @@ impl Engine {
         Ok(())
     }
 
-    /// Deletes the cluster, and the extras that are asked for.
-    pub async fn destroy(&self, observed: &Observed, extras: Extras) -> Result<()> {
-        let mut observed = observed.clone();
-        for pass in 1..=MAX_DESTROY_PASSES {
-            self.delete_all(self.everything(&observed, extras)).await?;
-            observed = self.observe().await?.ours;
-            if self.plan_destroy(&observed, extras).is_empty() {
-                self.still_needed(&observed, extras).into_iter().for_each(|remark| self.events.warn(remark));
-                return Ok(());
-            }
-            tokio::time::sleep(self.pace.poll * pass as u32).await;
-        }
-        let left = self.plan_destroy(&observed, extras);
-        let left: Vec<_> = left.iter().map(|change| format!("{} {}", change.kind, change.name)).collect();
-        Err(Error::permanent(format!("the cloud still lists {}", left.join(", "))).with_hint("run `down` again"))
-    }
-
-    async fn delete_all(&self, batches: Vec<Batch<'_>>) -> Result<()> {
+    pub(crate) async fn delete_all(&self, batches: Vec<Batch<'_>>) -> Result<()> {
         for (kind, batch) in batches {
             all_or_every_error(join_all(batch.into_iter().map(|found| self.delete(kind, found))).await)?;
         }
@@ -78,7 +58,7 @@ impl Engine {
     }
 }
 
-fn all_or_every_error(results: Vec<Result<()>>) -> Result<()> {
+pub(crate) fn all_or_every_error(results: Vec<Result<()>>) -> Result<()> {
     let mut problems = Problems::default();
     results.into_iter().filter_map(Result::err).for_each(|error| problems.add(error));
     problems.finish()

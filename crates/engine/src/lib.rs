@@ -1,6 +1,7 @@
 //! Observes, plans and applies the resources that a provider declares, and keeps the cluster's state file.
 
 mod apply;
+mod destroy;
 mod plan;
 mod state;
 mod step;
@@ -8,6 +9,7 @@ mod step;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+pub use destroy::{Destroyed, Extras, Kept};
 use futures::future::try_join_all;
 pub use plan::{Change, Changes, known_values};
 pub use state::{LockedState, StateFile};
@@ -28,23 +30,6 @@ pub struct Observation {
     pub namesakes: Vec<Namesake>,
 }
 
-/// What `destroy` deletes only on request.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Extras {
-    pub cached: bool,
-    pub data: bool,
-}
-
-impl Extras {
-    fn cover(self, kind: &dyn Kind) -> bool {
-        match kind.lifetime() {
-            Lifetime::Cached => self.cached,
-            Lifetime::Data => self.data,
-            Lifetime::Cluster | Lifetime::Machine | Lifetime::Scratch => true,
-        }
-    }
-}
-
 #[derive(Clone, Debug)]
 pub struct Namesake {
     pub kind: &'static str,
@@ -58,8 +43,8 @@ impl Engine {
     }
 
     pub async fn observe(&self) -> Result<Observation> {
-        let lists = try_join_all(self.kinds.iter().map(|kind| kind.list_erased())).await?;
-        let kinds = || self.kinds.iter().map(Arc::as_ref);
+        let kinds = || self.kinds.iter().map(Arc::as_ref).filter(|kind| kind.lifetime() != Lifetime::Unwatched);
+        let lists = try_join_all(kinds().map(Kind::list_erased).collect::<Vec<_>>()).await?;
         let living: HashSet<_> = (kinds().zip(&lists))
             .filter(|(kind, _)| !matches!(kind.lifetime(), Lifetime::Cached | Lifetime::Data))
             .flat_map(|(_, list)| list.iter().filter_map(|found| found.owner.clone()))

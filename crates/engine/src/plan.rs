@@ -7,7 +7,7 @@ use talos_cloud_core::{
     Action, Declaration, Diff, Erased, Error, Found, Graph, Kind, Lifetime, Observed, Result, Values,
 };
 
-use crate::{Engine, Extras};
+use crate::Engine;
 
 /// One line of a plan.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -67,11 +67,6 @@ impl Engine {
         Ok(plan)
     }
 
-    /// What [`destroy`](Self::destroy) would do.
-    pub fn plan_destroy(&self, observed: &Observed, extras: Extras) -> Vec<Change> {
-        deletions(&self.everything(observed, extras)).collect()
-    }
-
     pub(crate) fn undeclared<'a>(
         &'a self,
         graph: &Graph,
@@ -82,21 +77,7 @@ impl Engine {
         self.batches(observed, |kind, found| kind.lifetime() == lifetime && !kept.contains(&(kind.name(), &found.name)))
     }
 
-    pub(crate) fn everything<'a>(&'a self, observed: &'a Observed, extras: Extras) -> Vec<Batch<'a>> {
-        self.batches(observed, |kind, found| extras.cover(kind) && kind.needed_by_erased(&found.state).is_none())
-    }
-
-    /// What `destroy` was asked to delete and must keep, each as a sentence.
-    pub(crate) fn still_needed(&self, observed: &Observed, extras: Extras) -> Vec<String> {
-        let asked = self.batches(observed, |kind, _| extras.cover(kind));
-        let all = asked.iter().flat_map(|(kind, batch)| batch.iter().map(move |found| (kind, found)));
-        all.filter_map(|(kind, found)| {
-            Some(format!("{} {} stays: {}", kind.name(), found.name, kind.needed_by_erased(&found.state)?))
-        })
-        .collect()
-    }
-
-    fn batches<'a>(
+    pub(crate) fn batches<'a>(
         &'a self,
         observed: &'a Observed,
         select: impl Fn(&dyn Kind, &Found<Erased>) -> bool,
@@ -142,7 +123,7 @@ pub(crate) fn existing<'a>(declaration: &Declaration, observed: &'a Observed) ->
         .map(|found| &found.state)
 }
 
-fn deletions(batches: &[Batch<'_>]) -> impl Iterator<Item = Change> {
+pub(crate) fn deletions(batches: &[Batch<'_>]) -> impl Iterator<Item = Change> {
     batches.iter().flat_map(|(kind, batch)| {
         batch.iter().map(|found| Change::new(Action::Delete, kind.name(), &found.name, kind.loss_erased(&found.state)))
     })

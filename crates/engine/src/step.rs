@@ -1,7 +1,9 @@
 //! One resource's way to its spec, or out of the cloud. No write is repeated without looking first.
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use talos_cloud_core::{Action, Diff, Erased, Error, ErrorClass, Found, Kind, Lifetime, Pace, Progress, Result};
+use talos_cloud_core::{
+    Action, Diff, Erased, Error, ErrorClass, Events, Found, Kind, Lifetime, Pace, Progress, Result,
+};
 
 use crate::Engine;
 
@@ -60,13 +62,32 @@ impl Engine {
             let mut state = found.state.clone();
             while let Err(error) = kind.delete_erased(&state, &progress).await {
                 match retries.look_after(error).await? {
-                    Some(again) if again.owner == found.owner => state = again.state,
+                    Some(again) if again.owner == found.owner && kind.needed_by_erased(&again.state).is_none() => {
+                        state = again.state;
+                    }
                     _ => break,
                 }
             }
             Ok(())
         };
         self.pace_of(kind).within(&progress, steps).await
+    }
+
+    /// Most kinds have nothing to claim, so it is no step of its own.
+    pub(crate) async fn claim(&self, kind: &dyn Kind, found: &Found<Erased>) -> Result<()> {
+        let unseen = Events::default().start(Action::Update, kind.name(), &found.name);
+        let steps = async {
+            let mut retries = self.retries(kind, &found.name, &unseen);
+            let mut state = found.state.clone();
+            while let Err(error) = kind.claim_erased(&state).await {
+                match retries.look_after(error).await? {
+                    Some(again) if again.owner == found.owner => state = again.state,
+                    _ => break,
+                }
+            }
+            Ok(())
+        };
+        self.pace_of(kind).within(&unseen, steps).await
     }
 
     fn pace_of(&self, kind: &dyn Kind) -> Pace {

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use talos_cloud_core::{ClusterId, Error, Result};
-use talos_cloud_engine::{Change, Extras, LockedState};
+use talos_cloud_engine::{Change, Destroyed, Extras, Kept, LockedState};
 
 use crate::Cluster;
 use crate::cluster::Cloud;
@@ -32,15 +32,14 @@ pub struct Down {
 #[non_exhaustive]
 pub struct Deleted {
     pub deleted: Vec<Change>,
-    /// The cached images that stay, and are still billed.
-    pub kept_images: Vec<String>,
-    pub kept_volumes: Vec<String>,
+    /// What stays, with any cost that it has.
+    pub kept: Vec<Kept>,
     /// Where the deleted cluster's keys were set aside.
     pub retired_state: Option<PathBuf>,
 }
 
 impl Cluster {
-    /// Plans the deletion of everything that carries this cluster's id.
+    /// Plans the deletion of everything that carries this cluster's id, or that its controllers provably made.
     pub async fn down(&self, options: DownOptions) -> Result<Down> {
         let spec = self.definition.spec();
         if spec.deletion_protection {
@@ -54,7 +53,7 @@ impl Cluster {
             (state, None) => state?,
             (state, Some(id)) => state.ok().flatten().filter(|state| state.id == *id),
         };
-        let cloud = match &options.cluster_id {
+        let mut cloud = match &options.cluster_id {
             Some(id) => self.observe_as(Some(id), state.as_ref()).await?,
             None => self.observe(state.as_ref()).await?,
         };
@@ -62,6 +61,7 @@ impl Cluster {
             let id = other.owner.as_ref().map_or("none", ClusterId::as_str);
             self.events.warn(format!("another cluster of this name (id {id}) exists, and is left alone"));
         }
+        cloud.observed = cloud.engine.with_unwatched(cloud.observed).await?;
         cloud.provider.left_alone().into_iter().for_each(|remark| self.events.warn(remark));
         let extras = Extras { cached: options.images, data: options.volumes };
         let changes = cloud.engine.plan_destroy(&cloud.observed, extras);
@@ -76,16 +76,7 @@ impl Down {
 
     pub async fn apply(self) -> Result<Deleted> {
         let Cloud { engine, observed, id, .. } = &self.cloud;
-        engine.destroy(observed, self.extras).await?;
-        let kept = |extras| {
-            let changes = engine.plan_destroy(observed, extras).into_iter();
-            changes.filter(|change| !self.changes.contains(change)).map(|change| change.name).collect()
-        };
-        Ok(Deleted {
-            kept_images: kept(Extras { cached: true, data: false }),
-            kept_volumes: kept(Extras { cached: false, data: true }),
-            retired_state: self.has_state.then(|| self.lock.retire(id)).transpose()?,
-            deleted: self.changes,
-        })
+        let Destroyed { deleted, kept } = engine.destroy(observed, self.extras).await?;
+        Ok(Deleted { deleted, kept, retired_state: self.has_state.then(|| self.lock.retire(id)).transpose()? })
     }
 }

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::atomic::Ordering;
 
 use crate::balancer::Balancer;
+use crate::balancer::classic::ClassicBalancer;
 use crate::compute::{ConsoleHistory, Image, Instance, SHAPES, Shape, Stock, Volume};
 use crate::identity::{DynamicGroup, Policy, Tag, TagNamespace};
 use crate::network::{InternetGateway, NatGateway, RouteTable, SecurityGroup, SecurityList, Subnet, Vcn};
@@ -11,9 +12,10 @@ use crate::storage::Bucket;
 use crate::store::{Kind, Phase};
 use crate::{Oci, Options, work};
 
-const KINDS: [&str; 17] = [
+const KINDS: [&str; 18] = [
     Balancer::NAME,
     Bucket::NAME,
+    ClassicBalancer::NAME,
     ConsoleHistory::NAME,
     DynamicGroup::NAME,
     Image::NAME,

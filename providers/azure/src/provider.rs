@@ -21,7 +21,7 @@ use crate::resources::network::{NatGateway, Network, Peerings, PublicIp};
 use crate::resources::part::Parts;
 use crate::resources::scale_set::ScaleSets;
 use crate::resources::security::{NodeRule, SecurityGroup};
-use crate::resources::workloads::{ServiceAddress, ServiceBalancer, Volume, Workloads};
+use crate::resources::workloads::{ServiceAddress, ServiceBalancer, UnmarkedStorage, Volume, Workloads};
 use crate::settings::Settings;
 
 pub struct AzureProvider {
@@ -59,6 +59,7 @@ impl Provider for AzureProvider {
             Parts::<Balancer>::new(account),
             Workloads::<ServiceAddress>::new(account),
             Workloads::<ServiceBalancer>::new(account),
+            Workloads::<UnmarkedStorage>::new(account),
             Workloads::<Volume>::new(account),
             Parts::<Interface>::new(account),
             Arc::new(ScaleSets(account.clone())),

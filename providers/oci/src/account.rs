@@ -99,7 +99,7 @@ impl Account {
             };
             if record.life() != Life::Changing && Instant::now() > give_up {
                 let hint = "something that this cluster did not make still uses it: delete that, then run the same \
-                            command. A Service's classic load balancer is the usual one";
+                            command";
                 return Err(obstacle.with_class(ErrorClass::Refused).with_hint(hint));
             }
             progress.note(obstacle.message());

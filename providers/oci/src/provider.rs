@@ -17,17 +17,18 @@ use crate::resources::backends::Backends;
 use crate::resources::console;
 use crate::resources::identity::{DynamicGroup, Policy};
 use crate::resources::instance::{EndpointKind, Instances};
-use crate::resources::load_balancer::{LoadBalancer, LoadBalancers};
+use crate::resources::load_balancer::LoadBalancers;
 use crate::resources::network::{InternetGateway, NatGateway, RouteTable, SecurityList, Subnet, Vcn};
 use crate::resources::part::Parts;
 use crate::resources::security_group::SecurityGroups;
-use crate::resources::workloads::{Volume, Workloads};
+use crate::resources::workloads::{Classic, Network, ServiceGroup, Traces, Volume, Workloads};
 use crate::settings::Settings;
 
 pub struct OciProvider {
     account: Arc<Account>,
     spec: ClusterSpec,
     settings: Settings,
+    traces: Arc<Traces>,
 }
 
 impl OciProvider {
@@ -42,7 +43,9 @@ impl OciProvider {
             owner: owner.clone(),
             tags: settings.tags.clone(),
         };
-        Ok(Self { account: Arc::new(account), spec: spec.clone(), settings })
+        let account = Arc::new(account);
+        let traces = Arc::new(Traces::new(&account, &settings));
+        Ok(Self { account, spec: spec.clone(), settings, traces })
     }
 }
 
@@ -64,8 +67,10 @@ impl Provider for OciProvider {
             Parts::<Policy>::new(account),
             Arc::new(Buckets::new(account)),
             Arc::new(Images::new(account)),
-            Workloads::<Volume>::new(account),
-            Workloads::<LoadBalancer>::new(account),
+            Workloads::<Volume>::new(&self.traces),
+            Workloads::<ServiceGroup>::new(&self.traces),
+            Workloads::<Classic>::new(&self.traces),
+            Workloads::<Network>::new(&self.traces),
             Arc::new(LoadBalancers(account.clone())),
             Arc::new(Backends(account.clone())),
             Arc::new(Instances::new(account)),
@@ -115,6 +120,10 @@ impl Provider for OciProvider {
 
     fn scope(&self) -> Option<String> {
         Some(self.account.scope())
+    }
+
+    fn left_alone(&self) -> Vec<String> {
+        self.traces.blind_spot().into_iter().collect()
     }
 
     async fn console(&self, node: &NodeName) -> Option<String> {

@@ -10,6 +10,7 @@ mod refusals;
 #[path = "../shared/rounds.rs"]
 mod rounds;
 mod strangers;
+mod workloads;
 
 use std::time::Duration;
 

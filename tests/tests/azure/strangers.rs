@@ -64,7 +64,8 @@ async fn a_group_stays_for_what_it_holds_and_passes_to_the_next_cluster() -> Res
     portal.write(Method::PUT, ADDRESS, "service", address).await?;
     assert_eq!(cluster.plan(Stage::Infrastructure).await?.changes, []);
 
-    assert_eq!(cluster.down(DownOptions::default()).await?.apply().await?.kept_volumes, ["pvc"]);
+    let kept = cluster.down(DownOptions::default()).await?.apply().await?.kept;
+    assert!(kept.iter().any(|it| it.name == "pvc" && it.deleted_with == Some("volumes")), "{kept:?}");
     assert_eq!(
         ["virtual_network", "disk", "public_ip_address"].map(|kind| names(&lab, kind).join(" ")),
         ["theirs", "pvc restored", ""]

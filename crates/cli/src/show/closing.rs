@@ -73,16 +73,28 @@ impl Closing<'_> {
                 format!("\n{} is deleted: {} in {}.", paint.bold(self.title), counted(count, "resource"), short(took))
             }
         }];
-        for (what, kept, command) in [
-            ("Cached images", &deleted.kept_images, "down --images"),
-            ("Data volumes", &deleted.kept_volumes, "down --volumes"),
-        ] {
-            if !kept.is_empty() {
-                let (kept, command) = (kept.join(", "), self.options.command_line(command));
-                lines.push(format!("{what} stay, with any cost that they have: {kept}. `{command}` deletes them."));
-            }
+        if !deleted.kept.is_empty() {
+            lines.push(self.kept(deleted, paint));
         }
         lines.extend(deleted.retired_state.as_ref().map(|path| format!("Its keys are kept in {}.", path.display())));
+        lines.join("\n")
+    }
+
+    fn kept(&self, Deleted { kept, .. }: &Deleted, paint: Paint) -> String {
+        let rows = kept.iter().map(|each| {
+            let price = each.monthly_cost.zip(each.currency.as_ref());
+            let price = price.map(|(amount, currency)| format!("{amount:.2} {currency} a month"));
+            let detail = if each.detail.is_empty() { String::new() } else { format!(" ({})", each.detail) };
+            let cells = [each.kind.to_owned(), each.name.clone(), price.unwrap_or_default()];
+            cells.into_iter().chain([paint.dim(format_args!("{}{detail}", each.reason))]).collect()
+        });
+        let rows: Vec<_> = rows.collect();
+        let mut lines = vec!["\nWhat stays, with any cost that it has:".to_owned(), table("  ", &rows), String::new()];
+        for (what, option) in [("Cached images", "images"), ("Data volumes", "volumes")] {
+            if kept.iter().any(|each| each.deleted_with == Some(option)) {
+                lines.push(format!("{what} stay until `{}`.", self.options.command_line(&format!("down --{option}"))));
+            }
+        }
         lines.join("\n")
     }
 }

@@ -1,5 +1,6 @@
 //! Network load balancers. Each takes one change at a time, and shows it only when its work request has finished.
 
+pub mod classic;
 mod parts;
 mod settings;
 

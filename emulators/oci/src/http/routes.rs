@@ -21,6 +21,7 @@ impl Api {
     pub const CORE: Self = Self { host: "iaas", base_path: "/20160918" };
     pub const IDENTITY: Self = Self { host: "identity", base_path: "/20160918" };
     pub const BALANCER: Self = Self { host: "network-load-balancer-api", base_path: "/20200501" };
+    pub const CLASSIC_BALANCER: Self = Self { host: "iaas", base_path: "/20170115" };
     pub const STORAGE: Self = Self { host: "objectstorage", base_path: "" };
 }
 
@@ -40,6 +41,7 @@ pub fn all() -> Vec<Route> {
         compute::routes(Routes::of(Api::CORE)),
         work::routes(Routes::of(Api::CORE)),
         balancer::routes(Routes::of(Api::BALANCER)),
+        balancer::classic::routes(Routes::of(Api::CLASSIC_BALANCER)),
         storage::routes(Routes::of(Api::STORAGE)),
     ];
     services.into_iter().flat_map(|service| service.routes).collect()

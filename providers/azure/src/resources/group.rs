@@ -99,6 +99,18 @@ impl Resource for Groups {
     }
 }
 
+impl Account {
+    /// Everything in the cluster's group.
+    pub async fn contents(&self) -> Result<Vec<Record>> {
+        let disks = self.group.all(types::DISK);
+        let mut all = self.arm.records(&self.group.join("resources")).await?;
+        // That list lags the most. Disks hold data, so Compute itself is asked about them.
+        all.retain(|record| !record.id.is_within(&disks));
+        all.extend(self.arm.records(&disks).await?);
+        Ok(all)
+    }
+}
+
 impl Groups {
     fn tags(&self) -> Tags {
         self.0.shared_tags().with(tags::PURPOSE, purpose::GROUP).with(tags::MADE_FOR, &self.0.owner.name)
@@ -116,12 +128,7 @@ impl Groups {
 
     /// What must outlive the cluster: its volumes, and whatever is not its own.
     async fn staying(&self) -> Result<Vec<Record>> {
-        let account = &self.0;
-        let disks = account.group.all(types::DISK);
-        let mut all = account.arm.records(&account.group.join("resources")).await?;
-        // That list lags the most. Disks hold data, so Compute itself is asked about them.
-        all.retain(|record| !record.id.is_within(&disks));
-        all.extend(account.arm.records(&disks).await?);
+        let all = self.0.contents().await?;
         let (going, mut rest): (Vec<_>, Vec<_>) = all.into_iter().partition(|record| self.goes_with_cluster(record));
         // A machine takes its extensions and its system disk with it.
         rest.retain(|record| {

@@ -6,38 +6,99 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use talos_cloud_core::{Diff, Error, Found, Lifetime, Progress, Resource, Result};
 
+use super::read_all;
 use crate::account::{Account, found};
 use crate::arm::{Record, types};
-use crate::tags::purpose;
+use crate::tags::{self, purpose};
 
+/// The cloud controller's tag on an address, with the cluster's name as the controller was told it.
+const ADDRESS_OF: &str = "k8s-azure-cluster-name";
+/// The disk driver's tag on its disks and snapshots, whichever cluster it serves.
+const MADE_BY: (&str, &str) = ("k8s-azure-created-by", "kubernetes-azure-dd");
+
+#[async_trait]
 pub trait Workload: Send + Sync + 'static {
     const KIND: &'static str;
-    const TYPE: &'static str;
-    const PURPOSE: Option<&'static str> = None;
-    const LIFETIME: Lifetime = Lifetime::Machine;
+    const LIFETIME: Lifetime;
+
+    async fn list(account: &Account) -> Result<Vec<Found<Record>>>;
 }
 
 pub struct ServiceBalancer;
 
+#[async_trait]
 impl Workload for ServiceBalancer {
     const KIND: &'static str = "Service load balancer";
-    const TYPE: &'static str = types::BALANCER;
+    const LIFETIME: Lifetime = Lifetime::Spawned;
+
+    async fn list(account: &Account) -> Result<Vec<Found<Record>>> {
+        marked(account, types::BALANCER, None).await
+    }
 }
 
 pub struct ServiceAddress;
 
+#[async_trait]
 impl Workload for ServiceAddress {
     const KIND: &'static str = "Service address";
-    const TYPE: &'static str = types::PUBLIC_IP;
+    const LIFETIME: Lifetime = Lifetime::Unwatched;
+
+    async fn list(account: &Account) -> Result<Vec<Found<Record>>> {
+        let in_group = account.group.all(types::PUBLIC_IP);
+        let (here, elsewhere) = futures::try_join!(account.arm.records(&in_group), addresses_elsewhere(account))?;
+        let judge = |record: Record| match account.is_marked(&record, None) {
+            true => Some(found(record)),
+            false => (record.tags.get(ADDRESS_OF) == Some(&account.settings.prefix)).then(|| unproven(record)),
+        };
+        Ok(here.into_iter().chain(elsewhere).filter_map(judge).collect())
+    }
+}
+
+/// An annotation puts a Service's address into another resource group.
+async fn addresses_elsewhere(account: &Account) -> Result<Vec<Record>> {
+    let (everything, filter) =
+        (account.group.subscription().join("resources"), format!("resourceType eq '{}'", types::PUBLIC_IP));
+    let mut all: Vec<Record> = account.arm.list(&everything, &[("$filter", &filter)]).await?.unwrap_or_default();
+    all.retain(|it| account.owns(it) && it.tags.get(ADDRESS_OF).is_some() && !it.id.is_within(&account.group));
+    // That list goes on showing what has been deleted.
+    read_all(all.iter().map(|record| account.arm.get(&record.id)).collect()).await
 }
 
 pub struct Volume;
 
+#[async_trait]
 impl Workload for Volume {
     const KIND: &'static str = "volume";
-    const TYPE: &'static str = types::DISK;
-    const PURPOSE: Option<&'static str> = Some(purpose::VOLUME);
     const LIFETIME: Lifetime = Lifetime::Data;
+
+    async fn list(account: &Account) -> Result<Vec<Found<Record>>> {
+        marked(account, types::DISK, Some(purpose::VOLUME)).await
+    }
+}
+
+/// The disks of the user's own storage classes, and snapshots. Nothing on them says which cluster they were made for.
+pub struct UnmarkedStorage;
+
+#[async_trait]
+impl Workload for UnmarkedStorage {
+    const KIND: &'static str = "disk or snapshot";
+    const LIFETIME: Lifetime = Lifetime::Unwatched;
+
+    async fn list(account: &Account) -> Result<Vec<Found<Record>>> {
+        let (mut all, disks) = (account.contents().await?, account.group.all(types::DISK));
+        let is_volume = |it: &Record| it.id.is_within(&disks) && it.tags.get(tags::PURPOSE) == Some(purpose::VOLUME);
+        all.retain(|record| record.tags.get(MADE_BY.0) == Some(MADE_BY.1) && !is_volume(record));
+        Ok(all.into_iter().map(unproven).collect())
+    }
+}
+
+async fn marked(account: &Account, resource_type: &str, purpose: Option<&str>) -> Result<Vec<Found<Record>>> {
+    let all = account.arm.records(&account.group.all(resource_type)).await?;
+    Ok(all.into_iter().filter(|record| account.is_marked(record, purpose)).map(found).collect())
+}
+
+fn unproven(record: Record) -> Found<Record> {
+    Found { owner: None, ..found(record) }
 }
 
 pub struct Workloads<W>(Arc<Account>, PhantomData<W>);
@@ -56,8 +117,7 @@ impl<W: Workload> Resource for Workloads<W> {
     type State = Record;
 
     async fn list(&self) -> Result<Vec<Found<Record>>> {
-        let all = self.0.arm.records(&self.0.group.all(W::TYPE)).await?;
-        Ok(all.into_iter().filter(|record| self.0.is_marked(record, W::PURPOSE)).map(found).collect())
+        W::list(&self.0).await
     }
 
     fn diff(&self, (): &(), _: &Record) -> Diff {

@@ -20,6 +20,7 @@ pub enum Service {
     /// Identity in the home region, which alone takes its writes.
     HomeIdentity,
     LoadBalancer,
+    ClassicBalancer,
     Objects,
 }
 
@@ -99,6 +100,7 @@ impl Endpoints {
             Service::Core => ("iaas", "", "20160918"),
             Service::Identity | Service::HomeIdentity => ("identity", "oci.", "20160918"),
             Service::LoadBalancer => ("network-load-balancer-api", "oci.", "20200501"),
+            Service::ClassicBalancer => ("iaas", "", "20170115"),
             Service::Objects => ("objectstorage", "", ""),
         };
         let origin = match &self.template {

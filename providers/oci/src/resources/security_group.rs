@@ -21,7 +21,10 @@ const RULES_PER_REQUEST: usize = 25;
 pub struct SecurityGroups(pub Arc<Account>);
 
 #[derive(Clone, Deserialize)]
-pub struct Group {}
+#[serde(rename_all = "camelCase")]
+pub struct Group {
+    pub vcn_id: Ocid,
+}
 
 impl Entity for Group {
     const COLLECTION: &'static str = "networkSecurityGroups";

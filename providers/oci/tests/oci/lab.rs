@@ -53,7 +53,7 @@ pub struct Lab {
 pub struct Run {
     pub provider: Box<dyn Provider>,
     pub observed: Observed,
-    engine: Engine,
+    pub engine: Engine,
 }
 
 struct ForWorkers;
@@ -153,7 +153,7 @@ impl Lab {
 
     pub async fn down(&self, keys: &str, extras: bool) -> Result<()> {
         let run = self.observe(keys).await?;
-        run.engine.destroy(&run.observed, Extras { cached: extras, data: extras }).await
+        run.engine.destroy(&run.observed, Extras { cached: extras, data: extras }).await.map(drop)
     }
 
     pub fn writes(&self) -> usize {
@@ -180,6 +180,7 @@ impl Lab {
         let variables: BTreeMap<_, _> = self.cloud.variables().unwrap().into_iter().collect();
         let (service, version) = match path.starts_with("networkLoadBalancers") {
             true => ("network-load-balancer-api", "20200501"),
+            false if path.starts_with("loadBalancers") => ("iaas", "20170115"),
             false => ("iaas", "20160918"),
         };
         let origin = self.cloud.endpoint().replace("{service}", service).replace("{region}", "eu-frankfurt-1");

@@ -9,3 +9,4 @@ mod lab;
 mod offline;
 mod repairs;
 mod stock;
+mod workloads;

@@ -19,6 +19,7 @@ const SCENARIOS: &[(&str, Preparation)] = &[
     ("storage", |_| Ok(())),
     ("images", |_| Ok(())),
     ("load_balancers", |Emulator { oci, .. }| Ok(oci.fail_next_work_request("CREATE_LISTENER")?)),
+    ("classic_load_balancers", |_| Ok(())),
     ("shortages", |Emulator { oci, .. }| {
         oci.sell_out("VM.Standard.E5.Flex", Place { domain: Some(1), fault_domain: None }, Shortage::Listed)?;
         Ok(oci.set_quota("standard-e5-core-count", 2)?)

@@ -1,4 +1,4 @@
-{{- if .Values.autoDiscovery.clusterName }}
+{{- if or .Values.autoDiscovery.clusterName .Values.autoscalingGroups }}
 {{- $name := .Values.fullnameOverride | default (print .Release.Name "-" .Values.cloudProvider "-" .Chart.Name) }}
 {{- $labels := dict "app.kubernetes.io/instance" .Release.Name }}
 {{- $keys := dict "ARM_SUBSCRIPTION_ID" "SubscriptionID" "ARM_RESOURCE_GROUP" "ResourceGroup" "ARM_VM_TYPE" "VMType" }}
@@ -14,16 +14,35 @@ spec:
   template:
     metadata:
       labels: {{ toJson $labels }}
+      annotations: {{ toJson .Values.podAnnotations }}
     spec:
       dnsPolicy: {{ .Values.dnsPolicy | quote }}
       priorityClassName: system-cluster-critical
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
+      {{- with .Values.extraVolumeSecrets }}
+      volumes:
+        {{- range $volume, $secret := . }}
+        - {name: {{ $volume }}, secret: {secretName: {{ $secret.name | default $name }}}}
+        {{- end }}
+      {{- end }}
       containers:
         - name: {{ .Chart.Name }}
           image: {{ .Values.image.repository }}:{{ .Values.image.tag }}
+          {{- with .Values.envFromSecret }}
+          envFrom: [{secretRef: {name: {{ . }}}}]
+          {{- end }}
+          {{- with .Values.extraVolumeSecrets }}
+          volumeMounts:
+            {{- range $volume, $secret := . }}
+            - {name: {{ $volume }}, mountPath: {{ required "a Secret needs a mountPath" $secret.mountPath }}}
+            {{- end }}
+          {{- end }}
           args:
             - --cloud-provider={{ .Values.cloudProvider }}
+            {{- range .Values.autoscalingGroups }}
+            - {{ list .minSize .maxSize .instanceType .region .name | join ":" | print "--nodes=" | quote }}
+            {{- end }}
             {{- range $flag, $value := .Values.extraArgs }}
             - {{ printf "--%s=%v" $flag $value | quote }}
             {{- end }}
