@@ -29,6 +29,8 @@ pub struct Layout {
     pub published_names: Vec<Host>,
     /// The MTU between nodes, if it is less than 1500.
     pub link_mtu: Option<u16>,
+    /// The range inside which the cloud routes pods' addresses, if the file asks for that and the provider can.
+    pub routed_range: Option<IpNet>,
     /// The most bytes of user data that a machine takes.
     pub user_data_limit: usize,
     /// Every endpoint, if all are known before anything exists.

@@ -15,7 +15,7 @@ pub mod spec;
 mod version;
 pub mod yaml;
 
-pub use addon::{Addon, Chart, KubeSecret};
+pub use addon::{Addon, BuiltIn, Chart, KubeSecret};
 pub use endpoints::{Endpoints, Front};
 pub use environment::{Environment, Pace};
 pub use error::{Error, ErrorClass, Place, Problems, Result};

@@ -18,7 +18,7 @@ pub const ROOT_APPLICATION: &str = "root";
 
 /// The `argo-cd` release with the user's values over ours, and the repository's Secret.
 pub fn addon(spec: &ArgoCd, version: &ChartVersion, credentials: &Credentials) -> Addon {
-    let mut values = json!({
+    let values = json!({
         "controller": {"replicas": 1},
         "repoServer": {"replicas": 1},
         "applicationSet": {"replicas": 1},
@@ -26,10 +26,6 @@ pub fn addon(spec: &ArgoCd, version: &ChartVersion, credentials: &Credentials) -
         // The chart's hook for this stalls installs, so we make the Redis password ourselves.
         "redisSecretInit": {"enabled": false},
     });
-    if let Some(hosts) = spec.repository.as_ref().and_then(|repository| repository.known_hosts.as_ref()) {
-        merge(&mut values, json!({"configs": {"ssh": {"extraHosts": hosts}}}));
-    }
-    merge(&mut values, Value::Object(spec.values.clone()));
     let chart = spec.chart.clone().map_or_else(
         || Chart::Published {
             repository: "https://argoproj.github.io/argo-helm".to_owned(),
@@ -39,24 +35,12 @@ pub fn addon(spec: &ArgoCd, version: &ChartVersion, credentials: &Credentials) -
         Chart::Local,
     );
     let secrets = spec.repository.iter().map(|repository| repository_secret(repository, credentials)).collect();
-    Addon {
-        release: RELEASE.to_owned(),
-        namespace: NAMESPACE.to_owned(),
-        chart,
-        values,
-        secrets,
-        late_secrets: Vec::new(),
+    let mut addon = Addon { secrets, ..Addon::new(RELEASE, NAMESPACE, chart, values) };
+    if let Some(hosts) = spec.repository.as_ref().and_then(|repository| repository.known_hosts.as_ref()) {
+        addon.merge_values(json!({"configs": {"ssh": {"extraHosts": hosts}}}));
     }
-}
-
-/// Merges as Helm does. A null stays, since it tells Helm to drop the chart's default.
-fn merge(base: &mut Value, over: Value) {
-    match (base, over) {
-        (Value::Object(base), Value::Object(over)) => {
-            over.into_iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
-        }
-        (base, over) => *base = over,
-    }
+    addon.merge_values(Value::Object(spec.values.clone()));
+    addon
 }
 
 fn repository_secret(repository: &Repository, credentials: &Credentials) -> KubeSecret {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use serde_json::json;
+use talos_cloud_core::spec::RemoteUrl;
 use talos_cloud_core::{Addon, Chart, Environment, Error, ErrorClass, KubernetesVersion, Pace, Result};
 use talos_cloud_http::Dialer;
 use talos_cloud_tools::Tool;
@@ -16,7 +17,7 @@ use crate::Kubernetes;
 use crate::release::{DIGEST_LABEL, Release};
 
 /// Helm's exit code is the same for every failure, so these words of Go's and Kubernetes's tell the passing ones.
-const PASSING_FAILURES: [&str; 15] = [
+const PASSING_FAILURES: [&str; 18] = [
     "cannot be reached",
     "cluster unreachable",
     "connection refused",
@@ -28,6 +29,10 @@ const PASSING_FAILURES: [&str; 15] = [
     "deadline exceeded",
     "etcdserver:",
     "failed to fetch",
+    "failed to perform \"FetchReference\" on source: Get",
+    // What an earlier add-on brings takes a moment to be served.
+    "no matches for kind",
+    "failed calling webhook",
     // The Helm of a killed run lives on, and may get there first.
     "another operation",
     "release: already exists",
@@ -37,7 +42,7 @@ const PASSING_FAILURES: [&str; 15] = [
 
 pub struct Helm {
     program: PathBuf,
-    /// Stands in for the repository of every published chart.
+    /// Stands in for the repository of every published chart, unless that is on this machine.
     mirror: Option<Url>,
     proxy: Option<Url>,
     pace: Pace,
@@ -90,8 +95,7 @@ impl Helm {
                 command.arg("./chart")
             }
             Chart::Published { repository, name, version } => {
-                let repository = self.mirror.as_ref().map_or(repository.as_str(), Url::as_str);
-                command.arg(name).arg(format!("--repo={repository}")).arg(format!("--version={version}"))
+                command.args(locate(self.mirror.as_ref(), repository, name)).arg(format!("--version={version}"))
             }
         };
         command.arg(format!("--namespace={}", addon.namespace)).arg("--values=values.json");
@@ -107,6 +111,16 @@ impl Helm {
             None => &mut command,
         };
         Ok(command)
+    }
+}
+
+/// The arguments that name a published chart.
+fn locate(mirror: Option<&Url>, repository: &str, name: &str) -> Vec<String> {
+    let is_local = repository.parse().is_ok_and(|url| RemoteUrl::is_loopback(&url));
+    let repository = mirror.filter(|_| !is_local).map_or(repository, Url::as_str);
+    match repository.starts_with("oci://") {
+        true => vec![format!("{}/{name}", repository.trim_end_matches('/'))],
+        false => vec![name.to_owned(), format!("--repo={repository}")],
     }
 }
 
@@ -157,6 +171,14 @@ mod tests {
             let failure = run(Command::new("sh").args(["-c", r#"echo "Error: $0" >&2; exit 1"#, words])).await;
             assert_eq!(failure.unwrap_err().class().may_pass(), may_pass, "{words}");
         }
+    }
+
+    #[test]
+    fn a_registry_takes_the_charts_name_in_its_path_and_a_mirror_stands_in_for_all_but_this_machine() {
+        let (registry, mirror) = ("oci://r.example.com/charts", "https://mirror.example.com/".parse().unwrap());
+        assert_eq!(locate(None, registry, "x"), ["oci://r.example.com/charts/x"]);
+        assert_eq!(locate(Some(&mirror), registry, "x"), ["x", "--repo=https://mirror.example.com/"]);
+        assert_eq!(locate(Some(&mirror), "http://localhost:8879", "x"), ["x", "--repo=http://localhost:8879"]);
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Secrets are made outside Helm, which would keep them readable in its release record.
 
 use k8s_openapi::ByteString;
-use k8s_openapi::api::core::v1::{Namespace, Secret};
+use k8s_openapi::api::core::v1::Secret;
 use kube::api::{Api, ObjectMeta, Patch, PatchParams};
 use talos_cloud_core::{KubeSecret, Result};
 
@@ -30,15 +30,14 @@ impl Kubernetes {
     /// Writes the Secret, and its namespace if that is missing.
     pub async fn apply_secret(&self, namespace: &str, wanted: &KubeSecret) -> Result<()> {
         let params = PatchParams::apply(FIELD_MANAGER).force();
-        let named = |name: &str| ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() };
-        let namespaces = Api::<Namespace>::all(self.client.clone());
-        if namespaces.get_opt(namespace).await.map_err(classify)?.is_none() {
-            let object = Namespace { metadata: named(namespace), ..Namespace::default() };
-            namespaces.patch(namespace, &params, &Patch::Apply(object)).await.map_err(classify)?;
-        }
+        self.prepare_namespace(namespace, None).await?;
         let data = wanted.data.iter().map(|(key, value)| (key.clone(), ByteString(value.expose().into())));
         let object = Secret {
-            metadata: ObjectMeta { labels: Some(wanted.labels.clone()), ..named(&wanted.name) },
+            metadata: ObjectMeta {
+                name: Some(wanted.name.clone()),
+                labels: Some(wanted.labels.clone()),
+                ..ObjectMeta::default()
+            },
             data: Some(data.collect()),
             ..Secret::default()
         };

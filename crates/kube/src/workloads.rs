@@ -1,9 +1,14 @@
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{Api, ListParams, ObjectMeta};
+use serde_json::Value;
 use talos_cloud_core::Result;
 
 use crate::{Kubernetes, classify};
+
+const KINDS: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
 
 /// A Deployment, StatefulSet or DaemonSet.
 pub(crate) struct Workload {
@@ -22,14 +27,35 @@ impl Workload {
     fn belongs_to(&self, release: &str) -> bool {
         let annotation = self.metadata.annotations.as_ref().and_then(|all| all.get("meta.helm.sh/release-name"));
         let label = self.metadata.labels.as_ref().and_then(|all| all.get("app.kubernetes.io/instance"));
-        annotation.or(label).is_some_and(|name| name == release)
+        // A chart that was rendered and applied may have left neither.
+        annotation.or(label).or(self.metadata.name.as_ref()).is_some_and(|name| name == release)
     }
 }
 
 impl Kubernetes {
     /// Why a release's pods are not all ready, or `None` if they are.
     pub async fn release_obstacle(&self, namespace: &str, release: &str) -> Result<Option<String>> {
-        let workloads = self.workloads(namespace, release).await?;
+        self.obstacle(namespace, &self.workloads(namespace, release).await?).await
+    }
+
+    /// The same for the workloads among these objects. `namespace` is for those that name none.
+    pub async fn objects_obstacle(&self, objects: &[Value], namespace: &str) -> Result<Option<String>> {
+        let mut names: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for object in objects.iter().filter(|object| KINDS.iter().any(|kind| object["kind"] == *kind)) {
+            let own = object["metadata"]["namespace"].as_str().filter(|own| !own.is_empty());
+            names.entry(own.unwrap_or(namespace)).or_default().push(object["metadata"]["name"].as_str());
+        }
+        for (namespace, names) in names {
+            let mut workloads = self.all_workloads(namespace).await?;
+            workloads.retain(|workload| names.contains(&workload.metadata.name.as_deref()));
+            if let Some(obstacle) = self.obstacle(namespace, &workloads).await? {
+                return Ok(Some(obstacle));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn obstacle(&self, namespace: &str, workloads: &[Workload]) -> Result<Option<String>> {
         let Some(slow) = workloads.iter().find(|workload| !workload.is_ready()) else { return Ok(None) };
         let name = slow.metadata.name.as_deref().unwrap_or_default();
         let pods = Api::<Pod>::namespaced(self.client.clone(), namespace).list(&ListParams::default()).await;
@@ -39,11 +65,25 @@ impl Kubernetes {
         Ok(Some(cause.map_or_else(|| counts.clone(), |cause| format!("{counts}: {cause}"))))
     }
 
+    /// The image tag of a DaemonSet's first container, which may be empty. `None` if there is no such DaemonSet.
+    pub async fn daemon_set_tag(&self, namespace: &str, name: &str) -> Result<Option<String>> {
+        let set = Api::<DaemonSet>::namespaced(self.client.clone(), namespace).get_opt(name).await.map_err(classify)?;
+        let tag = |set: DaemonSet| {
+            let image = set.spec?.template.spec?.containers.into_iter().next()?.image?;
+            Some(image.split('@').next()?.rsplit('/').next()?.split_once(':')?.1.to_owned())
+        };
+        Ok(set.map(|set| tag(set).unwrap_or_default()))
+    }
+
     pub async fn has_workloads(&self, namespace: &str, release: &str) -> Result<bool> {
         Ok(!self.workloads(namespace, release).await?.is_empty())
     }
 
     pub(crate) async fn workloads(&self, namespace: &str, release: &str) -> Result<Vec<Workload>> {
+        Ok(self.all_workloads(namespace).await?.into_iter().filter(|each| each.belongs_to(release)).collect())
+    }
+
+    async fn all_workloads(&self, namespace: &str) -> Result<Vec<Workload>> {
         let (client, all) = (|| self.client.clone(), ListParams::default());
         let deployments = Api::<Deployment>::namespaced(client(), namespace);
         let stateful_sets = Api::<StatefulSet>::namespaced(client(), namespace);
@@ -72,7 +112,7 @@ impl Kubernetes {
             let wanted = status.desired_number_scheduled;
             Workload { metadata, wanted, ready, observed_generation: status.observed_generation }
         });
-        Ok(deployments.chain(stateful_sets).chain(daemon_sets).filter(|each| each.belongs_to(release)).collect())
+        Ok(deployments.chain(stateful_sets).chain(daemon_sets).collect())
     }
 }
 

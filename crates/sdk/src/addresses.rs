@@ -45,7 +45,8 @@ pub(crate) fn check(
         refuse(lacking, format!("dual stack needs an {second} range in `{lacking}` too"));
     }
     if let Some(reason) = layout.no_ipv6_flannel.filter(|_| is_dual(&pods) && config.cni() == Cni::Flannel) {
-        refuse("podSubnets", format!("dual-stack pods do not work with Flannel here: {reason}"));
+        let problem = format!("dual-stack pods do not work with Flannel here: {reason}");
+        refuse("podSubnets", format!("{problem}. They do with `addons.cilium`"));
     }
     for range in &services {
         let bits = range.max_prefix_len() - range.prefix_len();

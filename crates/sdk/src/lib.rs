@@ -18,6 +18,7 @@
 //! `k8s-openapi` leaves its Kubernetes version to the final program. So add it to yours, with the feature `earliest`.
 
 mod access;
+mod addons;
 mod addresses;
 mod backup;
 mod blueprint;

@@ -12,6 +12,8 @@ use talos_cloud_kube::argocd;
 use talos_cloud_talos::Secrets;
 use talos_cloud_talos::compatibility::{DEFAULT_TALOS, default_kubernetes};
 
+use crate::addons;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct State {
@@ -181,12 +183,15 @@ pub(crate) struct Versions {
     /// In the state, the version that every API server has reached. New nodes join with it.
     pub kubernetes: KubernetesVersion,
     pub argocd_chart: ChartVersion,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cilium_chart: Option<ChartVersion>,
 }
 
 impl Versions {
     /// The file's versions, or else those pinned at creation, or else today's defaults.
     pub fn choose(spec: &ClusterSpec, state: Option<&State>) -> Self {
         let pinned = state.map(|state| state.versions.clone());
+        let cilium_chart = addons::cilium_version(spec, pinned.as_ref().and_then(|it| it.cilium_chart.clone()));
         let (talos, kubernetes, chart) = match pinned {
             Some(pinned) => (pinned.talos, Some(pinned.kubernetes), pinned.argocd_chart),
             None => (DEFAULT_TALOS, None, argocd::DEFAULT_CHART_VERSION),
@@ -195,6 +200,7 @@ impl Versions {
         Self {
             kubernetes: spec.kubernetes_version.clone().or(kubernetes).unwrap_or_else(|| default_kubernetes(&talos)),
             argocd_chart: spec.argocd.chart_version.clone().unwrap_or(chart),
+            cilium_chart,
             talos,
         }
     }

@@ -37,6 +37,13 @@ network:
 # tailscale:
 #   authKey: {env: TS_AUTHKEY}
 
+# addons:                             # each takes true, false, or {version, values, handOver, after}
+#   cilium: true                      # in place of Flannel and kube-proxy; only a new cluster can have it
+#   certificateApprover: true         # kubelet certificates that metrics-server trusts
+#   csi: true                         # the cloud's volume driver
+#   charts:
+#     metrics-server: {repository: https://kubernetes-sigs.github.io/metrics-server, version: 3.13.0}
+
 argocd:
   chartVersion: {argocd}
   # values: {}                        # Helm values, merged over ours

@@ -8,6 +8,7 @@ mod config;
 mod document;
 mod emit;
 mod go;
+mod manifest;
 mod patch;
 mod pki;
 mod schematic;
@@ -19,6 +20,7 @@ mod value;
 
 pub use client_config::{kubeconfig, merge_kubeconfig, merge_talosconfig, names_another_cluster, talosconfig};
 pub use config::{ClusterConfig, Cni, Component, Effect, FieldChange, MachineConfig, NodeConfig};
+pub use manifest::manifest_json;
 pub use patch::Patch;
 pub use pki::ClientCredentials;
 pub use schematic::Schematic;

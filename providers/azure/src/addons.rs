@@ -4,8 +4,8 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
-use talos_cloud_core::{Addon, Chart, ClusterSpec, Handle, KubernetesVersion, Result, Secret};
+use serde_json::json;
+use talos_cloud_core::{Addon, BuiltIn, Chart, ClusterSpec, Handle, KubernetesVersion, Result, Secret};
 
 use crate::account::Account;
 use crate::arm::Id;
@@ -86,7 +86,10 @@ impl Addons<'_> {
         });
         let repository = "https://raw.githubusercontent.com/kubernetes-sigs/cloud-provider-azure/master/helm/repo";
         let late_secrets = vec![(CONFIG_SECRET.to_owned(), data)];
-        Ok(Addon { late_secrets, ..published(repository, "cloud-provider-azure", "1.36.0", values) })
+        Ok(Addon {
+            late_secrets,
+            ..Addon::published(BuiltIn::CloudController, repository, "cloud-provider-azure", "1.36.0", values)
+        })
     }
 
     fn disk_driver(&self) -> Addon {
@@ -95,7 +98,7 @@ impl Addons<'_> {
         let values =
             json!({"controller": {"runOnControlPlane": true, "replicas": replicas}, "windows": {"enabled": false}});
         let repository = "https://raw.githubusercontent.com/kubernetes-sigs/azuredisk-csi-driver/master/charts";
-        published(repository, "azuredisk-csi-driver", "1.34.5", values)
+        Addon::published(BuiltIn::Csi, repository, "azuredisk-csi-driver", "1.34.5", values)
     }
 
     /// A class's parameters can never change, so they hold only our own tags.
@@ -109,7 +112,8 @@ impl Addons<'_> {
         let classes: Vec<_> = [json!({"name": "azure-disk"})].into_iter().chain(away).collect();
         let name = "azure-storage-classes";
         let chart = Chart::Embedded { name, version: "1.0.0", files: CLASS_FILES };
-        addon(name, chart, json!({"classes": classes, "tags": tags.join(",")}))
+        let values = json!({"classes": classes, "tags": tags.join(",")});
+        Addon { part_of: Some(BuiltIn::Csi), ..Addon::new(name, "kube-system", chart, values) }
     }
 
     fn autoscaler(&self) -> Addon {
@@ -140,16 +144,7 @@ impl Addons<'_> {
             data.into_iter().map(|(key, value)| (key.to_owned(), Secret::new(value))).collect()
         });
         let late_secrets = vec![(AUTOSCALER.to_owned(), data)];
-        Addon { late_secrets, ..published("https://kubernetes.github.io/autoscaler", AUTOSCALER, "9.59.0", values) }
+        let repository = "https://kubernetes.github.io/autoscaler";
+        Addon { late_secrets, ..Addon::published(BuiltIn::Autoscaler, repository, AUTOSCALER, "9.59.0", values) }
     }
-}
-
-fn published(repository: &str, name: &str, version: &str, values: Value) -> Addon {
-    let (repository, version) = (repository.to_owned(), version.to_owned());
-    addon(name, Chart::Published { repository, name: name.to_owned(), version }, values)
-}
-
-fn addon(release: &str, chart: Chart, values: Value) -> Addon {
-    let (release, namespace) = (release.to_owned(), "kube-system".to_owned());
-    Addon { release, namespace, chart, values, secrets: Vec::new(), late_secrets: Vec::new() }
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 use talos_cloud_core::spec::Role;
-use talos_cloud_core::{Addon, Chart, Handle, Secret};
+use talos_cloud_core::{Addon, BuiltIn, Chart, Handle, Secret};
 
 use crate::account::Account;
 use crate::client::Ocid;
@@ -38,7 +38,8 @@ pub fn addons(account: &Account, settings: &Settings, vcn: &Handle<Ocid>, subnet
         });
         Secret::new(format!("{config:#}\n"))
     });
-    let addon = |name: &'static str, files, secret: &str, key: &'static str| Addon {
+    let addon = |part_of, name: &'static str, files, secret: &str, key: &'static str| Addon {
+        part_of: Some(part_of),
         release: name.to_owned(),
         namespace: "kube-system".to_owned(),
         chart: Chart::Embedded { name, version: VERSION, files },
@@ -46,8 +47,9 @@ pub fn addons(account: &Account, settings: &Settings, vcn: &Handle<Ocid>, subnet
         secrets: Vec::new(),
         late_secrets: vec![(secret.to_owned(), config.map(move |config| BTreeMap::from([(key.to_owned(), config)])))],
     };
-    let csi = settings.csi.then(|| addon("oci-csi", CSI_FILES, "oci-volume-provisioner", "config.yaml"));
-    [addon(CONTROLLER, CONTROLLER_FILES, CONTROLLER, "cloud-provider.yaml")].into_iter().chain(csi).collect()
+    let csi = settings.csi.then(|| addon(BuiltIn::Csi, "oci-csi", CSI_FILES, "oci-volume-provisioner", "config.yaml"));
+    let controller = addon(BuiltIn::CloudController, CONTROLLER, CONTROLLER_FILES, CONTROLLER, "cloud-provider.yaml");
+    [controller].into_iter().chain(csi).collect()
 }
 
 pub fn matching_rule(account: &Account) -> String {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
+use super::addons::AddonKeys;
 use super::{
     ArgoCd, Bounds, DiskEncryption, Endpoint, ImageRepository, LabelKey, LabelValue, MaxUnavailable, Network, Registry,
     RegistryHost, Tailscale, Taint,
@@ -35,6 +36,8 @@ pub struct ClusterFile {
     pub(super) tailscale: Option<Tailscale>,
     /// Pull credentials and mirrors, by the registry's host, such as docker.io.
     pub(super) registries: BTreeMap<RegistryHost, Registry>,
+    /// What is installed before Argo CD.
+    pub(super) addons: AddonKeys,
     pub(super) argocd: ArgoCd,
     /// Makes `down` refuse, until this key is taken out.
     pub(super) deletion_protection: bool,

@@ -1,5 +1,6 @@
 //! The cluster file: its keys, and the checked form that the rest of the product reads.
 
+mod addons;
 mod argocd;
 mod counted;
 mod endpoint;
@@ -14,6 +15,7 @@ mod unavailable;
 
 use std::collections::BTreeMap;
 
+pub use addons::{AddonEntry, AddonSource, Addons, CiliumOptions, PodSecurity, RemoteUrl};
 pub use argocd::{ArgoCd, ChartVersion, GitUrl, Repository};
 pub use counted::{Bounds, Region, RegionalPool};
 pub use endpoint::{Endpoint, Side, Target};
@@ -56,6 +58,7 @@ pub struct ClusterSpec {
     pub tailscale: Option<Tailscale>,
     pub disk_encryption: DiskEncryption,
     pub registries: BTreeMap<RegistryHost, Registry>,
+    pub addons: Addons,
     pub argocd: ArgoCd,
     pub deletion_protection: bool,
     root: Node,
@@ -132,6 +135,7 @@ impl ClusterSpec {
             tailscale: file.tailscale,
             disk_encryption: file.talos.disk_encryption,
             registries: file.registries,
+            addons: Addons::read(file.addons, &root, problems),
             argocd: file.argocd,
             deletion_protection: file.deletion_protection,
             root,
@@ -156,6 +160,19 @@ impl ClusterSpec {
         self.pools.iter().any(|pool| pool.role == Role::Worker && !pool.configured().is_empty())
     }
 
+    /// What an add-on's pod must tolerate to start on a control plane, even before that is usable.
+    pub fn control_plane_tolerations(&self) -> serde_json::Value {
+        let usual = [
+            "node-role.kubernetes.io/control-plane",
+            "node.kubernetes.io/not-ready",
+            "node.cloudprovider.kubernetes.io/uninitialized",
+        ];
+        let pool = self.pools.iter().find(|pool| pool.role == Role::ControlPlane);
+        let own = pool.iter().flat_map(|pool| &pool.taints).map(|taint| (taint.key.as_str(), taint.effect));
+        let taints = usual.into_iter().map(|key| (key, TaintEffect::NoSchedule)).chain(own);
+        taints.map(|(key, effect)| serde_json::json!({"key": key, "operator": "Exists", "effect": effect})).collect()
+    }
+
     /// The labels that a node gets from its pool and from its own entry.
     pub fn labels_of(pool: &Pool, node: &NodeSpec) -> BTreeMap<LabelKey, LabelValue> {
         pool.labels.clone().into_iter().chain(node.labels.clone()).collect()
@@ -166,7 +183,8 @@ impl ClusterSpec {
         self.root.get(&self.provider).map_or_else(|| Some(T::default()), |block| block.salvage(problems))
     }
 
-    /// The keys that name things which exist already, untyped: the provider's block, `talos`, `endpoint` and `network`.
+    /// The keys that name things which exist already, untyped: the provider's block, `talos`, `endpoint`,
+    /// `network` and `addons`.
     pub fn as_json(&self) -> serde_json::Value {
         let block = |key| self.root.get(key).and_then(|block| block.read::<serde_json::Value>().ok());
         serde_json::json!({
@@ -175,6 +193,7 @@ impl ClusterSpec {
             "talos": {"version": self.talos_version, "extensions": self.extensions},
             "endpoint": block("endpoint"),
             "network": block("network"),
+            "addons": block("addons"),
             &self.provider: block(&self.provider),
         })
     }

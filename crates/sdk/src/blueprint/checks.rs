@@ -5,7 +5,7 @@ use talos_cloud_core::{ClusterSpec, Error, NodeName, Problems, Result, TalosVers
 use talos_cloud_talos::{Cni, MachineConfig, Secrets, compatibility};
 
 use super::{Blueprint, chosen_delivery};
-use crate::addresses;
+use crate::{addons, addresses};
 
 /// How many minor versions a kubelet may lag behind the API server.
 pub(crate) const KUBELET_SKEW: u64 = 3;
@@ -73,9 +73,10 @@ impl Blueprint {
                 obstacles.push(error.with_hint("the cloud and Kubernetes find a node by its name: remove that patch"));
             }
             obstacles.extend(self.changed_install(&secrets, &node.name, &config).map(|error| error.at(&pool.place)));
+            addons::check_config(&self.spec, &config, problems);
             if pool.role == Role::ControlPlane {
                 addresses::check(&self.spec, &self.layout, &self.versions.kubernetes, &config, problems);
-                if config.cni() == Cni::None {
+                if config.cni() == Cni::None && !addons::may_bring_cni(&self.spec) {
                     warnings.push(NO_CNI.to_owned());
                 }
             }
@@ -145,7 +146,7 @@ impl Blueprint {
 }
 
 const NO_CNI: &str = "a patch switches the CNI off, so nodes stay NotReady and `up` waits until one is installed: \
-                      bring it as a manifest, or run `up --until talos` and install it yourself";
+                      list it as an `early` add-on, or run `up --until talos` and install it yourself";
 const OPEN_TO_THE_WORLD: &str = "opens the Talos API to the world, where anyone could claim a machine in \
                                  maintenance mode. So every config goes as user data, from which pods on a control plane \
                                  can read the cluster's keys";

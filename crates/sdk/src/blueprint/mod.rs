@@ -13,7 +13,7 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use talos_cloud_core::spec::{AdminRange, Api, Cidr, Delivery, NodeSpec, Pool, Role};
 use talos_cloud_core::{
-    ClusterSpec, Endpoints, Error, KubernetesVersion, Layout, Machine, NodeName, Problems, Result, yaml,
+    BuiltIn, ClusterSpec, Endpoints, Error, KubernetesVersion, Layout, Machine, NodeName, Problems, Result, yaml,
 };
 use talos_cloud_talos::{ClusterConfig, MachineConfig, NodeConfig, Patch, Schematic, Secrets, compatibility};
 
@@ -22,6 +22,7 @@ use self::checks::check_installer;
 use self::patches::recipes;
 pub(crate) use self::user_data::BootConfigs;
 use crate::Definition;
+use crate::addons::{self, Listed};
 use crate::secrets::References;
 use crate::state::Versions;
 
@@ -42,6 +43,7 @@ pub(crate) struct Blueprint {
     /// What Talos accepts, and `render` therefore writes, but no working cluster can be built from.
     pub obstacles: Vec<Error>,
     pub layout: Layout,
+    pub listed_addons: Listed,
     pub references: References,
     /// While Kubernetes is being upgraded, the version that every API server has reached.
     pub kubernetes_floor: Option<KubernetesVersion>,
@@ -73,7 +75,13 @@ impl Blueprint {
             problems.add(error.at(spec.place_of(&["argocd", "chart"])));
         }
         let nodes = if knows_talos { recipes(definition, &versions.talos, &mut problems) } else { BTreeMap::new() };
-        let Some(layout) = problems.check(definition.plugin.layout(&spec)) else { return problems.finish_with(None) };
+        let listed_addons = Listed::load(definition, &mut problems);
+        let Some(mut layout) = problems.check(definition.plugin.layout(&spec)) else {
+            return problems.finish_with(None);
+        };
+        addons::check_layout(&spec, &layout, &mut problems);
+        layout.warnings.extend(addons::advice(&spec, &layout));
+        layout.external_cloud_provider &= spec.addons.wants(BuiltIn::CloudController) != Some(false);
 
         let schematic = Schematic::new(&spec.extensions, &spec.kernel_args);
         let installer = match &layout.installer {
@@ -91,6 +99,7 @@ impl Blueprint {
             warnings,
             obstacles,
             layout,
+            listed_addons,
             references,
             kubernetes_floor,
             domain: "cluster.local".to_owned(),

@@ -10,14 +10,15 @@ use talos_cloud_core::{Endpoints, Error, NodeName, Problems, Result, Secret, Tal
 use talos_cloud_talos::Patch;
 
 use super::{Blueprint, NodeRecipe};
-use crate::Definition;
 use crate::files::read_text;
 use crate::secrets::PLACEHOLDER;
+use crate::{Definition, addons};
 
 impl Blueprint {
     pub(super) fn own_patches(&self, pool: &Pool, endpoints: &Endpoints) -> Vec<Value> {
         let mut patches = self.endpoint_patches(pool.role, endpoints);
         patches.extend(self.feature_patches(pool.role));
+        patches.extend(addons::patches(&self.spec, pool.role));
         if pool.autoscale.is_some() {
             patches.push(json!({"apiVersion": "v1alpha1", "kind": "HostnameConfig", "$patch": "delete"}));
         }

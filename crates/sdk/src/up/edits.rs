@@ -6,6 +6,7 @@ use talos_cloud_core::spec::Role;
 use talos_cloud_core::{Error, KubernetesVersion, NodeName, Result};
 use talos_cloud_talos::{Component, Effect, compatibility};
 
+use crate::addons;
 use crate::blueprint::{Blueprint, KUBELET_SKEW};
 use crate::nodes::Census;
 use crate::nodes::planner::{Node, View};
@@ -106,7 +107,7 @@ pub(super) fn config_refusals(blueprint: &Blueprint, view: &View, census: &Censu
         };
         Some(Error::refused(format!("`{path}` cannot change on {}: {reason}", some_of(&names))).with_hint(hint))
     };
-    fields.into_iter().filter_map(refusal).collect()
+    fields.into_iter().filter_map(refusal).chain(addons::refusals(&blueprint.spec, census)).collect()
 }
 
 /// Refuses to delete or wipe a living node with the only copy of a claim's data.

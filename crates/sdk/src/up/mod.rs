@@ -1,10 +1,12 @@
 //! `plan` and `up`: file, validate, observe, plan; then infrastructure, Talos, add-ons and Argo CD.
 
+mod addon_tasks;
 mod addons;
 mod apply;
 mod edits;
 mod evolve;
 mod forecast;
+mod forecast_addons;
 mod forecast_nodes;
 mod found;
 mod machines;
@@ -187,7 +189,7 @@ impl Run {
 
     /// Goes on with a new round. The add-ons hold handles into its graph.
     fn adopt(&mut self, round: Round) -> Result<()> {
-        self.addons.set_platform(&round.declared.addons)?;
+        self.addons.set_platform(&self.blueprint, &round.declared.addons)?;
         self.round = round;
         Ok(())
     }

@@ -132,6 +132,7 @@ impl Cluster {
         });
         (state.scope, state.credentials_digest) = (cloud.provider.scope(), cloud.provider.credentials_digest());
         state.versions.argocd_chart = wanted.argocd_chart.clone();
+        state.versions.cilium_chart = wanted.cilium_chart.clone();
         state.enrol(spec, &cloud.survey.machines);
         state
     }

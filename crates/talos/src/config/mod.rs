@@ -107,6 +107,28 @@ impl MachineConfig {
         }
     }
 
+    /// Whether the kubelet leaves its Node to a cloud controller.
+    pub fn has_cloud_provider(&self) -> bool {
+        self.legacy("cluster.externalCloudProvider.enabled").to_json() == true
+    }
+
+    /// Where every node serves the Kubernetes API on loopback, if it does.
+    pub fn kube_prism_port(&self) -> Option<u16> {
+        let legacy = self.legacy("machine.features.kubePrism");
+        let port = match self.body("KubePrismConfig").get("port").int() {
+            0 => (legacy.get("enabled").to_json() == true).then(|| legacy.get("port").int())?,
+            port => port,
+        };
+        Some(u16::try_from(port).ok().filter(|port| *port > 0).unwrap_or(7445))
+    }
+
+    /// The MTU inside KubeSpan, if that is on.
+    pub fn kube_span_mtu(&self) -> Option<u16> {
+        let forms = [self.body("KubeSpanConfig"), self.legacy("machine.network.kubespan")];
+        let settings = forms.into_iter().find(|settings| settings.get("enabled").to_json() == true)?;
+        Some(u16::try_from(settings.get("mtu").int()).ok().filter(|mtu| *mtu > 0).unwrap_or(1420))
+    }
+
     pub fn pod_subnets(&self) -> Vec<IpNet> {
         self.subnets("podSubnets", "10.244.0.0/16")
     }

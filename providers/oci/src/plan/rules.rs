@@ -43,15 +43,20 @@ impl Rules {
     /// For every node.
     pub fn cni(&self) -> Vec<Permit> {
         let services = || From(self.services.into());
-        vec![
+        let mut permits = vec![
             permit("Flannel's VXLAN", FromMembers, Udp(4789, 4789)),
             permit("Cilium's VXLAN", FromMembers, Udp(8472, 8472)),
             permit("Cilium's health checks", FromMembers, Tcp(4240, 4240)),
+            permit("Cilium's WireGuard", FromMembers, Udp(51871, 51871)),
+            permit("Hubble", FromMembers, Tcp(4244, 4244)),
+            permit("Cilium's metrics", FromMembers, Tcp(9962, 9965)),
             permit("ping", FromMembers, Icmp(None)),
             permit("node ports for Services", services(), Tcp(30000, 32767)),
             permit("node ports for Services", services(), Udp(30000, 32767)),
             permit("kube-proxy's health for Services", services(), Tcp(10256, 10256)),
-        ]
+        ];
+        permits.extend(self.has_ipv6.then(|| permit("ping", FromMembers, IcmpV6(None))));
+        permits
     }
 
     pub fn control_plane(&self, nodes: Ocid) -> Vec<Permit> {

@@ -1,0 +1,129 @@
+//! The writes that an add-on needs, from a look at Kubernetes.
+
+use std::collections::BTreeMap;
+
+use talos_cloud_core::{Action, KubeSecret, Result, Secret, Values};
+use talos_cloud_kube::{Kubernetes, Release, SecretStanding, Standing, argocd};
+
+use super::Run;
+use crate::addons::{Content, Item};
+
+pub(super) const RECEIPTS: &str = "kube-system";
+
+pub(super) enum Task {
+    Namespace(Action),
+    /// With its namespace.
+    Secret(Action, String, KubeSecret),
+    Install(Action),
+    /// Written last, once the add-on's pods are ready.
+    Receipt(KubeSecret),
+}
+
+impl Run {
+    /// `kubernetes` is `None` for a cluster that has none yet.
+    pub(super) async fn tasks(
+        &self,
+        kubernetes: Option<&Kubernetes>,
+        item: &Item,
+        values: &Values,
+    ) -> Result<Vec<Task>> {
+        let receipt = receipt(item);
+        let received = match &receipt {
+            Some(receipt) => secret_standing(kubernetes, RECEIPTS, receipt).await?,
+            None => SecretStanding::Absent,
+        };
+        let is_new = received == SecretStanding::Absent;
+        let is_ours = !item.hand_over || is_new;
+        // Add-ons serve every region, so a run that is limited to one adds what is missing and changes nothing.
+        let may_change = self.blueprint.spec.only_region.is_none();
+        let may_upgrade = may_change && !item.hand_over;
+
+        let mut tasks = Vec::new();
+        if let Some((name, level)) = item.namespace.as_ref().filter(|_| is_ours) {
+            let change = match kubernetes {
+                Some(kubernetes) => kubernetes.namespace_change(name, *level).await?,
+                None => Some(Action::Create),
+            };
+            tasks.extend(change.filter(|action| may_change || *action == Action::Create).map(Task::Namespace));
+        }
+        let install = match &item.content {
+            Content::Manifests(_) if is_new => Some(Action::Create),
+            Content::Manifests(_) => (received == SecretStanding::Outdated && may_upgrade).then_some(Action::Update),
+            Content::Release(release) => {
+                let standing = if is_ours { standing(kubernetes, release, item).await? } else { Standing::HandedOver };
+                tasks.extend(secret_tasks(kubernetes, release, standing, values, may_change).await?);
+                match standing {
+                    Standing::Absent => Some(Action::Create),
+                    Standing::Unfinished => Some(Action::Update),
+                    Standing::Outdated => may_upgrade.then_some(Action::Update),
+                    Standing::Current | Standing::HandedOver => None,
+                }
+            }
+        };
+        tasks.extend(install.map(Task::Install));
+        tasks.extend(receipt.filter(|_| is_new || install.is_some()).map(Task::Receipt));
+        Ok(tasks)
+    }
+}
+
+/// Says which manifests were applied, or that a release has been handed over, whatever becomes of Helm's own record.
+/// It is a Secret because the digest covers the manifests' Secrets.
+fn receipt(item: &Item) -> Option<KubeSecret> {
+    let (key, value) = match &item.content {
+        Content::Manifests(manifests) => ("digest", manifests.digest.as_str()),
+        Content::Release(_) if item.hand_over => ("handedOver", "true"),
+        Content::Release(_) => return None,
+    };
+    let (kind, name) = item.title();
+    let data = BTreeMap::from([(key.to_owned(), Secret::new(value))]);
+    Some(KubeSecret { name: format!("talos-cloud.{kind}.{name}"), labels: BTreeMap::new(), data })
+}
+
+async fn standing(kubernetes: Option<&Kubernetes>, release: &Release, item: &Item) -> Result<Standing> {
+    let (Some(kubernetes), addon) = (kubernetes, &release.addon) else { return Ok(Standing::Absent) };
+    let standing = kubernetes.standing(release).await?;
+    let came_without_helm = item.hand_over
+        && standing == Standing::Absent
+        && kubernetes.has_workloads(&addon.namespace, &addon.release).await?;
+    Ok(if came_without_helm { Standing::HandedOver } else { standing })
+}
+
+/// Credentials stay ours after a hand-over, since they do not belong in Git.
+async fn secret_tasks(
+    kubernetes: Option<&Kubernetes>,
+    Release { addon, .. }: &Release,
+    standing: Standing,
+    values: &Values,
+    may_change: bool,
+) -> Result<Vec<Task>> {
+    let needs_redis_password = addon.release == argocd::RELEASE && standing != Standing::HandedOver;
+    let made_once = needs_redis_password.then(argocd::redis_secret).transpose()?;
+    let mut secrets: Vec<_> = addon.secrets.iter().map(|secret| (secret.clone(), may_change)).collect();
+    secrets.extend(made_once.map(|secret| (secret, false)));
+    for (name, data) in &addon.late_secrets {
+        // A plan may not know the data yet, and then shows the Secret as changing.
+        let data = values.peek(data)?.unwrap_or_default();
+        secrets.push((KubeSecret { name: name.clone(), labels: BTreeMap::new(), data }, may_change));
+    }
+    let mut tasks = Vec::new();
+    for (secret, is_kept_current) in secrets {
+        let action = match secret_standing(kubernetes, &addon.namespace, &secret).await? {
+            SecretStanding::Absent => Action::Create,
+            SecretStanding::Outdated if is_kept_current => Action::Update,
+            SecretStanding::Outdated | SecretStanding::Settled => continue,
+        };
+        tasks.push(Task::Secret(action, addon.namespace.clone(), secret));
+    }
+    Ok(tasks)
+}
+
+async fn secret_standing(
+    kubernetes: Option<&Kubernetes>,
+    namespace: &str,
+    secret: &KubeSecret,
+) -> Result<SecretStanding> {
+    match kubernetes {
+        Some(kubernetes) => kubernetes.secret_standing(namespace, secret).await,
+        None => Ok(SecretStanding::Absent),
+    }
+}
