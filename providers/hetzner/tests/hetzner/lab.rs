@@ -176,7 +176,10 @@ impl Lab {
 
     pub async fn down(&self, images: bool) -> Result<()> {
         let (_, engine) = self.connect("").await?;
-        engine.destroy(&engine.observe().await?.ours, talos_cloud_engine::Extras { cached: images, data: false }).await
+        engine
+            .destroy(&engine.observe().await?.ours, talos_cloud_engine::Extras { cached: images, data: false })
+            .await
+            .map(drop)
     }
 
     /// Deletes a node's machine, and remembers its address as the SDK does.
