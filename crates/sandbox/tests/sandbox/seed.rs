@@ -1,3 +1,6 @@
+use talos_cloud_sandbox::hetzner;
+use talos_cloud_sandbox::world::{DEFAULT_OPERATOR, Protocol, Source, Verdict};
+
 use super::*;
 
 #[tokio::test]
@@ -30,4 +33,26 @@ async fn only_the_chosen_provider_is_seeded_and_its_pool_is_not_in_the_inventory
     assert!(virsh(&variables, "vol-list mine").await.contains("disk"));
     let inventory = json!([{"provider": "libvirt", "kind": "volume", "id": "/srv/libvirt/mine/disk", "name": "disk"}]);
     assert_eq!(json!(sandbox.inventory()), inventory);
+}
+
+#[tokio::test]
+async fn only_a_private_bootstrap_puts_the_caller_on_the_clusters_network() {
+    let dir = tempfile::tempdir().unwrap();
+    let sandbox = Sandbox::start(dir.path()).await.unwrap();
+    let mut file = json!({"name": "lab", "provider": "hetzner", "hetzner": {"network": 7}});
+    sandbox.seed(&file).unwrap();
+    sandbox.hetzner().set_options(hetzner::Options::INSTANT);
+    let server = json!({"name": "lab-cp-1", "server_type": "cx23", "image": "debian-13", "networks": [7]});
+    let request = http().post(format!("{}/servers", sandbox.hetzner().endpoint())).json(&server);
+    assert_eq!(request.bearer_auth(sandbox.hetzner().token()).send().await.unwrap().status(), 201);
+
+    let (caller, node) = (Source::Operator(DEFAULT_OPERATOR), ([10, 0, 1, 1], 50000).into());
+    sandbox.seed(&file).unwrap();
+    assert_eq!(sandbox.world().route(caller, node, Protocol::Tcp), Verdict::Dropped);
+    file["endpoint"] = json!({"bootstrap": "privateIp"});
+    sandbox.seed(&file).unwrap();
+    let Verdict::Delivered { loopback, .. } = sandbox.world().route(caller, node, Protocol::Tcp) else {
+        panic!("dropped")
+    };
+    assert_eq!(sandbox.loopback_of_host("10.0.1.1").unwrap(), loopback.ip());
 }
