@@ -1,5 +1,6 @@
 //! A stand-in kubelet. It joins as a real one does, and then reports on pods without running them.
 
+mod cilium;
 mod drain;
 mod pods;
 mod registration;
@@ -21,13 +22,14 @@ use tokio::time::sleep;
 pub(crate) use self::drain::drain;
 pub(crate) use self::registration::{PROVIDED_ADDRESSES, UNINITIALIZED};
 pub(crate) use self::static_pods::CONFIG_VERSION;
-use crate::config::Config;
+use crate::config::{Config, scalar};
 use crate::fleet::lock;
 use crate::kubernetes::client::objects;
 use crate::kubernetes::{Client, Credentials, Mirror, Object, now};
 use crate::node::{Node, Service};
 use crate::pki::{self, Identity};
 
+const REQUESTS: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
 const RETRY: Duration = Duration::from_millis(300);
 const RESTART: Duration = Duration::from_millis(300);
 const HEARTBEAT: Duration = Duration::from_secs(5);
@@ -77,6 +79,7 @@ async fn start(node: &Node, config: Arc<Config>, registered: &AtomicBool) {
                 kubelet.register().await.context("registering the node")?;
                 registered.store(true, Ordering::Relaxed);
             }
+            kubelet.request_serving_certificate().await.context("requesting a serving certificate")?;
             kubelet.work(server).await
         }
         .await;
@@ -106,6 +109,30 @@ impl<'a> Kubelet<'a> {
         lock(&node.storage.saved).kubelet = Some((name.clone(), identity.clone()));
         let client = Client::new(server, &config.cluster.ca.crt.0, Credentials::Certificate(&identity))?;
         Ok(Self { node, config, name, addresses: addresses.to_vec(), client })
+    }
+
+    /// Nothing in Kubernetes approves such a request. No certificate is served here, so none is waited for.
+    async fn request_serving_certificate(&self) -> Result<()> {
+        if self
+            .config
+            .machine
+            .kubelet
+            .extra_args
+            .get("rotate-server-certificates")
+            .is_none_or(|on| scalar(on) != "true")
+        {
+            return Ok(());
+        }
+        let mut subject = pki::subject(&format!("system:node:{}", self.name), Some("system:nodes"));
+        let hosts = pki::hosts(self.addresses.iter().copied(), [self.name.clone()]);
+        subject.subject_alt_names = rcgen::CertificateParams::new(hosts)?.subject_alt_names;
+        let spec = json!({
+            "request": BASE64_STANDARD.encode(subject.serialize_request(&pki::new_key()?)?.pem()?),
+            "signerName": "kubernetes.io/kubelet-serving",
+            "usages": ["digital signature", "server auth"],
+        });
+        let request = json!({"metadata": {"name": format!("csr-serving-{}", self.name)}, "spec": spec});
+        self.client.create(REQUESTS, &request).await.map(drop)
     }
 
     /// Goes on until the API server is lost.
@@ -174,7 +201,7 @@ impl<'a> Kubelet<'a> {
     }
 
     async fn reconcile(&self, object: &Value, pods: &[Value]) -> Result<()> {
-        let network = self.pod_network(pods);
+        let network = self.pod_network(object, pods).await?;
         // Each part goes on when another fails.
         let labelled = self.apply_machine_config(object).await;
         let reported = self.report_node(object, &network).await;
@@ -186,7 +213,6 @@ impl<'a> Kubelet<'a> {
 
 /// Trades the cluster's bootstrap token for a certificate, which the controller manager approves and signs.
 async fn request_certificate(node: &Node, config: &Config, server: SocketAddr, name: &str) -> Result<Identity> {
-    let requests = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
     let client = Client::new(server, &config.cluster.ca.crt.0, Credentials::Token(&config.cluster.token))?;
     let key = pki::new_key()?;
     let request = pki::subject(&format!("system:node:{name}"), Some("system:nodes")).serialize_request(&key)?.pem()?;
@@ -195,8 +221,8 @@ async fn request_certificate(node: &Node, config: &Config, server: SocketAddr, n
         "signerName": "kubernetes.io/kube-apiserver-client-kubelet",
         "usages": ["digital signature", "client auth"],
     });
-    let created = client.create(requests, &json!({"metadata": {"generateName": "csr-"}, "spec": spec})).await?;
-    let path = format!("{requests}/{}", created.unwrap_or_default().name());
+    let created = client.create(REQUESTS, &json!({"metadata": {"generateName": "csr-"}, "spec": spec})).await?;
+    let path = format!("{REQUESTS}/{}", created.unwrap_or_default().name());
     for _ in 0..100 {
         node.pause_for_kubernetes(RETRY).await;
         let request = client.get(&path).await?.context("the request is gone")?;

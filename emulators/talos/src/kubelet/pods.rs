@@ -7,9 +7,9 @@ use ipnet::IpNet;
 use serde_json::{Value, json};
 use talos_cloud_emulator_world::Protocol;
 
-use super::Kubelet;
 use super::static_pods::MIRROR;
 use super::status::Fate;
+use super::{Kubelet, cilium};
 use crate::config::Scalars;
 use crate::kubernetes::{Object, References};
 use crate::network;
@@ -32,6 +32,8 @@ const OTHER_CNIS: [&str; 9] = [
 #[derive(PartialEq)]
 pub(super) enum PodNetwork {
     Absent,
+    /// Cilium's agent exits with this error before it installs its CNI config.
+    Failed(String),
     /// Flannel has installed its CNI config, which makes the Node ready, and then exited with this error.
     Crashed(String),
     /// Packets between this node's pods and another's are lost.
@@ -40,39 +42,45 @@ pub(super) enum PodNetwork {
 }
 
 impl Kubelet<'_> {
-    pub(super) fn pod_network(&self, pods: &[Value]) -> PodNetwork {
+    pub(super) async fn pod_network(&self, object: &Value, pods: &[Value]) -> Result<PodNetwork> {
+        if let Some(agent) = pods.iter().find(|pod| cilium::is_agent(pod)) {
+            return self.cilium_network(object, agent, pods).await;
+        }
         let mut running = pods.iter().filter(|pod| pod["status"]["phase"] == "Running");
         let flannel = running.clone().find(|pod| is_flannel(pod)).map(|pod| {
             let arguments = with_annotated_link(pod.arguments().collect(), &self.config.machine.node_annotations);
             network::flannel_address(&arguments, &self.node.links(), &self.config.network().pod_subnets)
         });
         self.node.update(|state| state.overlay_address = flannel.clone().and_then(Result::ok));
-        match flannel {
+        Ok(match flannel {
             Some(Err(error)) => PodNetwork::Crashed(error),
             Some(Ok(own)) if pods.iter().any(|pod| !uses_host_network(pod)) => {
-                self.lost_tunnel(own).map_or(PodNetwork::Working, PodNetwork::Partitioned)
+                self.lost_tunnel(own, VXLAN_PORT).map_or(PodNetwork::Working, PodNetwork::Partitioned)
             }
             Some(Ok(_)) => PodNetwork::Working,
             None if running.any(|pod| pod.owner("DaemonSet").is_some_and(|name| OTHER_CNIS.contains(&name))) => {
                 PodNetwork::Working
             }
             None => PodNetwork::Absent,
-        }
+        })
     }
 
-    fn lost_tunnel(&self, own: IpAddr) -> Option<String> {
+    pub(super) fn lost_tunnel(&self, own: IpAddr, port: u16) -> Option<String> {
         self.node.cluster(self.config).iter().find_map(|peer| {
             let theirs = peer.read(|state| state.overlay_address)?;
-            let there = self.node.route((theirs, VXLAN_PORT).into(), Protocol::Udp);
-            let back = there.and_then(|_| peer.route((own, VXLAN_PORT).into(), Protocol::Udp));
+            let there = self.node.route((theirs, port).into(), Protocol::Udp);
+            let back = there.and_then(|_| peer.route((own, port).into(), Protocol::Udp));
             back.err().map(|error| format!("pods on {} are out of reach: {error}", peer.hostname()))
         })
     }
 
     pub(super) async fn sync_pods(&self, object: &Value, pods: &[Value], network: &PodNetwork) -> Result<()> {
-        let range = object.text("/spec/podCIDR").parse::<IpNet>().ok();
+        let ranges = object.items("/spec/podCIDRs").iter().filter_map(|range| range.as_str()?.parse().ok());
+        let ranges: Vec<IpNet> = ranges.collect();
         let is_free = |address: &IpAddr| pods.iter().all(|pod| pod.text("/status/podIP") != address.to_string());
-        let mut free = range.iter().flat_map(|range| range.hosts().skip(1)).filter(is_free);
+        // The same position in each family's range.
+        let at = |position| ranges.iter().map(|range| range.hosts().nth(position)).collect::<Option<Vec<_>>>();
+        let mut free = (1..).map_while(at).take_while(|all| !all.is_empty()).filter(|all| all.iter().all(is_free));
         let mut outcome = Ok(());
         for pod in pods {
             outcome = outcome.and(self.sync_pod(pod, network, &mut free).await);
@@ -80,7 +88,12 @@ impl Kubelet<'_> {
         outcome
     }
 
-    async fn sync_pod(&self, pod: &Value, network: &PodNetwork, free: &mut impl Iterator<Item = IpAddr>) -> Result<()> {
+    async fn sync_pod(
+        &self,
+        pod: &Value,
+        network: &PodNetwork,
+        free: &mut impl Iterator<Item = Vec<IpAddr>>,
+    ) -> Result<()> {
         let path = format!("/api/v1/namespaces/{}/pods/{}", pod.namespace(), pod.name());
         match pod["metadata"]["deletionGracePeriodSeconds"].as_u64() {
             Some(0) => return Ok(()),
@@ -91,12 +104,15 @@ impl Kubelet<'_> {
         let fate = self.fate(pod, network).await?;
         if !fate.is_shown_by(pod) {
             let host = self.addresses.first().copied();
-            let address = match uses_host_network(pod) {
-                true => host,
-                false if matches!(fate, Fate::Creating(_)) => None,
-                false => pod.text("/status/podIP").parse().ok().or_else(|| free.next()),
+            let held = pod.items("/status/podIPs").iter().filter_map(|entry| entry.text("/ip").parse().ok());
+            let addresses = match uses_host_network(pod) {
+                true => Vec::from_iter(host),
+                false if matches!(fate, Fate::Creating(_)) => Vec::new(),
+                false if pod.text("/status/podIP").is_empty() => free.next().unwrap_or_default(),
+                false => held.collect(),
             };
-            let patch = json!({"metadata": {"uid": pod["metadata"]["uid"]}, "status": fate.status(pod, host, address)});
+            let patch =
+                json!({"metadata": {"uid": pod["metadata"]["uid"]}, "status": fate.status(pod, host, &addresses)});
             self.client.merge_lists(&format!("{path}/status"), &patch).await?;
         }
         Ok(())
@@ -115,6 +131,7 @@ impl Kubelet<'_> {
         Ok(match (own_network, network) {
             _ if pod.owner("Job").is_some() => Fate::Completed,
             (_, PodNetwork::Crashed(error)) if is_flannel(pod) => Fate::Crashing(error.clone()),
+            (_, PodNetwork::Failed(error)) if cilium::is_agent(pod) => Fate::Crashing(error.clone()),
             (PodNetwork::Partitioned(why) | PodNetwork::Crashed(why), _) => Fate::Unready(why.clone()),
             _ => Fate::Ready,
         })
@@ -123,7 +140,9 @@ impl Kubelet<'_> {
     async fn obstacle_to_start(&self, pod: &Value, network: &PodNetwork) -> Result<Option<Fate>> {
         let mut references = References::of(pod, &self.client);
         Ok(match network {
-            PodNetwork::Absent => Some(Fate::Creating("network is not ready: cni plugin not initialized".to_owned())),
+            PodNetwork::Absent | PodNetwork::Failed(_) => {
+                Some(Fate::Creating("network is not ready: cni plugin not initialized".to_owned()))
+            }
             PodNetwork::Crashed(_) => Some(Fate::Creating(
                 "failed to set up the pod's network: open /run/flannel/subnet.env: no such file or directory"
                     .to_owned(),

@@ -57,7 +57,7 @@ impl Kubelet<'_> {
 
     pub(super) async fn report_node(&self, object: &Value, network: &PodNetwork) -> Result<()> {
         // A CNI's config stays on the disk while its pod is replaced.
-        let status = self.status(*network != PodNetwork::Absent || object.is_ready());
+        let status = self.status(!matches!(network, PodNetwork::Absent | PodNetwork::Failed(_)) || object.is_ready());
         let versions = ["/nodeInfo/kubeletVersion", "/nodeInfo/osImage", "/nodeInfo/bootID"];
         if status["conditions"][0]["status"] != object.condition("Ready")["status"]
             || versions.iter().any(|version| status.text(version) != object["status"].text(version))

@@ -23,7 +23,7 @@ impl Fate {
             && pod.condition("Ready").text("/message") == self.message(pod).unwrap_or_default()
     }
 
-    pub fn status(&self, pod: &Value, host: Option<IpAddr>, address: Option<IpAddr>) -> Value {
+    pub fn status(&self, pod: &Value, host: Option<IpAddr>, addresses: &[IpAddr]) -> Value {
         let (ready, pending) = (matches!(self, Self::Ready), self.phase() == "Pending");
         let reason =
             (!ready).then_some(if matches!(self, Self::Completed) { "PodCompleted" } else { "ContainersNotReady" });
@@ -38,7 +38,8 @@ impl Fate {
         json!({
             "phase": self.phase(),
             "hostIP": host,
-            "podIP": address,
+            "podIP": addresses.first(),
+            "podIPs": (!addresses.is_empty()).then(|| Value::from_iter(addresses.iter().map(|ip| json!({"ip": ip})))),
             "startTime": pod["status"]["startTime"].as_str().map_or_else(now, str::to_owned),
             "conditions": [{"type": "Initialized", "status": "True"}, readiness("ContainersReady"), readiness("Ready")],
             "initContainerStatuses": (!pending).then(|| containers("/spec/initContainers", &Self::Completed)),

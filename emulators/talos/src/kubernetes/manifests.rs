@@ -36,6 +36,9 @@ pub(crate) fn of(config: &Config, release: &Release) -> BTreeMap<String, Vec<Val
         add("11-core-dns", &[account, deployment]);
         add("11-core-dns-svc", &[service]);
     }
+    if config.machine.features["kubernetesTalosAPIAccess"]["enabled"] == true {
+        add("13-talos-service-account-crd", &[talos_service_accounts()]);
+    }
     for manifest in &config.cluster.inline_manifests {
         match read_yaml(&manifest.contents) {
             Ok(documents) => add(&format!("99-{}", manifest.name), &documents),
@@ -171,6 +174,21 @@ fn core_dns(config: &Config) -> [Value; 3] {
         },
     });
     [service_account("coredns"), deployment, service]
+}
+
+fn talos_service_accounts() -> Value {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": "serviceaccounts.talos.dev"},
+        "spec": {
+            "group": "talos.dev",
+            "scope": "Namespaced",
+            "names": {"kind": "ServiceAccount", "plural": "serviceaccounts", "shortNames": ["tsa"]},
+            "versions": [{"name": "v1alpha1", "served": true, "storage": true, "schema": schema}],
+        },
+    })
 }
 
 fn workload(kind: &str, name: &str, labels: &Value, pod: &Value) -> Value {

@@ -7,11 +7,14 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use talos_cloud_emulator_world::{Inquiry, Link, Machine, MachineId, NodeAddress, NodeFacts};
 
+use super::is_running;
 use crate::fleet::lock;
 use crate::kubelet::{PROVIDED_ADDRESSES, UNINITIALIZED};
 use crate::kubernetes::{Client, Object, References, now};
 use crate::node::Node;
 
+/// The reason in the `NetworkUnavailable` condition of a Node whose pods have a route.
+pub(crate) const ROUTE_CREATED: &str = "RouteCreated";
 const CONTROLLER: &str = "cloud-controller-manager";
 const NODE_MANAGER: &str = "cloud-node-manager";
 
@@ -52,6 +55,26 @@ pub(super) async fn reconcile(host: &Node, client: &Client, nodes: &[Value], pod
         });
     }
     outcome
+}
+
+/// Of the controllers here, only Hetzner's is ever asked to route pods.
+pub(super) async fn add_routes(host: &Node, client: &Client, nodes: &[Value], pods: &[Value]) -> Result<()> {
+    let is_off = |it: &Value| it["name"] == "HCLOUD_NETWORK_ROUTES_ENABLED" && it["value"] == "false";
+    let adds_routes = |pod: &&Value| {
+        command_line(pod).any(|word| word == "--cloud-provider=hcloud")
+            && !pod.items("/spec/containers/0/env").iter().any(is_off)
+    };
+    let Some(pod) = pods.iter().filter(|pod| is_running(pod)).find(adds_routes) else { return Ok(()) };
+    for node in nodes.iter().filter(|node| node.condition("NetworkUnavailable")["reason"] != ROUTE_CREATED) {
+        let Ok(range) = node.text("/spec/podCIDR").parse() else { continue };
+        let inquiry = Inquiry { node_name: node.name().to_owned(), ..settings(client, pod).await? };
+        if host.world().route_pods(&host.machine.platform, &inquiry, range).is_ok() {
+            let condition = json!({"type": "NetworkUnavailable", "status": "False", "reason": ROUTE_CREATED});
+            let path = format!("/api/v1/nodes/{}/status", node.name());
+            client.merge_lists(&path, &json!({"status": {"conditions": [condition]}})).await?;
+        }
+    }
+    Ok(())
 }
 
 async fn settings(client: &Client, pod: &Value) -> Result<Inquiry> {
@@ -106,11 +129,11 @@ fn command_line(pod: &Value) -> impl Iterator<Item = &str> {
 
 fn is_program(pod: &Value, program: &str) -> bool {
     let names = [pod.text("/spec/containers/0/image"), command_line(pod).next().unwrap_or_default()];
-    names.iter().any(|name| name.contains(program)) && pod.text("/metadata/deletionTimestamp").is_empty()
-}
-
-fn is_running(pod: &Value) -> bool {
-    pod.pointer("/status/containerStatuses/0/state/running").is_some()
+    // The Talos controller asks no cloud.
+    let is_of_talos = command_line(pod).any(|word| word == "--cloud-provider=talos");
+    names.iter().any(|name| name.contains(program))
+        && !is_of_talos
+        && pod.text("/metadata/deletionTimestamp").is_empty()
 }
 
 fn check_addresses(node: &Value, facts: NodeFacts) -> Result<NodeFacts, String> {
