@@ -367,8 +367,7 @@ def classic_load_balancers() -> None:
     classic.delete_load_balancer(ids["web"])
     with refused(409, "Conflict"):
         classic.delete_load_balancer(ids["shop"])
-    with refused(409, "Conflict"):
-        net.delete_subnet(subnet.id)
+    assert len(every(net.list_private_ips, subnet_id=subnet.id)) == 1
 
 
 def new_subnet() -> Any:
