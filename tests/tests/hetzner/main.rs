@@ -1,11 +1,14 @@
 //! The Hetzner provider through the SDK, against the sandbox.
 #![cfg(test)]
 
+mod endpoints;
+mod moving_addresses;
+
 use std::time::Duration;
 
 use anyhow::Result;
-use serde_json::json;
-use talos_cloud_conformance::{Machines, Subject};
+use serde_json::{Value, json};
+use talos_cloud_conformance::{Lab, Machines, Subject};
 use talos_cloud_sandbox::Sandbox;
 use talos_cloud_sandbox::hetzner::Options;
 use talos_cloud_sdk::Registry;
@@ -29,6 +32,12 @@ fn hetzner() -> Subject {
         },
         add_strangers: |sandbox| Box::pin(add_strangers(sandbox)),
     }
+}
+
+async fn get(lab: &Lab, path: &str) -> Result<Value> {
+    let cloud = lab.sandbox.hetzner();
+    let request = reqwest::Client::builder().no_proxy().build()?.get(format!("{}/{path}", cloud.endpoint()));
+    Ok(request.bearer_auth(cloud.token()).send().await?.error_for_status()?.json().await?)
 }
 
 async fn add_strangers(sandbox: &Sandbox) -> Result<()> {

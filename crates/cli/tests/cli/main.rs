@@ -3,6 +3,7 @@
 
 mod clusters;
 mod day_two;
+mod features;
 mod git;
 mod images;
 mod input;

@@ -8,8 +8,8 @@ use ipnet::IpNet;
 use reqwest::Method;
 use serde_json::{Value, json};
 use talos_cloud_core::{
-    ClusterId, ClusterSpec, Declared, Environment, Error, Events, Graph, Handle, Image, NodeName, Observed, Owner,
-    Plugin, Problems, Provider, Request, Result, Secret, Survey, TalosVersion, UserData, Values, yaml,
+    Admins, ClusterId, ClusterSpec, Declared, Environment, Error, Events, Graph, Handle, Image, NodeName, Observed,
+    Owner, Plugin, Problems, Provider, Request, Result, Secret, Survey, TalosVersion, UserData, Values, yaml,
 };
 use talos_cloud_emulator_hetzner::{Hetzner as Emulator, Options};
 use talos_cloud_emulator_world::{DEFAULT_OPERATOR, Effect, Fault, World};
@@ -47,6 +47,7 @@ pub struct Lab {
     pub name: &'static str,
     pub variables: BTreeMap<&'static str, String>,
     pub admin_cidrs: Vec<IpNet>,
+    pub kubernetes_cidrs: Option<Vec<IpNet>>,
     pub image: Image,
     pub addresses: BTreeMap<NodeName, IpAddr>,
     pub poll: Duration,
@@ -101,6 +102,7 @@ impl Lab {
                 ("TALOS_CLOUD_PROXY", format!("socks5://{}", world.operator(DEFAULT_OPERATOR).unwrap().proxy)),
             ]),
             admin_cidrs: vec![DEFAULT_OPERATOR.into()],
+            kubernetes_cidrs: None,
             image: Image {
                 version: TalosVersion::new(1, 14, 0),
                 schematic,
@@ -142,7 +144,10 @@ impl Lab {
         let request = Request {
             addresses: &self.addresses,
             observed: &observed,
-            admins: &talos_cloud_core::Admins::alike(&self.admin_cidrs),
+            admins: &Admins {
+                kubernetes: self.kubernetes_cidrs.as_ref().unwrap_or(&self.admin_cidrs).clone(),
+                ..Admins::alike(&self.admin_cidrs)
+            },
             image: &self.image,
             kubernetes: &talos_cloud_core::KubernetesVersion::new(1, 36, 3),
             user_data: &ForWorkers,

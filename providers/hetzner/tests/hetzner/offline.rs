@@ -9,8 +9,8 @@ fn layout(keys: &str) -> Result<Layout> {
 }
 
 fn addresses(block: &str) -> String {
-    let Layout { node_subnets, node_endpoint, flannel_args, .. } = layout(block).unwrap();
-    format!("{} {} {}", node_subnets[0], node_endpoint.unwrap(), flannel_args.join(" "))
+    let Layout { node_subnets, endpoints, flannel_args, .. } = layout(block).unwrap();
+    format!("{} {} {}", node_subnets[0], endpoints.unwrap().nodes, flannel_args.join(" "))
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn the_template_and_its_commented_keys_state_the_defaults() {
     let mut generator = SchemaGenerator::default();
     Hetzner.schema(&mut generator);
     let keys = generator.definitions()["Hetzner"]["properties"].as_object().unwrap().keys();
-    assert_eq!(keys.filter(|key| uncommented.contains(&format!("\n  {key}: "))).count(), 4);
+    assert_eq!(keys.filter(|key| uncommented.contains(&format!("\n  {key}: "))).count(), 6);
 }
 
 #[test]
@@ -58,6 +58,24 @@ fn mistakes_in_the_block_are_refused_at_their_key() {
         ("nodeSubnet: 10.0.1.0/29", "room for 4 nodes, not 6"),
         ("nodeSubnet: 10.0.1.0/31", "room for 0 nodes"),
         ("nodeSubnet: 10.0.1.0/32", "room for 0 nodes"),
+        ("aliasIp: 10.0.2.5", "not an address that nodes may have in 10.0.1.0/24"),
+        ("aliasIp: 10.0.1.254", "not an address that nodes may have"),
+        ("aliasIp: maybe", "not true, false or an IPv4 address"),
+        ("network: ''", "expected a name"),
+        ("pools: {web: {location: hel1}}", "there is no pool `web`"),
+        ("pools: {cp: {location: []}}", "empty list"),
+        ("dns: {zone: example.com}", "is a name in example.com"),
+        ("dns: {zone: example.com, ttl: 59}", "from 60"),
+        ("routes: [{destination: 8.8.8.0/24, gateway: 10.0.0.2}]", "0.0.0.0/0 or a private range"),
+        ("routes: [{destination: 10.0.0.0/20, gateway: 10.0.0.2}]", "overlaps the node subnet"),
+        ("routes: [{destination: 0.0.0.0/0, gateway: 10.0.0.1}]", "a server's address"),
+        ("routes: [{destination: 0.0.0.0/0, gateway: 10.1.0.2}]", "a server's address"),
+        ("firewallRules: [{protocol: tcp, cidrs: [0.0.0.0/0]}]", "needs a `port`"),
+        ("firewallRules: [{protocol: tcp, port: 90-80, cidrs: [0.0.0.0/0]}]", "is not a port"),
+        ("firewallRules: [{protocol: tcp, port: 0, cidrs: [0.0.0.0/0]}]", "is not a port"),
+        ("firewallRules: [{protocol: gre, port: 1, cidrs: [0.0.0.0/0]}]", "only TCP and UDP"),
+        ("firewallRules: [{protocol: udp, port: 1, cidrs: []}]", "1 to 100"),
+        ("firewallRules: [{protocol: tcp, port: any, cidrs: [0.0.0.0/0]}]", "opens the Talos API"),
         ("locaton: hel1", "did you mean `location`"),
     ] {
         let error = layout(&format!("hetzner:\n  {block}")).unwrap_err();
@@ -76,6 +94,17 @@ fn admin_ranges_that_admit_nobody_from_the_internet_get_a_warning() {
 fn sizes_past_hetzners_limits_are_refused() {
     assert!(layout("workers: {general: {count: 96}}").is_ok());
     assert_says(&layout("workers: {general: {count: 97}}").unwrap_err(), &["test.yaml:4:11", "100 members"]);
+    assert!(layout("workers: {general: {count: 97}}\nhetzner: {loadBalancer: false}").is_ok());
+    assert_says(&layout("workers: {general: {autoscale: {min: 0, max: 97}}}").unwrap_err(), &["100 members"]);
+    let rules = |count, ranges: u8| {
+        let ranges: Vec<_> = (0..ranges).map(|host| format!("192.0.2.{host}")).collect();
+        let rules: String =
+            (1..=count).map(|port| format!("{{protocol: tcp, port: {port}, cidrs: {ranges:?}}},")).collect();
+        layout(&format!("hetzner: {{firewallRules: [{rules}]}}"))
+    };
+    assert!(rules(47, 10).is_ok());
+    assert_says(&rules(48, 1).unwrap_err(), &["48 rules"]);
+    assert_says(&rules(5, 100).unwrap_err(), &["506 ranges"]);
     let pools: String = (0..50).map(|pool| format!("\n  p{pool}: {{count: 1}}")).collect();
     assert_says(&layout(&format!("workers:{pools}")).unwrap_err(), &["51 placement groups"]);
     let ranges: Vec<_> = (0..=100).map(|host| format!("192.0.2.{host}")).collect();
@@ -87,4 +116,24 @@ fn every_problem_is_reported_at_once() {
     let keys =
         "workers: {general: {count: 200}}\nhetzner: {networkRange: 11.0.0.0/16, nodeSubnet: 'fd00::/64', zone: a}";
     assert_eq!(layout(keys).unwrap_err().problems().count(), 4);
+}
+
+#[test]
+fn nodes_that_could_not_get_out_or_in_are_refused() {
+    const NAT: &str = "routes: [{destination: 0.0.0.0/0, gateway: 10.0.0.2}]";
+    for (block, words) in [
+        ("publicIpv4: false".to_owned(), "no other way out"),
+        ("pools: {general: {publicIpv4: false}}".to_owned(), "pool `general` has no public IPv4"),
+        (format!("publicIpv4: false, floatingIp: true, {NAT}"), "a floating IP needs"),
+        (
+            format!("loadBalancer: false, floatingIp: true, pools: {{general: {{publicIpv4: false}}}}, {NAT}"),
+            "cannot know",
+        ),
+        ("firewall: mine, firewallRules: [{protocol: icmp, cidrs: [0.0.0.0/0]}]".to_owned(), "never changed"),
+    ] {
+        assert_says(&layout(&format!("hetzner: {{{block}}}")).unwrap_err(), &[words]);
+    }
+    assert!(layout(&format!("hetzner: {{publicIpv4: false, {NAT}}}")).is_ok());
+    let outbound = "hetzner: {firewallRules: [{direction: out, protocol: udp, port: any, cidrs: [0.0.0.0/0]}]}";
+    assert!(matches!(&layout(outbound).unwrap().warnings[..], [only] if only.contains("HTTPS")));
 }

@@ -27,6 +27,25 @@ network:
   adminCidrs: [auto, 203.0.113.0/24, '2001:db8:ffff::/48']
 ";
 
+/// Everything that takes other requests, in a zone that exists.
+const WITHOUT_BALANCER: &str = "
+apiVersion: talos-cloud/v1
+name: conformance
+provider: hetzner
+controlPlane: {count: 1}
+workers: {general: {count: 1}}
+endpoint: {host: api.example.com}
+hetzner:
+  loadBalancer: false
+  floatingIp: true
+  dns: {zone: example.com}
+  routes: [{destination: 0.0.0.0/0, gateway: 10.0.0.2}]
+  pools: {general: {location: hel1}}
+  firewallRules:
+    - {protocol: tcp, port: 30000-32767, cidrs: [0.0.0.0/0], description: node ports}
+    - {direction: out, protocol: esp, cidrs: ['::/0']}
+";
+
 pub async fn check(spec: &Spec, report: &mut Report) {
     let Some(site) = report.add("hetzner: product: the emulator starts", Site::start().await) else { return };
     let mut judge = |step: &str, outcome: Result<()>| {
@@ -43,6 +62,10 @@ pub async fn check(spec: &Spec, report: &mut Report) {
     judge("a second up, with no write", site.up_again(CLUSTER).await);
     judge("up with an Arm pool and more admin ranges", site.up(&format!("{CLUSTER}{GROWN}")).await);
     judge("down with images, leaving nothing", site.down().await);
+    judge("up with a floating IP, records, rules and a route", site.up_in_a_zone(WITHOUT_BALANCER).await);
+    let edited = WITHOUT_BALANCER.replace("10.0.0.2", "10.0.0.3").replace("zone:", "ttl: 60, zone:");
+    judge("up with another gateway and TTL", site.up(&edited).await);
+    judge("down again", site.down().await);
 }
 
 /// An emulator, and a folder for one cluster's file and state.
@@ -62,6 +85,14 @@ impl Site {
         Ok(())
     }
 
+    async fn up_in_a_zone(&self, file: &str) -> Result<()> {
+        let cloud = &self.emulator.hetzner;
+        let request = reqwest::Client::builder().no_proxy().build()?.post(format!("{}/zones", cloud.endpoint()));
+        let zone = serde_json::json!({"name": "example.com", "mode": "primary"});
+        request.bearer_auth(cloud.token()).json(&zone).send().await?.error_for_status()?;
+        self.up(file).await
+    }
+
     async fn up_again(&self, file: &str) -> Result<()> {
         let earlier = self.emulator.world.requests().len();
         self.up(file).await?;
@@ -74,7 +105,8 @@ impl Site {
         let mut options = DownOptions::default();
         options.images = true;
         self.cluster()?.down(options).await?.apply().await?;
-        expect_none(self.emulator.hetzner.inventory().iter().map(|item| format!("{} {} is left", item.kind, item.name)))
+        let left = self.emulator.hetzner.inventory().into_iter().filter(|item| item.kind != "zone");
+        expect_none(left.map(|item| format!("{} {} is left", item.kind, item.name)))
     }
 
     fn file(&self) -> PathBuf {
