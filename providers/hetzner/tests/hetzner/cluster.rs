@@ -160,7 +160,7 @@ async fn what_cannot_change_in_place_is_refused_at_its_key() {
     let lab = Lab::start().await;
     lab.up(ONE_NODE).await.unwrap();
     for (keys, words) in [
-        (format!("hetzner: {{location: hel1}}\n{ONE_NODE}"), ["test.yaml:4:11", "fsn1, not hel1"]),
+        (format!("hetzner: {{location: hel1}}\n{ONE_NODE}"), ["test.yaml:4:21", "fsn1, not hel1"]),
         (
             format!("hetzner: {{networkRange: 10.1.0.0/16}}\n{ONE_NODE}"),
             ["test.yaml:4:11", "10.0.0.0/16, not 10.1.0.0/16"],

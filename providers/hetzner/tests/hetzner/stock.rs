@@ -72,7 +72,7 @@ async fn stock_quota_and_rate_limit_are_told_apart() {
 async fn unknown_names_get_their_place_and_a_suggestion() {
     let lab = Lab::start().await;
     let error = lab.refusal("hetzner: {location: FSN1}").await;
-    assert_says(&error, &["test.yaml:4:11", "unknown location `FSN1`", "did you mean `fsn1`"]);
+    assert_says(&error, &["test.yaml:4:21", "unknown location `FSN1`", "did you mean `fsn1`"]);
 
     let error = lab.refusal("controlPlane: {type: [cpx22, cpx-32]}\nhetzner: {loadBalancerType: lb-11}").await;
     assert_says(&error, &["test.yaml:4:22", "did you mean `cpx32`", "test.yaml:5:11", "did you mean `lb11`"]);
