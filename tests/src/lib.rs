@@ -2,12 +2,14 @@
 //!
 //! A provider joins by describing itself as a [`Subject`] and calling each check from a test of its own.
 
+mod admission;
 mod day_two;
 mod infrastructure;
 mod lab;
 mod later_stages;
 mod life_cycle;
 
+pub use admission::each_api_has_its_own_list;
 use anyhow::Result;
 pub use day_two::{Act, DayTwo, Kills, Outcome};
 use futures::future::BoxFuture;

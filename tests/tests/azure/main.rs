@@ -113,3 +113,8 @@ async fn down_goes_on_if_the_group_vanishes_between_two_pages() -> Result<()> {
     assert_eq!(names(&lab, "resource_group"), [""; 0]);
     Ok(())
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_api_has_its_own_list() -> Result<()> {
+    talos_cloud_conformance::each_api_has_its_own_list(&azure()).await
+}

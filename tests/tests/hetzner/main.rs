@@ -70,3 +70,8 @@ async fn later_stages_survive_interruption() -> Result<()> {
     let _turn = KUBERNETES.acquire().await?;
     talos_cloud_conformance::later_stages_survive_interruption(&hetzner()).await
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_api_has_its_own_list() -> Result<()> {
+    talos_cloud_conformance::each_api_has_its_own_list(&hetzner()).await
+}

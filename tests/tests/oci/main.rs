@@ -58,3 +58,8 @@ async fn life_cycle() -> Result<()> {
 async fn interruptions_converge() -> Result<()> {
     talos_cloud_conformance::interruptions_converge(&oci()).await
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_api_has_its_own_list() -> Result<()> {
+    talos_cloud_conformance::each_api_has_its_own_list(&oci()).await
+}

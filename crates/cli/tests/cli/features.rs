@@ -36,7 +36,10 @@ fn tailscale_kubespan_and_encryption_reach_the_configs_of_every_provider() {
         let volumes: Value = volumes.map(|it| json!([it["name"], it["encryption"]["keys"][0]["nodeID"]])).collect();
         assert_eq!(volumes, json!([["STATE", {}], ["EPHEMERAL", {}]]));
         let kube_span = &config[0]["machine"]["network"]["kubespan"];
-        assert_eq!((&kube_span["enabled"], kube_span["mtu"].as_u64()), (&json!(true), (provider == "hetzner").then_some(1370)));
+        assert_eq!(
+            (&kube_span["enabled"], kube_span["mtu"].as_u64()),
+            (&json!(true), (provider == "hetzner").then_some(1370))
+        );
 
         assert_eq!(of_kind(&documents(&project, "out/lab-general-1.yaml"), "ExtensionServiceConfig").len(), 1);
         assert!(!project.read("out/lab-general-1.yaml").contains("tskey"));
@@ -47,7 +50,10 @@ fn tailscale_kubespan_and_encryption_reach_the_configs_of_every_provider() {
 fn a_key_server_and_mistakes_in_these_keys() {
     let project = Project::with("talos: {diskEncryption: {kms: 'grpc://kms.example.com:4050'}}");
     let config = render(&project, "hetzner", "lab-general-1");
-    assert_eq!(of_kind(&config, "VolumeConfig")[0]["encryption"]["keys"][0]["kms"]["endpoint"], "grpc://kms.example.com:4050");
+    assert_eq!(
+        of_kind(&config, "VolumeConfig")[0]["encryption"]["keys"][0]["kms"]["endpoint"],
+        "grpc://kms.example.com:4050"
+    );
     for (keys, words) in [
         ("talos: {diskEncryption: luks}", "expected true, false or {kms: URL}"),
         ("talos: {diskEncryption: {kms: 'kms.example.com:4050'}}", "starts with https://"),
