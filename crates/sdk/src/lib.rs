@@ -51,6 +51,6 @@ pub use talos_cloud_core::{
     Action, ClusterId, ClusterName, ClusterSpec, Cost, Environment, Error, ErrorClass, Event, NodeName, Pace, Place,
     Plugin, Result, Secret, Stage, StepState,
 };
-pub use talos_cloud_engine::Change;
+pub use talos_cloud_engine::{Change, Kept};
 pub use talos_cloud_kube::argocd::SyncResult;
 pub use up::{DnsRecord, Plan, Summary, Up};

@@ -31,7 +31,8 @@ async fn the_image_is_downloaded_once_and_stays_while_any_disk_is_built_on_it() 
     assert!(events.lock().unwrap().iter().any(names_second));
     assert!(changes(&second).await?.is_empty());
 
-    assert_eq!(down(&second, |_| {}).await?.kept_images.len(), 1);
+    let kept = down(&second, |_| {}).await?.kept;
+    assert_eq!(kept.iter().filter(|kept| kept.kind == "image" && kept.deleted_with == Some("images")).count(), 1);
     assert_eq!(lab.census(), ["1 pool", "1 volume"]);
     lab.down(&second).await?;
     assert_eq!(lab.census(), [""; 0]);
@@ -98,7 +99,9 @@ async fn data_disks_outlive_the_cluster_unless_they_are_named() -> Result<()> {
     assert_eq!((disk.size, disk.symlinks), (50 << 30, vec!["/dev/disk/by-id/virtio-longhorn".to_owned()]));
     let first_state = std::fs::read(cluster.state_path())?;
 
-    assert_eq!(down(&cluster, |options| options.images = true).await?.kept_volumes, ["lab-cp-1/longhorn"]);
+    let kept = down(&cluster, |options| options.images = true).await?.kept;
+    let volumes = kept.iter().filter(|kept| kept.deleted_with == Some("volumes"));
+    assert_eq!(Vec::from_iter(volumes.map(|kept| &kept.name)), ["lab-cp-1/longhorn"]);
     assert_eq!(volumes(&lab), ["talos-cloud_lab_lab-cp-1_longhorn_data.qcow2"]);
     let plan = cluster.plan(Stage::Infrastructure).await?;
     assert!(plan.changes.iter().all(|change| change.kind != "data-disk"));
