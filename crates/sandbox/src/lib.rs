@@ -90,12 +90,13 @@ impl Sandbox {
 
     /// Makes the existing things that a cluster file names, and leaves alone those that are there already.
     ///
-    /// `file` holds the file's `name`, `provider`, `talos`, `network` and `endpoint`, and the provider's block.
+    /// `file` holds the file's `name`, `provider`, `talos`, `network`, `endpoint` and `addons`, and the provider's block.
     /// If its `endpoint.bootstrap` is `privateIp`, callers count as being on the cluster's private network.
     pub fn seed(&self, file: &Value) -> Result<()> {
         if let Some(name) = file["name"].as_str() {
             self.world().visit(&format!("{name}-cp-"), file["endpoint"]["bootstrap"] == "privateIp");
         }
+        self.nodes.stock_charts(&file["addons"]);
         self.platforms().filter(|platform| file["provider"] == platform.name()).try_for_each(|it| it.seed(file))
     }
 
@@ -107,6 +108,7 @@ impl Sandbox {
             ("TALOS_CLOUD_PROXY", format!("socks5://{}", operator.proxy)),
             ("TALOS_CLOUD_FACTORY_URL", self.world().factory_url().to_owned()),
             ("TALOS_CLOUD_CHART_REPOSITORY", self.nodes.chart_repository().to_owned()),
+            ("TALOS_CLOUD_MANIFEST_MIRROR", format!("{}/manifests", self.nodes.chart_repository())),
             ("TALOS_CLOUD_ADDRESS_URL", format!("http://{}/", operator.echo)),
         ];
         let own = self.platforms().map(Platform::variables).collect::<Result<Vec<_>>>()?;

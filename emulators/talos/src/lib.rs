@@ -42,6 +42,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::DropGuard;
 use tokio_util::task::TaskTracker;
 
+use crate::charts::Shelf;
 pub use crate::charts::repository as chart_repository;
 use crate::fleet::{Fleet, lock};
 pub use crate::history::{Change, Event, History};
@@ -53,6 +54,7 @@ use crate::site::Site;
 /// The nodes of one world. Dropping this ends them and every program that they run, as does shutting the world down.
 pub struct Nodes {
     chart_repository: String,
+    shelf: Shelf,
     fleet: Arc<Fleet>,
     rack: Rack,
     tasks: TaskTracker,
@@ -66,16 +68,22 @@ impl Nodes {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let chart_repository = format!("http://{}", listener.local_addr()?);
         let (stop, tasks) = (world.shutdown_token(), TaskTracker::new());
-        tasks.spawn(stop.clone().run_until_cancelled_owned(axum::serve(listener, charts::repository()).into_future()));
+        let shelf = Shelf::default();
+        tasks.spawn(stop.clone().run_until_cancelled_owned(axum::serve(listener, shelf.routes()).into_future()));
         let fleet = Fleet::new(world, dir, Site::Modelled);
         tasks.spawn(fleet.clone().run(stop.clone()));
         tasks.close();
-        Ok(Self { chart_repository, rack: Rack::new(fleet.clone()), fleet, tasks, running: stop.drop_guard() })
+        Ok(Self { chart_repository, shelf, rack: Rack::new(fleet.clone()), fleet, tasks, running: stop.drop_guard() })
     }
 
     /// The URL of the Helm repository that serves the stand-in charts, with no slash at the end.
     pub fn chart_repository(&self) -> &str {
         &self.chart_repository
+    }
+
+    /// Puts stand-ins into that repository for the charts and versions under a cluster file's `addons`.
+    pub fn stock_charts(&self, addons: &serde_json::Value) {
+        self.shelf.stock(addons);
     }
 
     /// The world's bare-metal machines.

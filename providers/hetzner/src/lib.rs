@@ -3,7 +3,6 @@
 mod addresses;
 mod api;
 mod brought;
-mod controller;
 mod controllers;
 mod front;
 mod labels;

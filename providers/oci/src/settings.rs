@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use talos_cloud_core::spec::Api;
 use talos_cloud_core::spec::Cidr;
-use talos_cloud_core::{Architecture, ClusterSpec, Error, Place, Problems, Result};
+use talos_cloud_core::{Architecture, BuiltIn, ClusterSpec, Error, Place, Problems, Result};
 
 use crate::NAME;
 use crate::client::{Ocid, Region};
@@ -38,8 +38,6 @@ pub struct Block {
     load_balancer: Option<bool>,
     /// Whether to make the controllers' dynamic group and policy, which needs rights in the tenancy. Default: true.
     identity: Option<bool>,
-    /// Whether to install the block volume driver. Default: true.
-    csi: Option<bool>,
     /// How the Talos image is imported. Default: archive.
     image_route: ImageRoute,
     /// OCIDs of existing Talos images, in place of an import.
@@ -134,7 +132,7 @@ impl Settings {
             subnets: block.subnets.and_then(|subnets| Subnets::of(&subnets, spec, problems)),
             load_balancer: block.load_balancer.unwrap_or(true),
             identity: block.identity.unwrap_or(true),
-            csi: block.csi.unwrap_or(true),
+            csi: spec.addons.wants(BuiltIn::Csi).unwrap_or(true),
             image_route: block.image_route,
             images,
             tags: user_tags(block.freeform_tags, block.defined_tags, spec, problems),

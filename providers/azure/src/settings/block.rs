@@ -36,8 +36,6 @@ pub struct Block {
     pub images: ImagesBlock,
     /// A public key, which Azure demands and Talos ignores. Default: one whose private half is discarded.
     pub ssh_key: Option<String>,
-    /// Installs the disk CSI driver and a default StorageClass. Default: true.
-    pub csi: Option<bool>,
     /// Added to everything that the cluster makes.
     pub tags: BTreeMap<String, String>,
     /// By pool name. The control planes are `cp`.

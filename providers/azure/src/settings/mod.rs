@@ -10,7 +10,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use talos_cloud_core::spec::{Cidr, Role};
-use talos_cloud_core::{Architecture, ClusterSpec, Error, Place, Problems, Result};
+use talos_cloud_core::{Architecture, BuiltIn, ClusterSpec, Error, Place, Problems, Result};
 
 pub use self::block::{Block, DiskType, RegionName};
 pub use self::pools::{Guard, PoolSettings, Tier};
@@ -103,7 +103,7 @@ impl Reader<'_> {
             gallery: self.id(&block.gallery, "Microsoft.Compute/galleries/NAME", &["gallery"]),
             images,
             ssh_key: block.ssh_key.as_deref().and_then(|key| self.check(&["sshKey"], ssh_key(key))),
-            csi: block.csi.unwrap_or(true),
+            csi: self.spec.addons.wants(BuiltIn::Csi).unwrap_or(true),
             tags: self.tags(&block.tags),
             prefix,
             home,

@@ -17,7 +17,6 @@ pub struct Context<'a> {
     pub location: &'a str,
     /// Its name or id.
     pub network: &'a str,
-    pub network_range: Ipv4Net,
     pub token: &'a Secret,
 }
 

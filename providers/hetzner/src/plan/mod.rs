@@ -84,7 +84,6 @@ pub async fn declare(provider: &HetznerProvider, request: &Request<'_>, graph: &
         owner: &project.owner,
         location: &settings.location.name,
         network: &provider.brought.network.as_ref().map_or(name, |network| network.id.to_string()),
-        network_range: settings.addresses.network,
         token: &project.api.token,
     });
     addons.append(&mut declared.addons);

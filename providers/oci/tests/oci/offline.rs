@@ -59,7 +59,7 @@ fn nodes_get_device_names_for_volumes_and_their_ipv6_address_for_dual_stack() {
     let patches = |keys| serde_json::to_string(&Oci.layout(&spec(keys)).unwrap().patches).unwrap();
     assert!(patches("").contains(r#"scsi-*:2\", SYMLINK+=\"oracleoci/oraclevdb\""#));
     assert!(patches("").contains(r#"scsi-*:27\", SYMLINK+=\"oracleoci/oraclevdaa\""#));
-    assert_eq!(patches("oci: {csi: false}"), "{}");
+    assert_eq!(patches("addons: {csi: false}"), "{}");
     let dual = patches("network: {podSubnets: [10.244.0.0/16, 'fd00::/56']}");
     assert!(dual.contains("2000::/3") && dual.contains("ip-family-ipv6"), "{dual}");
 }
