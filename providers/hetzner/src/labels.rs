@@ -11,6 +11,10 @@ pub const CLUSTER: &str = "talos-cloud/cluster";
 pub const CLUSTER_ID: &str = "talos-cloud/cluster-id";
 pub const ROLE: &str = "talos-cloud/role";
 pub const POOL: &str = "talos-cloud/pool";
+/// On a node's server: what it reaches Kubernetes through.
+pub const ENDPOINT: &str = "talos-cloud/endpoint";
+/// On a node's server: the id of the firewall that we applied to it.
+pub const FIREWALL: &str = "talos-cloud/firewall";
 
 /// The role of the server, key and firewall that exist only while a snapshot is built.
 pub const BUILDER: &str = "builder";

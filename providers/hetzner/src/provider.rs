@@ -64,6 +64,17 @@ impl HetznerProvider {
         own.or(self.brought.network.as_ref()).map(|network| network.id)
     }
 
+    pub fn endpoint_label(&self) -> String {
+        let settings = &self.settings;
+        match (&settings.load_balancer, settings.addresses.alias, &self.brought.floating_ip) {
+            (Some(_), ..) => "load-balancer".to_owned(),
+            (_, Some(alias), _) => format!("alias-ip-{alias}"),
+            (.., Some(address)) => format!("floating-ip-{}", address.id),
+            _ if settings.has_floating_ip() => "floating-ip".to_owned(),
+            _ => "first-control-plane".to_owned(),
+        }
+    }
+
     /// A node's machine. A control plane gets the means to take the addresses that move.
     pub fn machine(&self, role: Option<Role>) -> impl Fn(&Server, Option<Id>, Option<IpAddr>) -> Machine + use<> {
         let (alias, token) = (self.settings.addresses.alias, self.project.api.token.clone());

@@ -37,6 +37,10 @@ pub(crate) fn check_config(spec: &ClusterSpec, config: &MachineConfig, problems:
             "the cloud routes only IPv4, so dual-stack pods need Cilium's tunnel: take `nativeRouting` out",
         ),
         (
+            is_native && !config.pod_subnets().into_iter().eq(spec.network.pod_subnets.iter().map(|range| range.0)),
+            "the cloud controller routes `network.podSubnets`, so set the pod range there and not in a patch",
+        ),
+        (
             is_native && config.kube_span_mtu().is_some(),
             "KubeSpan drops pods' packets to other nodes unless they are in Cilium's tunnel: take `nativeRouting` out",
         ),

@@ -61,15 +61,21 @@ impl Blueprint {
     /// What stops working with one control plane, although the others run.
     pub(super) fn endpoint_warnings(&self) -> Vec<String> {
         let (endpoint, front) = (&self.spec.endpoint, self.layout.front);
-        let Some(first) = self.spec.control_planes().next().filter(|_| self.spec.control_planes().count() > 1) else {
-            return Vec::new();
-        };
         let is_shared = |side| match (front, side) {
             (Front::Moving { private, .. }, Side::Private) => private,
             (Front::Moving { public, .. }, Side::Public) => public,
             _ => front == Front::Shared,
         };
-        let mut warnings = Vec::new();
+        let (mut warnings, talosconfig) = (Vec::new(), endpoint.talosconfig());
+        if let Some(name) = talosconfig.name.filter(|_| is_shared(talosconfig.side)) {
+            warnings.push(format!(
+                "the talosconfig points at {name}, a shared address: most load balancers do not forward the Talos API, \
+                 and an address that moves is gone when etcd is. The control planes' own addresses always work"
+            ));
+        }
+        let Some(first) = self.spec.control_planes().next().filter(|_| self.spec.control_planes().count() > 1) else {
+            return warnings;
+        };
         if front == (Front::Moving { private: false, public: false }) && endpoint.names().next().is_none() {
             warnings.push(format!(
                 "nodes find the Kubernetes API at the address of {first}, so none may be able to join while it is down: \
@@ -80,13 +86,6 @@ impl Blueprint {
         if matches!(front, Front::Moving { .. }) && kubeconfig.name.is_none() && !is_shared(kubeconfig.side) {
             warnings
                 .push(format!("the kubeconfig points at the address of {first}, and fails while that node is down"));
-        }
-        let talosconfig = endpoint.talosconfig();
-        if let Some(name) = talosconfig.name.filter(|_| is_shared(talosconfig.side)) {
-            warnings.push(format!(
-                "the talosconfig points at {name}, a shared address, which may not lead to the Talos API when etcd or \
-                 a node is down: the control planes' own addresses always do"
-            ));
         }
         warnings
     }

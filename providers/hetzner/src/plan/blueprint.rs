@@ -66,10 +66,16 @@ impl Blueprint<'_> {
                 None => self.order(pool, node, &foundation).ok_or_else(|| undecided(node))?.map(Some),
                 Some(_) => Handle::known(None),
             };
-            let labels = labels::of_pool(&project.owner, pool);
+            let mut labels = labels::of_pool(&project.owner, pool);
+            labels.insert(labels::ENDPOINT.to_owned(), self.provider.endpoint_label());
             let spec =
                 foundation.network.zip(&foundation.firewall).zip(&order).map(move |((network, firewall), order)| {
-                    ServerSpec { labels: labels.clone(), network, address, firewall, order }
+                    let labels = labels
+                        .clone()
+                        .into_iter()
+                        .chain(labels::of([(labels::FIREWALL, &firewall.to_string())]))
+                        .collect();
+                    ServerSpec { labels, network, address, firewall, order }
                 });
             let server = graph.declare(&servers, node.name.as_str(), spec).zip(&foundation.network);
             let machine = self.provider.machine(Some(pool.role));

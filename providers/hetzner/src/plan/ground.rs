@@ -6,10 +6,10 @@ use talos_cloud_core::{Error, Observed, Problems, Request, Result};
 
 use crate::api::{Firewall, FloatingIp, Id, Image, ImageStatus, Location, Network, Route, Server, architecture_name};
 use crate::brought::required;
+use crate::labels;
 use crate::project::describe;
 use crate::provider::HetznerProvider;
 use crate::resources::floating_ip::FloatingIps;
-use crate::resources::load_balancer::LoadBalancers;
 use crate::resources::network::Networks;
 use crate::resources::permit::Permit;
 use crate::resources::server::Servers;
@@ -65,6 +65,14 @@ impl HetznerProvider {
         let mut servers = observed.all::<Servers>().peekable();
         if leaves_ours || servers.peek().is_some() && servers.all(|(_, server)| is_elsewhere(server)) {
             return Err(Error::refused("the cluster was made with another `network`").with_hint(FOR_GOOD));
+        }
+        let subnet = self.settings.addresses.subnet;
+        let mut addresses = observed.all::<Servers>().filter_map(|(name, it)| Some((name, it.address_in(wanted?.id)?)));
+        if let Some((name, address)) =
+            addresses.find(|(_, address)| self.settings.network.is_some() && !subnet.contains(address))
+        {
+            let error = Error::refused(format!("{name} has {address}, which is outside the node subnet {subnet}"));
+            return Err(error.at(place(&self.spec, &["nodeSubnet"])).with_hint(FOR_GOOD));
         }
         Ok(())
     }
@@ -155,22 +163,21 @@ impl HetznerProvider {
 
     /// Every node's config holds the endpoint for good, so what has that address must stay.
     fn check_same_front(&self, observed: &Observed) -> Result<()> {
-        let (settings, name) = (&self.settings, self.spec.name.prefix());
-        let had_no_other = settings.load_balancer.is_none() && settings.addresses.alias.is_none();
-        let (what, key) = if observed.all::<Servers>().next().is_none() {
-            return Ok(());
-        } else if settings.load_balancer.is_none() && observed.get::<LoadBalancers>(&name).is_some() {
-            ("load balancer", "loadBalancer")
-        } else if had_no_other
-            && !matches!(settings.floating_ip, Switch::On)
-            && observed.get::<FloatingIps>(&name).is_some()
-        {
-            ("floating IP", "floatingIp")
-        } else {
-            return Ok(());
-        };
-        let error = Error::refused(format!("the nodes reach Kubernetes through the cluster's {what}"));
-        Err(error.at(place(&self.spec, &[key])).with_hint(FOR_GOOD))
+        let mut recorded = observed.all::<Servers>().filter_map(|(_, server)| server.labels.get(labels::ENDPOINT));
+        let (Some(was), is) = (recorded.next(), self.endpoint_label()) else { return Ok(()) };
+        if *was != is {
+            let error = Error::refused(format!("the nodes' endpoint is the {was}, and cannot become the {is}"));
+            return Err(error.at(place(&self.spec, &[])).with_hint(FOR_GOOD));
+        }
+        let is_lost = matches!(self.settings.floating_ip, Switch::On) && observed.all::<FloatingIps>().next().is_none();
+        if is_lost && self.settings.floating_ip_is_the_endpoint() && self.spec.endpoint.names().next().is_none() {
+            let error = Error::refused(
+                "the floating IP that is the nodes' endpoint is gone, and a new one has another address",
+            );
+            return Err(error
+                .with_hint("only a new cluster can have another endpoint: save your data, then run `down` and `up`"));
+        }
+        Ok(())
     }
 
     fn check_dialled_families(&self, request: &Request<'_>) -> Result<()> {

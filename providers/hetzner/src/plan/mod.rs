@@ -25,7 +25,10 @@ use crate::resources::snapshot::{SnapshotSpec, Snapshots};
 use crate::settings::Settings;
 
 const OPEN_BALANCER: &str = "The load balancer's public address answers everyone on port 6443: Hetzner's firewalls do \
-                             not cover load balancers, so `adminCidrs` guards only the servers' own addresses.";
+                             not cover load balancers, so the admin ranges guard only the servers' own addresses.";
+
+const NEW_NAMES: &str = "A new control plane's addresses go into the others' certificates, which restarts their API servers \
+                         one at a time.";
 
 /// The servers that a pool lacks in one location, or will once its outdated ones are deleted.
 struct Purchase<'a> {
@@ -59,6 +62,10 @@ pub async fn declare(provider: &HetznerProvider, request: &Request<'_>, graph: &
         Some((node.name.clone(), difference(settings, pool, node, observed.get::<Servers>(node.name.as_str())?)?))
     });
     let outdated: BTreeMap<_, _> = outdated.collect();
+    let is_new = |name: &NodeName| outdated.contains_key(name) || server_of(observed, name).is_none();
+    if settings.load_balancer.is_none() && spec.control_planes().any(is_new) && !spec.control_planes().all(is_new) {
+        notes.push(NEW_NAMES.to_owned());
+    }
     let addresses =
         members::assign_addresses(provider, request, ground.network.as_ref(), !outdated.is_empty(), &mut notes);
     let addresses = problems.check(addresses.await);

@@ -11,7 +11,7 @@ use talos_cloud_core::{Diff, Error, Found, Lifetime, Progress, Resource, Result}
 use super::permit::Permit;
 use crate::api::{Firewall, Id, Server};
 use crate::labels;
-use crate::project::{Project, describe};
+use crate::project::Project;
 
 /// The nodes' firewalls, or a builder's. Servers are given the main one as they are created, since a selector would lag.
 pub struct Firewalls<const OF_BUILDER: bool>(pub Arc<Project>);
@@ -56,25 +56,20 @@ impl<const OF_BUILDER: bool> Firewalls<OF_BUILDER> {
         selectors.any(|labels| labels.selector == self.selector())
     }
 
-    /// Takes it off our own servers, as long as that leaves each behind another firewall.
+    /// Takes our own selector off it, unless a stranger uses it too.
     async fn release(&self, firewall: &Firewall) -> Result<()> {
         let (project, applied_to) = (&self.0, &firewall.applied_to);
         let servers: Vec<_> = applied_to.iter().filter_map(|target| Some(target.server.as_ref()?.id)).collect();
-        let (ours, strangers): (Vec<Server>, _) =
-            project.existing(&servers).await?.into_iter().partition(|server| project.owns(server));
+        let mut strangers = project.strangers::<Server>(&servers).await?;
         let selectors = applied_to.iter().filter_map(|target| Some(&target.label_selector.as_ref()?.selector));
         let selectors = selectors.filter(|selector| **selector != self.selector());
-        let strangers: Vec<_> =
-            strangers.iter().map(describe).chain(selectors.map(|it| format!("the label selector `{it}`"))).collect();
+        strangers.extend(selectors.map(|selector| format!("the label selector `{selector}`")));
         if !strangers.is_empty() {
             let error = Error::refused(format!("it is kept, because someone applied it to {}", strangers.join(", ")));
             return Err(error.with_hint("remove it from them, then run the same command"));
         }
-        let is_covered = |server: &&Server| server.public_net.firewalls.iter().flatten().any(|it| it.id != firewall.id);
-        let targets = ours.iter().filter(is_covered).map(|server| server_target(server.id));
-        let targets: Vec<_> = targets.chain(self.has_selector(firewall).then(|| self.selector_target())).collect();
-        if !targets.is_empty() {
-            let request = RemoveFromResourcesRequest::new(targets);
+        if self.has_selector(firewall) {
+            let request = RemoveFromResourcesRequest::new(vec![self.selector_target()]);
             project.api.act::<Firewall>(firewall.id, "remove_from_resources", &request).await?;
         }
         Ok(())

@@ -77,7 +77,8 @@ impl Resource for Routes {
     }
 
     fn needed_by(&self, _: &PlacedRoute) -> Option<String> {
-        matches!(self.scope, Scope::Brought { .. }).then(|| "it is part of your network".to_owned())
+        // Our own go with the network, which stays for as long as a stranger may need them.
+        Some("it is part of the network".to_owned())
     }
 
     async fn delete(&self, state: &PlacedRoute, _: &Progress) -> Result<()> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use hcloud::models::{
     ApplyToResourcesRequest, AttachServerToNetworkRequest, CreateServerRequest, CreateServerRequestFirewalls,
-    CreateServerRequestPublicNet, ReplaceServerRequest,
+    CreateServerRequestPublicNet, RemoveFromResourcesRequest, ReplaceServerRequest,
 };
 use talos_cloud_core::{Diff, Error, ErrorClass, Found, Lifetime, Progress, Resource, Result, Secret};
 
@@ -47,8 +47,10 @@ pub struct Offer {
 /// In the order in which they must be done.
 #[derive(Clone, Copy)]
 enum Repair {
-    Label,
     ApplyFirewall,
+    /// Hetzner admits whatever any of a server's firewalls does.
+    RemoveFirewall(Id),
+    Label,
     Attach,
     PowerOn,
 }
@@ -56,9 +58,12 @@ enum Repair {
 impl Repair {
     fn all(spec: &ServerSpec, server: &Server) -> Vec<Self> {
         let firewalls = server.public_net.firewalls.as_ref();
+        let has = |firewall| firewalls.map(|all| all.iter().any(|each| each.id == firewall));
+        let former = server.labels.get(labels::FIREWALL).and_then(|id| id.parse().ok()).unwrap_or(spec.firewall);
         let repairs = [
+            (Self::ApplyFirewall, has(spec.firewall) == Some(false)),
+            (Self::RemoveFirewall(former), former != spec.firewall && has(former) == Some(true)),
             (Self::Label, !labels::includes(&server.labels, &spec.labels)),
-            (Self::ApplyFirewall, firewalls.is_some_and(|all| all.iter().all(|each| each.id != spec.firewall))),
             (Self::Attach, server.address_in(spec.network).is_none()),
             (Self::PowerOn, server.status == ServerStatus::Off),
         ];
@@ -67,7 +72,8 @@ impl Repair {
 
     fn describe(self, spec: &ServerSpec) -> String {
         match self {
-            Self::Label => "restore its labels".to_owned(),
+            Self::Label => "set its labels".to_owned(),
+            Self::RemoveFirewall(id) => format!("take off the former firewall {id}"),
             Self::ApplyFirewall => "apply the firewall".to_owned(),
             Self::Attach => format!("join the network as {}", spec.address),
             Self::PowerOn => "power on".to_owned(),
@@ -90,6 +96,14 @@ impl Servers {
                     let request = ApplyToResourcesRequest::new(vec![server_target(id)]);
                     api.act::<Firewall>(spec.firewall, "apply_to_resources", &request).await?;
                     server = api.refresh(id).await?;
+                }
+                Repair::RemoveFirewall(former) => {
+                    let request = RemoveFromResourcesRequest::new(vec![server_target(id)]);
+                    match api.begin::<Firewall>(former, "remove_from_resources", &request).await {
+                        // Its owner applies it too.
+                        Err(failure) if failure.is("firewall_managed_by_label_selector") => {}
+                        reply => api.wait(reply?.into_actions()).await?,
+                    }
                 }
                 Repair::Attach => {
                     self.attach(spec, id).await?;

@@ -2,7 +2,7 @@
 
 use hcloud::models::rule::{Direction, Protocol};
 use ipnet::IpNet;
-use talos_cloud_core::spec::{AdminRange, Api, Pool, Role, Side};
+use talos_cloud_core::spec::{AdminRange, Api, DiskEncryption, Pool, Role, Side};
 use talos_cloud_core::{ClusterSpec, Error, Problems};
 
 use super::{Settings, place};
@@ -105,6 +105,9 @@ fn check_way_out(spec: &ClusterSpec, settings: &Settings, pool: &Pool, problems:
 pub const WAY_OUT: &str = "nodes pull images from registries that have no IPv6, and Hetzner has no NAT: run a gateway in the \
                            network, and add `routes: [{destination: 0.0.0.0/0, gateway: ITS-ADDRESS}]`";
 
+const KEY_SERVER_OUT_OF_REACH: &str = "a node without public IPv4 has its default route on the encrypted volume, so it boots \
+                                       only if the key server is on IPv6 or inside the network";
+
 pub fn warnings(spec: &ClusterSpec, settings: &Settings) -> Vec<String> {
     let mut warnings = Vec::new();
     for (key, ranges) in Api::BOTH.map(|api| spec.network.admitted_to(api)) {
@@ -117,7 +120,21 @@ pub fn warnings(spec: &ClusterSpec, settings: &Settings) -> Vec<String> {
             ));
         }
     }
+    for (key, ranges) in Api::BOTH.map(|api| spec.network.admitted_to(api)) {
+        let is_for_builder = key == "adminCidrs" || key == "talosApiCidrs" && spec.endpoint.bootstrap == Side::Public;
+        if settings.firewall.is_some() && ranges != [AdminRange::Auto] {
+            let rest = if is_for_builder { ", and guards only the image's builder" } else { "" };
+            warnings.push(format!("`{key}` does not apply to nodes behind a `firewall` of yours{rest}"));
+        } else if key == "kubernetesApiCidrs" && settings.load_balancer.is_some() {
+            warnings.push(format!("`{key}` does not cover the load balancer, whose public address answers everyone"));
+        }
+    }
     warnings.dedup();
+    if matches!(spec.disk_encryption, DiskEncryption::Kms(_))
+        && spec.pools.iter().any(|it| !settings.placement(it).has_ipv4)
+    {
+        warnings.push(KEY_SERVER_OUT_OF_REACH.to_owned());
+    }
     if settings.rules.iter().any(|rule| rule.direction == Direction::Out) {
         let needs = [("HTTPS", Protocol::Tcp, 443), ("DNS", Protocol::Udp, 53), ("NTP", Protocol::Udp, 123)];
         let is_closed = |(_, protocol, port): &(&str, Protocol, u16)| {

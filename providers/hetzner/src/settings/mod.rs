@@ -215,7 +215,9 @@ fn addresses(block: &Block, spec: &ClusterSpec, problems: &mut Problems) -> Opti
 fn routes(written: Vec<RouteKeys>, addresses: &Addresses, spec: &ClusterSpec, problems: &mut Problems) -> Vec<Route> {
     let mut routes = Vec::new();
     for (route, at) in written.into_iter().zip(places(spec, "routes")) {
-        routes.extend(problems.check(route.check(addresses, &routes).map_err(|error| error.at(at))));
+        routes.extend(
+            problems.check(route.check(addresses, &spec.network.pod_subnets, &routes).map_err(|error| error.at(at))),
+        );
     }
     routes
 }

@@ -6,7 +6,7 @@ use hcloud::models::rule::{Direction, Protocol};
 use ipnet::IpNet;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use talos_cloud_core::spec::AdminRange;
+use talos_cloud_core::spec::{AdminRange, Cidr};
 use talos_cloud_core::{Error, Result};
 
 use super::block::RouteKeys;
@@ -97,7 +97,7 @@ impl RuleKeys {
 }
 
 impl RouteKeys {
-    pub fn check(self, addresses: &Addresses, earlier: &[Route]) -> Result<Route> {
+    pub fn check(self, addresses: &Addresses, pods: &[Cidr], earlier: &[Route]) -> Result<Route> {
         let route = Route { destination: ipv4(self.destination)?, gateway: self.gateway };
         let (Route { destination, gateway }, network) = (route, addresses.network);
         let overlaps = |other: &ipnet::Ipv4Net| other.contains(&destination) || destination.contains(other);
@@ -106,6 +106,8 @@ impl RouteKeys {
             format!("a destination is 0.0.0.0/0 or a private range without {PUBLIC_GATEWAY}, not {destination}")
         } else if !route.is_default() && overlaps(&addresses.subnet) {
             format!("the destination {destination} overlaps the node subnet {}", addresses.subnet)
+        } else if !route.is_default() && pods.iter().any(|pods| matches!(pods.0, IpNet::V4(pods) if overlaps(&pods))) {
+            format!("the destination {destination} overlaps the pod range")
         } else if let Some(other) = earlier.iter().find(clashes) {
             format!("the destination {destination} overlaps that of the route to {}", other.destination)
         } else if !network.contains(&gateway) || gateway == addresses.gateway() {

@@ -37,6 +37,10 @@ async fn they_are_used_by_name_or_id_and_outlive_the_cluster() {
     assert_eq!(lab.plan(&keys).await.unwrap().lines(), [""; 0]);
     let server = lab.get("servers", "lab-cp-1").await;
     assert_eq!(server["public_net"]["firewalls"][0]["id"], lab.get("firewalls", "mine").await["id"]);
+    let subnet = json!({"type": "cloud", "network_zone": "eu-central", "ip_range": "10.0.2.0/24"});
+    lab.act("networks", "shared", "add_subnet", subnet).await;
+    let moved = keys.replace("network: shared", "network: shared, nodeSubnet: 10.0.2.0/24");
+    assert_says(&lab.refusal(&moved).await, &["outside the node subnet"]);
     assert_says(&lab.refusal(ONE_NODE).await, &["made with another `network`"]);
 
     let (provider, engine) = lab.connect(&keys).await.unwrap();
@@ -82,4 +86,6 @@ async fn a_running_cluster_can_move_behind_the_users_firewall_but_not_into_their
         ["Update server lab-cp-1", "Delete firewall lab"]
     );
     assert_eq!(lab.names("firewall"), ["mine"]);
+    lab.up(ONE_NODE).await.unwrap();
+    assert_eq!(lab.get("firewalls", "mine").await["applied_to"], json!([]));
 }

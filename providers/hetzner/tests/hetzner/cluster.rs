@@ -61,6 +61,8 @@ async fn labels_keep_their_stored_form() {
             "talos-cloud/cluster-id": "id-of-eu-prod",
             "talos-cloud/role": "controlplane",
             "talos-cloud/pool": "cp",
+            "talos-cloud/endpoint": "load-balancer",
+            "talos-cloud/firewall": lab.get("firewalls", "eu-prod").await["id"].to_string(),
         })
     );
     assert_eq!(

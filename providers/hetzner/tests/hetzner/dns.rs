@@ -38,6 +38,7 @@ async fn records_follow_the_control_planes_and_go_with_the_key() {
     lab.up(&grown).await.unwrap();
     assert_eq!(records(&lab).await, ["@/A 60 3", "@/AAAA 60 3", "api.in/A 60 3"]);
     assert_eq!(lab.plan(&grown).await.unwrap().lines(), [""; 0]);
+    lab.down(false).await.unwrap();
     lab.up(&keys(3, "floatingIp: true, dns: {zone: example.com}")).await.unwrap();
     assert_eq!(records(&lab).await, ["@/A 300 1", "api.in/A 300 3"]);
 

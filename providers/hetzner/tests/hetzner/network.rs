@@ -88,16 +88,28 @@ async fn control_planes_without_ipv4_need_a_caller_with_ipv6() {
 }
 
 #[tokio::test]
-async fn the_endpoint_of_a_running_cluster_cannot_be_taken_away() {
+async fn the_endpoint_of_a_running_cluster_cannot_change() {
     let lab = Lab::with_cached_image().await;
-    for (first, second, words) in [
-        ("", "loadBalancer: false", "through the cluster's load balancer"),
-        ("loadBalancer: false", "", "needs 10.0.1.254"),
-        ("loadBalancer: false, floatingIp: true", "loadBalancer: false", "through the cluster's floating IP"),
-        ("", "aliasIp: 10.0.1.2", "needs 10.0.1.2"),
-    ] {
+    let fronts = [
+        "",
+        "loadBalancer: false",
+        "loadBalancer: false, floatingIp: true",
+        "loadBalancer: false, aliasIp: true",
+        "loadBalancer: false, aliasIp: 10.0.1.100",
+    ];
+    for first in fronts {
         converge(&lab, &with(first)).await;
-        assert_says(&lab.refusal(&with(second)).await, &[words]);
+        for second in fronts.into_iter().filter(|second| *second != first) {
+            assert_says(&lab.refusal(&with(second)).await, &["the nodes' endpoint is the"]);
+        }
+        match first {
+            "" => assert_says(&lab.refusal(&with("aliasIp: 10.0.1.2")).await, &["needs 10.0.1.2"]),
+            "loadBalancer: false, floatingIp: true" => {
+                lab.delete("floating_ips", "lab").await;
+                assert_says(&lab.refusal(&with(first)).await, &["is gone"]);
+            }
+            _ => {}
+        }
         lab.down(false).await.unwrap();
         assert_eq!(lab.cloud.inventory().len(), 1, "only the snapshot stays");
     }

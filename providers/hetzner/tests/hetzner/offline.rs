@@ -68,6 +68,7 @@ fn mistakes_in_the_block_are_refused_at_their_key() {
         ("dns: {zone: example.com, ttl: 59}", "from 60"),
         ("routes: [{destination: 8.8.8.0/24, gateway: 10.0.0.2}]", "0.0.0.0/0 or a private range"),
         ("routes: [{destination: 10.0.0.0/20, gateway: 10.0.0.2}]", "overlaps the node subnet"),
+        ("routes: [{destination: 10.244.5.0/24, gateway: 10.0.0.2}]", "overlaps the pod range"),
         ("routes: [{destination: 0.0.0.0/0, gateway: 10.0.0.1}]", "a server's address"),
         ("routes: [{destination: 0.0.0.0/0, gateway: 10.1.0.2}]", "a server's address"),
         ("firewallRules: [{protocol: tcp, cidrs: [0.0.0.0/0]}]", "needs a `port`"),
@@ -136,4 +137,19 @@ fn nodes_that_could_not_get_out_or_in_are_refused() {
     assert!(layout(&format!("hetzner: {{publicIpv4: false, {NAT}}}")).is_ok());
     let outbound = "hetzner: {firewallRules: [{direction: out, protocol: udp, port: any, cidrs: [0.0.0.0/0]}]}";
     assert!(matches!(&layout(outbound).unwrap().warnings[..], [only] if only.contains("HTTPS")));
+}
+
+#[test]
+fn settings_that_would_not_do_what_they_seem_to_get_a_warning() {
+    for (keys, words) in [
+        ("network: {kubernetesApiCidrs: [192.0.2.1]}", "does not cover the load balancer"),
+        ("network: {adminCidrs: [192.0.2.1]}\nhetzner: {firewall: mine}", "guards only the image's builder"),
+        (
+            "talos: {diskEncryption: {kms: 'https://kms.example.com'}}\nhetzner: {network: a, publicIpv4: false}",
+            "key server",
+        ),
+    ] {
+        let warnings = layout(keys).unwrap().warnings;
+        assert!(matches!(&warnings[..], [only] if only.contains(words)), "{warnings:?}");
+    }
 }

@@ -73,6 +73,7 @@ async fn a_server_gets_its_labels_firewall_and_power_back_and_keeps_a_users_labe
 
     assert_eq!(lab.up(ONE_NODE).await.unwrap().lines(), ["Create firewall lab", "Update server lab-cp-1"]);
     let server = lab.get("servers", "lab-cp-1").await;
+    labels["talos-cloud/firewall"] = json!(lab.get("firewalls", "lab").await["id"].to_string());
     assert_eq!((&server["labels"], &server["status"]), (&labels, &json!("running")));
     assert_eq!(server["public_net"]["firewalls"][0]["id"], lab.get("firewalls", "lab").await["id"]);
 }

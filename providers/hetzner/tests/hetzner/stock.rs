@@ -75,7 +75,7 @@ async fn unknown_names_get_their_place_and_a_suggestion() {
     assert_says(&error, &["test.yaml:4:21", "unknown location `FSN1`", "did you mean `fsn1`"]);
 
     let error = lab.refusal("controlPlane: {type: [cpx22, cpx-32]}\nhetzner: {loadBalancerType: lb-11}").await;
-    assert_says(&error, &["test.yaml:4:22", "did you mean `cpx32`", "test.yaml:5:11", "did you mean `lb11`"]);
+    assert_says(&error, &["test.yaml:4:22", "did you mean `cpx32`", "test.yaml:5:29", "did you mean `lb11`"]);
     assert_eq!(error.class(), ErrorClass::Input);
 
     assert_says(
