@@ -100,8 +100,8 @@ async fn data_disks_outlive_the_cluster_unless_they_are_named() -> Result<()> {
     let first_state = std::fs::read(cluster.state_path())?;
 
     let kept = down(&cluster, |options| options.images = true).await?.kept;
-    let volumes = kept.iter().filter(|kept| kept.deleted_with == Some("volumes"));
-    assert_eq!(Vec::from_iter(volumes.map(|kept| &kept.name)), ["lab-cp-1/longhorn"]);
+    let data = kept.iter().filter(|kept| kept.deleted_with == Some("volumes"));
+    assert_eq!(Vec::from_iter(data.map(|kept| &kept.name)), ["lab-cp-1/longhorn"]);
     assert_eq!(volumes(&lab), ["talos-cloud_lab_lab-cp-1_longhorn_data.qcow2"]);
     let plan = cluster.plan(Stage::Infrastructure).await?;
     assert!(plan.changes.iter().all(|change| change.kind != "data-disk"));
