@@ -4,7 +4,7 @@ use aws_lc_rs::digest::{Context, SHA256};
 use kube::ResourceExt;
 use kube::api::{DeleteParams, ListParams};
 use serde_json::json;
-use talos_cloud_core::{Addon, Chart, Error, Result};
+use talos_cloud_core::{Addon, BuiltIn, Chart, Error, Result, Values};
 
 use crate::{Kubernetes, argocd, classify};
 
@@ -59,6 +59,22 @@ impl Release {
         }
         // A label's value holds at most 63 characters.
         Ok(Self { addon, digest: hex::encode(digest.finish()).chars().take(32).collect() })
+    }
+
+    /// The autoscaler reads its Secrets only as it starts. With their digest on its pods, a change restarts it.
+    pub fn following_secrets(&self, values: &Values) -> Result<Self> {
+        if self.addon.part_of != Some(BuiltIn::Autoscaler) {
+            return Ok(self.clone());
+        }
+        let mut digest = Context::new(&SHA256);
+        for (_, data) in &self.addon.late_secrets {
+            for (key, value) in values.peek(data)?.unwrap_or_default() {
+                digest.update(json!([key, value.expose()]).to_string().as_bytes());
+            }
+        }
+        let mut addon = self.addon.clone();
+        addon.merge_values(json!({"podAnnotations": {"talos-cloud/secrets": hex::encode(digest.finish())}}));
+        Self::new(addon)
     }
 }
 

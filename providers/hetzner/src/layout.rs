@@ -17,6 +17,7 @@ const PRIVATE_LINK: &str = "eth1";
 
 pub fn layout(spec: &ClusterSpec) -> Result<Layout> {
     let settings = Settings::read_to_build(spec)?;
+    controllers::autoscaler::check(spec, &settings)?;
     let addresses = &settings.addresses;
     let patches = spec.pools.iter().flat_map(|pool| {
         let mut patches: Vec<_> = way_out(&settings, pool).into_iter().collect();

@@ -49,7 +49,7 @@ fn mistakes_are_named_and_no_password_is_repeated() {
         ("workers: {a: {kubeletVersion: 1.37.0}}", "takes kubelets from 1.33 to 1.36"),
         ("workers: {a: {kubeletVersion: 1.32.0}}", "takes kubelets from 1.33 to 1.36"),
         ("controlPlane: {kubeletVersion: 1.35.0}", "belongs to a worker pool"),
-        ("workers: {a: {autoscale: {min: 0, max: 3}}}", "pools on hetzner cannot autoscale"),
+        ("workers: {a: {autoscale: {min: 0, max: 97}}}", "100 nodes and a load balancer do not fit"),
         ("workers: {a: {count: 1, autoscale: {min: 0, max: 3}}}", "not both"),
     ] {
         Project::with(keys).run("validate").exits(2).says(words).says("talos-cloud.yaml:4").hides("hunter2");

@@ -50,6 +50,7 @@ impl Run {
             Content::Manifests(_) if is_new => Some(Action::Create),
             Content::Manifests(_) => (received == SecretStanding::Outdated && may_upgrade).then_some(Action::Update),
             Content::Release(release) => {
+                let release = &release.following_secrets(values)?;
                 let standing = if is_ours { standing(kubernetes, release, item).await? } else { Standing::HandedOver };
                 tasks.extend(secret_tasks(kubernetes, release, standing, values, may_change).await?);
                 match standing {

@@ -191,7 +191,7 @@ impl Run {
         match &item.content {
             Content::Release(release) => {
                 retry(environment.pace, step, || self.check_install(kubernetes, item)).await?;
-                let helm = Helm::new(environment).await?;
+                let (helm, release) = (Helm::new(environment).await?, &release.following_secrets(target.values)?);
                 self.persist(|| helm.install(kubernetes, release, scratch)).await
             }
             Content::Manifests(manifests) => {

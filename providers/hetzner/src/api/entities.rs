@@ -373,7 +373,8 @@ pub struct Pricing {
     pub currency: String,
     pub primary_ips: Vec<AddressPricing>,
     pub floating_ips: Vec<AddressPricing>,
-    pub image: ImagePricing,
+    pub image: SizePricing,
+    pub volume: SizePricing,
 }
 
 #[derive(Deserialize)]
@@ -384,7 +385,7 @@ pub struct AddressPricing {
 }
 
 #[derive(Deserialize)]
-pub struct ImagePricing {
+pub struct SizePricing {
     pub price_per_gb_month: Price,
 }
 

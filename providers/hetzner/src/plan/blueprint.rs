@@ -87,7 +87,7 @@ impl Blueprint<'_> {
         let endpoints = self.endpoints(&foundation, &machines);
         self.admit_nodes(&machines, graph);
         self.publish(&endpoints, graph);
-        let addons = self.autoscaler(&foundation)?.into_iter().collect();
+        let addons = self.autoscaler(&foundation, graph)?.into_iter().collect();
         Ok(Declared { machines, endpoints, addons, outdated: BTreeMap::new(), cost: None, notes: Vec::new() })
     }
 
@@ -254,7 +254,7 @@ impl Blueprint<'_> {
         )
     }
 
-    fn autoscaler(&self, foundation: &Foundation) -> Result<Option<Addon>> {
+    fn autoscaler(&self, foundation: &Foundation, graph: &mut Graph) -> Result<Option<Addon>> {
         let HetznerProvider { project, spec, settings, .. } = self.provider;
         let mut groups = Vec::new();
         for (pool, template) in spec.pools.iter().filter_map(|pool| Some((pool, &pool.autoscale.as_ref()?.template))) {
@@ -269,7 +269,13 @@ impl Blueprint<'_> {
                 user_data: self.user_data(template, foundation),
             });
         }
-        autoscaler::addon(&autoscaler::Context {
+        let key_name = autoscaler::key_name(spec);
+        if groups.is_empty() && self.request.observed.get::<SshKeys<false>>(&key_name).is_none() {
+            return Ok(None);
+        }
+        let public_half = Handle::known(generate_key()?.public_key().clone());
+        let ssh_key = graph.declare(&Arc::new(SshKeys::<false>(project.clone())), key_name, public_half);
+        let context = autoscaler::Context {
             spec,
             kubernetes: self.request.kubernetes,
             owner: &project.owner,
@@ -277,9 +283,10 @@ impl Blueprint<'_> {
             network: foundation.network.clone(),
             node_subnet: settings.addresses.subnet,
             firewall: foundation.firewall.clone(),
-            ssh_key: foundation.ssh_key.clone(),
+            ssh_key: ssh_key.map(|key| key.name),
             groups,
-        })
+        };
+        autoscaler::addon(&context).map(Some)
     }
 }
 

@@ -68,13 +68,16 @@ pub async fn assign_addresses(
         }));
     }
     let is_reserved = |address: &Ipv4Addr| request.addresses.values().any(|reserved| reserved == address);
+    // Hetzner gives the autoscaler's servers the lowest free addresses, at any time.
+    let autoscales = spec.pools.iter().any(|pool| pool.autoscale.is_some());
     for node in newcomers {
         let former = request.addresses.get(&node);
         let free = || settings.addresses.free(&taken);
         let own = free().find(|address| former == Some(&IpAddr::V4(*address)));
         let full =
             || Error::refused(format!("the node subnet {} has no address left for {node}", settings.addresses.subnet));
-        let address = own.or_else(|| free().find(|address| !is_reserved(address)));
+        let mut unreserved = free().filter(|address| !is_reserved(address));
+        let address = own.or_else(|| if autoscales { unreserved.last() } else { unreserved.next() });
         let address = address.ok_or_else(|| full().at(place(spec, &["nodeSubnet"])))?;
         if let Some(former) = former.filter(|_| own.is_none()) {
             notes

@@ -82,6 +82,7 @@ pub async fn declare(provider: &HetznerProvider, request: &Request<'_>, graph: &
         return Err(error.at(spec.place_of(&["network", "adminCidrs"])).with_hint(hint));
     }
     notes.extend(builds.iter().filter_map(build_note));
+    notes.extend(controllers::autoscaler::abandoned(spec, &project.owner, observed));
     clashes::check(provider, observed, graph, &builds).await?;
 
     let cost = cost::monthly(&blueprint, balancer).await;

@@ -5,7 +5,9 @@ use async_trait::async_trait;
 use hcloud::models::CreateImageFromServerRequest;
 use hcloud::models::create_image_from_server_request::Type;
 use ipnet::IpNet;
-use talos_cloud_core::{Architecture, Diff, Error, ErrorClass, Found, Lifetime, Progress, Resource, Result};
+use talos_cloud_core::{
+    Architecture, Cost, CostItem, Diff, Error, ErrorClass, Found, Lifetime, Progress, Resource, Result,
+};
 use tokio::time::Instant;
 
 use super::builder::Builder;
@@ -185,6 +187,13 @@ impl Resource for Snapshots {
 
     async fn update(&self, spec: &SnapshotSpec, _: &Image, progress: &Progress) -> Result<Image> {
         self.obtain(spec, progress).await
+    }
+
+    async fn cost(&self, image: &Image) -> Option<Cost> {
+        let pricing = self.0.api.pricing().await.ok()?;
+        let monthly_each = image.image_size? * pricing.image.price_per_gb_month.before_tax()?;
+        let item = CostItem { description: format!("snapshot {}", image.id), count: 1, monthly_each };
+        Some(Cost { currency: pricing.currency, items: vec![item] })
     }
 
     async fn delete(&self, image: &Image, _: &Progress) -> Result<()> {

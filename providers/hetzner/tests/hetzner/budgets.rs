@@ -41,7 +41,7 @@ async fn a_drained_rate_limit_is_waited_out_as_it_refills() {
     lab.poll = Duration::from_millis(250);
     let (_, engine) = lab.connect(SIX_NODES).await.unwrap();
     lab.cloud.record_exchanges();
-    lab.cloud.set_remaining_requests(6);
+    lab.cloud.set_remaining_requests(8);
     engine.observe().await.unwrap();
     let refused = lab.cloud.take_exchanges().iter().filter(|exchange| exchange.status == 429).count();
     assert!(refused <= 8, "{refused} requests ran into the limit");

@@ -13,3 +13,4 @@ mod offline;
 mod repairs;
 mod stock;
 mod strangers;
+mod workloads;
