@@ -32,11 +32,13 @@ impl Run {
             Some(receipt) => secret_standing(kubernetes, RECEIPTS, receipt).await?,
             None => SecretStanding::Absent,
         };
-        let is_new = received == SecretStanding::Absent;
+        // Until its pods have been ready once, a mistake in its values is still ours to mend.
+        let is_unfinished = item.addon().is_some() && received == SecretStanding::Outdated;
+        let is_new = received == SecretStanding::Absent || is_unfinished;
         let is_ours = !item.hand_over || is_new;
         // Add-ons serve every region, so a run that is limited to one adds what is missing and changes nothing.
         let may_change = self.blueprint.spec.only_region.is_none();
-        let may_upgrade = may_change && !item.hand_over;
+        let may_upgrade = may_change && (!item.hand_over || is_unfinished);
 
         let mut tasks = Vec::new();
         if let Some((name, level)) = item.namespace.as_ref().filter(|_| is_ours) {
@@ -78,6 +80,14 @@ fn receipt(item: &Item) -> Option<KubeSecret> {
     let (kind, name) = item.title();
     let data = BTreeMap::from([(key.to_owned(), Secret::new(value))]);
     Some(KubeSecret { name: format!("talos-cloud.{kind}.{name}"), labels: BTreeMap::new(), data })
+}
+
+/// What stands in the receipt's place during a write, so that one which is cut off or fails is taken up again.
+pub(super) fn blank_receipt(item: &Item, action: Action) -> Option<KubeSecret> {
+    // New manifests are known by having none.
+    let mut receipt = receipt(item).filter(|_| item.addon().is_some() || action == Action::Update)?;
+    receipt.data.values_mut().for_each(|value| *value = Secret::new("unfinished"));
+    Some(receipt)
 }
 
 async fn standing(kubernetes: Option<&Kubernetes>, release: &Release, item: &Item) -> Result<Standing> {

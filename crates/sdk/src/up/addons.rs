@@ -9,7 +9,7 @@ use talos_cloud_kube::{Helm, Kubernetes};
 use tokio::sync::watch;
 
 use super::Run;
-use super::addon_tasks::{RECEIPTS, Task};
+use super::addon_tasks::{RECEIPTS, Task, blank_receipt};
 use crate::addons::{self, Content, Item};
 use crate::blueprint::Blueprint;
 use crate::ledger::Ledger;
@@ -181,7 +181,13 @@ impl Run {
             (Task::Receipt(secret), _) => write(Action::Update, RECEIPTS, secret).await,
             (Task::Install(action), _) => {
                 let step = events.start(action, item.title().0, item.title().1);
-                pace.within(&step, self.write_content(target, item, &step)).await
+                let writes = async {
+                    if let Some(blank) = &blank_receipt(item, action) {
+                        retry(pace, &step, || kubernetes.apply_secret(RECEIPTS, blank)).await?;
+                    }
+                    self.write_content(target, item, &step).await
+                };
+                pace.within(&step, writes).await
             }
         }
     }

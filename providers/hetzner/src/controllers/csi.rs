@@ -12,7 +12,7 @@ pub fn addon(Context { spec, owner, .. }: &Context<'_>) -> Addon {
             "hcloudToken": {"existingSecret": {"name": SECRET, "key": "token"}},
             // `down` finds the cluster's volumes by these.
             "volumeExtraLabels": labels::of_cluster(owner),
-            // The token stays off the workers, of which there may be none yet.
+            // There may be no worker yet, or only tainted ones.
             "nodeSelector": {"node-role.kubernetes.io/control-plane": ""},
             "tolerations": spec.control_plane_tolerations(),
         },
