@@ -6,6 +6,7 @@ mod order;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 pub(super) use self::keys::AddonKeys;
@@ -107,12 +108,14 @@ impl Addons {
             let source = AddonSource::BuiltIn { version: version.map(|version| version.0), chart, values };
             addons.entries.push(AddonEntry::new(addon.key(), common, source, place));
         }
-        for (name, keys) in keys.charts {
+        for (name, keys) in keys.charts.into_iter().filter(|(name, _)| is_whole::<ChartKeys>(root, "charts", name)) {
             let place = root.place_of(&["addons", "charts", &name]);
             let entry = addons.check_name(&name).and_then(|()| AddonEntry::of_chart(&name, keys, place));
             addons.entries.extend(problems.check(entry.map_err(|error| error.at(place))));
         }
-        for (name, keys) in keys.manifests {
+        let manifests =
+            keys.manifests.into_iter().filter(|(name, _)| is_whole::<ManifestKeys>(root, "manifests", name));
+        for (name, keys) in manifests {
             let place = root.place_of(&["addons", "manifests", &name]);
             let entry = addons.check_name(&name).and_then(|()| AddonEntry::of_manifests(&name, keys, place));
             addons.entries.extend(problems.check(entry.map_err(|error| error.at(place))));
@@ -162,6 +165,11 @@ impl Addons {
             }
         }
     }
+}
+
+/// A key with a mistake has been reported and left out, and would be reported again as missing.
+fn is_whole<T: DeserializeOwned>(root: &Node, group: &str, name: &str) -> bool {
+    root.get("addons").and_then(|addons| addons.get(group)?.get(name)).is_none_or(|entry| entry.read::<T>().is_ok())
 }
 
 impl AddonEntry {
