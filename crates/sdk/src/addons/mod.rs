@@ -40,8 +40,14 @@ pub(crate) struct Item {
 
 #[derive(Clone)]
 pub(crate) enum Content {
-    Release(Release),
+    Release(Arc<Release>),
     Manifests(Arc<Manifests>),
+}
+
+impl Content {
+    fn release(addon: Addon) -> Result<Self> {
+        Release::new(addon).map(|release| Self::Release(Arc::new(release)))
+    }
 }
 
 /// What the file brings from the disk.
@@ -70,7 +76,7 @@ fn load(entry: &AddonEntry, folder: &Path) -> Result<Option<Item>> {
             if let Chart::Local(path) = &addon.chart {
                 addon.chart = local_chart(folder, path)?;
             }
-            Content::Release(Release::new(addon)?)
+            Content::release(addon)?
         }
         AddonSource::Manifests { paths, urls, namespace } => {
             Content::Manifests(Arc::new(Manifests::load(folder, paths, urls, namespace.as_deref())?))
@@ -93,7 +99,7 @@ impl Item {
     /// A release that no entry under `addons` governs.
     pub fn plain(addon: Addon, place: Option<Place>) -> Result<Self> {
         let name = addon.release.clone();
-        let (content, after) = (Content::Release(Release::new(addon)?), BTreeSet::new());
+        let (content, after) = (Content::release(addon)?, BTreeSet::new());
         Ok(Self { content, name, after, is_early: false, hand_over: false, namespace: None, place })
     }
 
@@ -144,7 +150,7 @@ pub(crate) fn assemble(blueprint: &Blueprint, of_provider: &[Addon]) -> Result<V
             None => items.push(Item::plain(addon, None)?),
             Some(entry) if entry.enabled == Some(false) => {}
             Some(entry) if items.iter().any(|item| item.name == entry.name) => {
-                items.push(Item::of(entry, Content::Release(Release::new(addon)?)));
+                items.push(Item::of(entry, Content::release(addon)?));
             }
             Some(entry) => items.push(shape(addon, entry, &listed.folder).map_err(|error| error.at(&entry.place))?),
         }
@@ -192,7 +198,7 @@ fn shape(mut addon: Addon, entry: &AddonEntry, folder: &Path) -> Result<Item> {
         addon.merge_values(Value::Object(values.clone()));
         place = (version.is_some() || chart.is_some() || !values.is_empty()).then(|| entry.place.clone());
     }
-    Ok(Item { place, ..Item::of(entry, Content::Release(Release::new(addon)?)) })
+    Ok(Item { place, ..Item::of(entry, Content::release(addon)?) })
 }
 
 pub(crate) fn may_bring_cni(spec: &ClusterSpec) -> bool {
