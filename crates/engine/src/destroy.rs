@@ -52,6 +52,14 @@ pub struct Kept {
     pub currency: Option<String>,
 }
 
+impl Kept {
+    fn line(&self) -> String {
+        let price = self.monthly_cost.zip(self.currency.as_ref());
+        let price = price.map(|(amount, currency)| format!(" ({amount:.2} {currency} a month)")).unwrap_or_default();
+        format!("  {} {}{price}: {}", self.kind, self.name, self.reason)
+    }
+}
+
 impl Engine {
     /// Adds the kinds that only `down` looks for, whoever's they are.
     pub async fn with_unwatched(&self, mut observed: Observed) -> Result<Observed> {
@@ -67,9 +75,37 @@ impl Engine {
         deletions(&self.batches(observed, |kind, found| self.is_doomed(kind, found, extras))).collect()
     }
 
-    /// Deletes the cluster, and the extras that are asked for.
+    /// Deletes the cluster, and the extras that are asked for. An error also lists what stays.
     pub async fn destroy(&self, observed: &Observed, extras: Extras) -> Result<Destroyed> {
-        let (mut observed, mut deleted) = (self.with_unwatched(observed.clone()).await?, Vec::new());
+        let first = self.with_unwatched(observed.clone()).await?;
+        match self.delete_in_passes(&first, extras).await {
+            Ok((deleted, last)) => {
+                let kept =
+                    self.kept(self.batches(&self.with_doubts(last, &first, &deleted), |_, _| true), extras).await;
+                Ok(Destroyed { deleted, kept })
+            }
+            Err(error) => {
+                let spared = self.batches(&first, |kind, found| !self.is_doomed(kind, found, extras));
+                let lines: Vec<_> = self.kept(spared, extras).await.iter().map(Kept::line).collect();
+                Err(if lines.is_empty() {
+                    error
+                } else {
+                    error.followed_by(format!("what stays besides:\n{}", lines.join("\n")))
+                })
+            }
+        }
+    }
+
+    /// Returns what it deleted, and what it saw last.
+    async fn delete_in_passes(&self, first: &Observed, extras: Extras) -> Result<(Vec<Change>, Observed)> {
+        let approved = self.plan_destroy(first, extras);
+        // Another's data may become ours to delete while we work, but nobody has agreed to that.
+        let is_due = |kind: &dyn Kind, found: &Found<Erased>| {
+            let is_approved = || approved.iter().any(|it| it.kind == kind.name() && it.name == found.name);
+            let is_new = || self.owns(kind, found) && first.of_kind(kind.name()).iter().all(|it| it.name != found.name);
+            self.is_doomed(kind, found, extras) && (kind.lifetime() != Lifetime::Data || is_approved() || is_new())
+        };
+        let (mut observed, mut deleted) = (first.clone(), Vec::new());
         for pass in 1..=MAX_PASSES {
             self.claim_all(&observed).await?;
             for kind in self.kinds.iter().rev().map(AsRef::as_ref) {
@@ -77,21 +113,36 @@ impl Engine {
                 if matches!(kind.lifetime(), Lifetime::Spawned | Lifetime::Unwatched) {
                     observed.insert(kind.name(), kind.list_erased().await?);
                 }
-                let doomed = observed.of_kind(kind.name()).iter().filter(|found| self.is_doomed(kind, found, extras));
-                let batch: Batch = (kind, doomed.collect());
+                let batch: Batch = (kind, observed.of_kind(kind.name()).iter().filter(|it| is_due(kind, it)).collect());
                 let new: Vec<_> = deletions(std::slice::from_ref(&batch)).filter(|it| !deleted.contains(it)).collect();
                 deleted.extend(new);
                 self.delete_all(vec![batch]).await?;
             }
             observed = self.with_unwatched(self.observe().await?.ours).await?;
-            if self.plan_destroy(&observed, extras).is_empty() {
-                return Ok(Destroyed { deleted, kept: self.kept(&observed, extras).await });
+            if deletions(&self.batches(&observed, is_due)).next().is_none() {
+                return Ok((deleted, observed));
             }
             tokio::time::sleep(self.pace.poll * pass as u32).await;
         }
-        let left = self.plan_destroy(&observed, extras);
-        let left: Vec<_> = left.iter().map(|change| format!("{} {}", change.kind, change.name)).collect();
+        let left: Vec<_> =
+            deletions(&self.batches(&observed, is_due)).map(|it| format!("{} {}", it.kind, it.name)).collect();
         Err(Error::permanent(format!("the cloud still lists {}", left.join(", "))).with_hint("run `down` again"))
+    }
+
+    /// What might have been the cluster's can look like a stranger's once the machines are gone.
+    fn with_doubts(&self, mut last: Observed, first: &Observed, deleted: &[Change]) -> Observed {
+        for kind in self.kinds.iter().filter(|kind| kind.lifetime() == Lifetime::Unwatched) {
+            let mut all = last.of_kind(kind.name()).to_vec();
+            let is_lost = |found: &&Found<Erased>| {
+                found.owner.is_none()
+                    && all.iter().all(|it| it.name != found.name)
+                    && deleted.iter().all(|it| (it.kind, &it.name) != (kind.name(), &found.name))
+            };
+            let lost: Vec<_> = first.of_kind(kind.name()).iter().filter(is_lost).cloned().collect();
+            all.extend(lost);
+            last.insert(kind.name(), all);
+        }
+        last
     }
 
     async fn claim_all(&self, observed: &Observed) -> Result<()> {
@@ -113,9 +164,9 @@ impl Engine {
         }
     }
 
-    async fn kept(&self, observed: &Observed, extras: Extras) -> Vec<Kept> {
+    async fn kept(&self, batches: Vec<Batch<'_>>, extras: Extras) -> Vec<Kept> {
         let mut kept = Vec::new();
-        for (kind, batch) in self.batches(observed, |_, _| true) {
+        for (kind, batch) in batches {
             for found in batch {
                 let (reason, deleted_with) = match self.reason_to_keep(kind, found) {
                     Some(reason) => (reason, None),

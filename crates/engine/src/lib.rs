@@ -49,8 +49,12 @@ impl Engine {
             .filter(|(kind, _)| !matches!(kind.lifetime(), Lifetime::Cached | Lifetime::Data))
             .flat_map(|(_, list)| list.iter().filter_map(|found| found.owner.clone()))
             .collect();
+        // Data passes to the cluster of this name that lives, and keeps the id of the one that made it.
+        let has_heir = living.iter().any(|id| *id != self.owner);
         let is_ours = |kind: &dyn Kind, found: &Found<Erased>| match &found.owner {
-            Some(other) if kind.lifetime() == Lifetime::Data && *other != self.owner => !living.contains(other),
+            Some(maker) if kind.lifetime() == Lifetime::Data => {
+                !has_heir || *maker == self.owner && living.contains(maker)
+            }
             _ => self.owns(kind, found),
         };
         let mut observation = Observation { ours: Observed::default(), namesakes: Vec::new() };

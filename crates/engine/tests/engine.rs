@@ -152,8 +152,13 @@ async fn volumes_outlive_their_cluster_and_go_only_on_request_unless_another_nee
     assert_eq!(names(&machines), ["twin"]);
     assert_eq!(names(&volumes), ["inherited", "ours", "shared", "twins"]);
 
-    engine.destroy(&engine.observe().await.unwrap().ours, Extras { data: true, cached: false }).await.unwrap();
-    assert_eq!(names(&volumes), ["shared", "twins"]);
+    // The living one may have taken over any of them.
+    let with_data = Extras { data: true, cached: false };
+    engine.destroy(&engine.observe().await.unwrap().ours, with_data).await.unwrap();
+    assert_eq!(names(&volumes).len(), 4);
+    machines.owners.lock().unwrap().clear();
+    engine.destroy(&engine.observe().await.unwrap().ours, with_data).await.unwrap();
+    assert_eq!(names(&volumes), ["shared"]);
 }
 
 fn things_of(owners: &[(&str, &'static str)]) -> Arc<Things> {

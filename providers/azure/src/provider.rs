@@ -46,6 +46,8 @@ impl Provider for AzureProvider {
             Arc::new(Groups(account.clone())),
             Arc::new(Uploads(account.clone())),
             Arc::new(Images(account.clone())),
+            // One that a stranger's machine holds stops `down`, so all else that is billed goes first.
+            Workloads::<Volume>::new(account),
             Parts::<Identity>::new(account),
             Arc::new(Roles(account.clone())),
             Arc::new(Assignments(account.clone())),
@@ -60,7 +62,6 @@ impl Provider for AzureProvider {
             Workloads::<ServiceAddress>::new(account),
             Workloads::<ServiceBalancer>::new(account),
             Workloads::<UnmarkedStorage>::new(account),
-            Workloads::<Volume>::new(account),
             Parts::<Interface>::new(account),
             Arc::new(ScaleSets(account.clone())),
             Arc::new(Machines(account.clone())),

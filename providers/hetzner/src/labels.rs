@@ -16,6 +16,9 @@ pub const ENDPOINT: &str = "talos-cloud/endpoint";
 /// On a node's server: the id of the firewall that we applied to it.
 pub const FIREWALL: &str = "talos-cloud/firewall";
 
+/// On the network, with a destination after it: we added that route.
+pub const ROUTE_PREFIX: &str = "talos-cloud/route-";
+
 /// The role of the server, key and firewall that exist only while a snapshot is built.
 pub const BUILDER: &str = "builder";
 /// The role of a snapshot, which belongs to no cluster.

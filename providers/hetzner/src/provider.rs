@@ -48,13 +48,11 @@ impl HetznerProvider {
         let brought = Brought::find(&api, &settings).await?;
         let project = Arc::new(Project { api, dialer, owner: owner.clone(), recent: Recent::default() });
         let scope = match settings.network {
-            None => Scope::Own { pods: spec.network.pod_subnets.iter().map(|range| range.0).collect() },
-            Some(_) => Scope::Brought {
-                network: brought.network.as_ref().map(|network| network.id),
-                destinations: settings.routes.iter().map(|route| route.destination).collect(),
-            },
+            None => Scope::Own,
+            Some(_) => Scope::Brought(brought.network.as_ref().map(|network| network.id)),
         };
-        let routes = Arc::new(Routes { project: project.clone(), scope });
+        let destinations = settings.routes.iter().map(|route| route.destination).collect();
+        let routes = Arc::new(Routes { project: project.clone(), scope, destinations, labelling: Default::default() });
         let dns = Arc::new(DnsRecords::new(&project, settings.dns.as_ref().map(|dns| dns.zone.clone())));
         Ok(Self { project, spec: spec.clone(), settings, brought, routes, dns })
     }

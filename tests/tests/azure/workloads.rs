@@ -54,7 +54,7 @@ async fn what_controllers_made_goes_with_the_cluster_and_their_disks_are_listed_
     portal.write(Method::PUT, BALANCER, "lab-internal", balancer(private)).await?;
     let deleted = down.apply().await?;
     assert!(deleted.deleted.iter().any(|change| change.name == "lab-internal"));
-    assert_eq!(kept(&deleted), [("pvc-1", Some("volumes")), ("pvc-of-own-class", None)]);
+    assert_eq!(kept(&deleted), [("pvc-of-own-class", None), ("pvc-1", Some("volumes"))]);
     assert_eq!(lab.census(), ["2 disk", "1 public_ip_address", "2 resource_group"]);
     assert_eq!(names(&lab, "public_ip_address"), ["of-a-namesake"]);
 

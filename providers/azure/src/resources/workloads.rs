@@ -46,9 +46,14 @@ impl Workload for ServiceAddress {
     async fn list(account: &Account) -> Result<Vec<Found<Record>>> {
         let in_group = account.group.all(types::PUBLIC_IP);
         let (here, elsewhere) = futures::try_join!(account.arm.records(&in_group), addresses_elsewhere(account))?;
-        let judge = |record: Record| match account.is_marked(&record, None) {
-            true => Some(found(record)),
-            false => (record.tags.get(ADDRESS_OF) == Some(&account.settings.prefix)).then(|| unproven(record)),
+        let judge = |record: Record| {
+            let was_made_by_us = record.tags.get(ADDRESS_OF).map(|cluster| cluster == account.settings.prefix);
+            match (account.is_marked(&record, None), was_made_by_us) {
+                // A controller tags another cluster's address as its own once a Service selects it.
+                (true, Some(false)) | (false, Some(true)) => Some(unproven(record)),
+                (true, _) => Some(found(record)),
+                (false, _) => None,
+            }
         };
         Ok(here.into_iter().chain(elsewhere).filter_map(judge).collect())
     }

@@ -45,6 +45,8 @@ pub struct Lab {
     pub world: World,
     pub cloud: Emulator,
     pub name: &'static str,
+    /// In place of the one that follows from the name.
+    pub id: Option<&'static str>,
     pub variables: BTreeMap<&'static str, String>,
     pub admin_cidrs: Vec<IpNet>,
     pub kubernetes_cidrs: Option<Vec<IpNet>>,
@@ -96,6 +98,7 @@ impl Lab {
         let schematic = posted.await.unwrap().json::<Value>().await.unwrap()["id"].as_str().unwrap().to_owned();
         Self {
             name: "lab",
+            id: None,
             variables: BTreeMap::from([
                 ("HCLOUD_TOKEN", cloud.token().to_owned()),
                 ("HCLOUD_ENDPOINT", cloud.endpoint().to_owned()),
@@ -127,7 +130,8 @@ impl Lab {
 
     pub async fn connect(&self, keys: &str) -> Result<(Box<dyn Provider>, Engine)> {
         let spec = spec(self.name, keys);
-        let owner = Owner::new(spec.name.clone(), ClusterId::new(format!("id-of-{:.9}", spec.name.prefix()))?);
+        let id = self.id.map_or_else(|| format!("id-of-{:.9}", spec.name.prefix()), str::to_owned);
+        let owner = Owner::new(spec.name.clone(), ClusterId::new(id)?);
         let mut environment =
             Environment::new(self.variables.iter().map(|(name, value)| (name.to_string(), value.clone())));
         (environment.pace.poll, environment.pace.deadline) = (self.poll, self.deadline);

@@ -32,7 +32,7 @@ async fn extra_rules_come_and_go_and_each_api_has_its_own_list() {
 }
 
 #[tokio::test]
-async fn routes_follow_the_file_and_the_cloud_controllers_stay() {
+async fn routes_follow_the_file_and_those_of_others_stay() {
     let lab = Lab::with_cached_image().await;
     let routes = |gateway| {
         format!(
@@ -41,11 +41,11 @@ async fn routes_follow_the_file_and_the_cloud_controllers_stay() {
     };
     converge(&lab, &with(&routes("10.0.1.2"))).await;
     assert_eq!(lab.private_addresses().await["lab-cp-1"], "10.0.1.3");
-    let of_pods = json!({"destination": "10.244.0.0/24", "gateway": "10.0.1.3"});
-    lab.act("networks", "lab", "add_route", of_pods.clone()).await;
+    let theirs = json!({"destination": "10.0.64.0/24", "gateway": "10.0.1.3"});
+    lab.act("networks", "lab", "add_route", theirs.clone()).await;
     assert_eq!(converge(&lab, &with(&routes("10.0.0.8"))).await, ["Update route 0.0.0.0/0"]);
     assert_eq!(converge(&lab, ONE_NODE).await, ["Delete route 0.0.0.0/0", "Delete route 192.168.0.0/24"]);
-    assert_eq!(lab.get("networks", "lab").await["routes"], json!([of_pods]));
+    assert_eq!(lab.get("networks", "lab").await["routes"], json!([theirs]));
 }
 
 #[tokio::test]

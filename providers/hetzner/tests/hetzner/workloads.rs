@@ -165,6 +165,10 @@ async fn in_a_shared_network_only_what_is_proven_goes_and_a_kill_loses_no_proof(
     }
     add_balancer(&lab, "guarded", Some("main"), &[ours]).await;
     lab.act("load_balancers", "guarded", "change_protection", json!({"delete": true})).await;
+    add_balancer(&lab, "terraformed", Some("main"), &[ours]).await;
+    let mut adopted = lab.get("load_balancers", "terraformed").await;
+    adopted["labels"]["managed-by"] = json!("terraform");
+    lab.call(Method::PUT, &format!("load_balancers/{}", adopted["id"]), json!({"labels": adopted["labels"]})).await;
     let (_, engine) = lab.connect(&keys).await.unwrap();
     let observed = engine.with_unwatched(engine.observe().await.unwrap().ours).await.unwrap();
     let planned = engine.plan_destroy(&observed, NO_EXTRAS).into_iter().filter(|it| it.kind.starts_with("service"));
@@ -177,10 +181,38 @@ async fn in_a_shared_network_only_what_is_proven_goes_and_a_kill_loses_no_proof(
     }
     let destroyed = down(&lab, &keys, NO_EXTRAS).await;
     assert!(destroyed.deleted.iter().any(|change| change.name == "web"));
-    assert_eq!(lab.names("load_balancer"), ["both", "guarded", "imported", "theirs"]);
+    assert_eq!(lab.names("load_balancer"), ["both", "guarded", "imported", "terraformed", "theirs"]);
     assert_eq!(lab.names("server"), [&theirs, "other-cp-1"]);
     let listed = destroyed.kept.iter().filter(|kept| kept.kind != "image").map(|kept| &kept.name);
-    assert_eq!(Vec::from_iter(listed), ["guarded", "imported"]);
+    assert_eq!(Vec::from_iter(listed), ["guarded", "imported", "terraformed"]);
+}
+
+#[tokio::test]
+async fn what_stays_is_listed_also_when_it_also_serves_strangers_and_holds_the_network() {
+    let lab = Lab::with_cached_image().await;
+    lab.up(ONE_NODE).await.unwrap();
+    add_volume(&lab, "data", "lab-cp-1").await;
+    lab.add_stranger("theirs").await;
+    lab.act("servers", "theirs", "attach_to_network", json!({"network": lab.get("networks", "lab").await["id"]})).await;
+    add_balancer(&lab, "both", Some("lab"), &["lab-cp-1", "theirs"]).await;
+    let error = lab.down(false).await.unwrap_err();
+    assert_says(
+        &error,
+        &["it is kept", "volume data (0.57 EUR a month)", "service-load-balancer both (", "nothing proves"],
+    );
+}
+
+#[tokio::test]
+async fn a_dead_cluster_cannot_delete_the_volumes_that_its_successor_has_taken_over() {
+    let mut lab = Lab::with_cached_image().await;
+    lab.up(ONE_NODE).await.unwrap();
+    add_volume(&lab, "data", "lab-cp-1").await;
+    lab.down(false).await.unwrap();
+    lab.id = Some("second");
+    lab.up(ONE_NODE).await.unwrap();
+    lab.id = None;
+    assert_eq!(down(&lab, ONE_NODE, Extras { data: true, cached: false }).await.deleted, []);
+    assert_eq!(lab.names("volume"), ["data"]);
 }
 
 #[tokio::test]

@@ -123,3 +123,20 @@ async fn a_user_who_may_not_see_classic_balancers_is_told_so_and_can_still_delet
     assert_eq!(lab.kinds(), [""; 0]);
     assert!(run.provider.left_alone().concat().contains("may not list classic load balancers"));
 }
+
+#[tokio::test]
+async fn beside_another_clusters_nodes_our_own_subnet_proves_nothing() {
+    let mut lab = Lab::start().await;
+    let controller = Controller::of_new_cluster(&lab, ONE_NODE).await;
+    controller.balancer(NETWORK, 1, json!({"freeformTags": {"team": "web"}})).await;
+    let doomed = async |lab: &Lab| {
+        let run = lab.observe(ONE_NODE).await.unwrap();
+        let observed = run.engine.with_unwatched(run.observed).await.unwrap();
+        run.engine.plan_destroy(&observed, Extras::default()).iter().filter(|it| it.kind.contains("service")).count()
+    };
+    assert_eq!(doomed(&lab).await, 1);
+    let first = std::mem::replace(&mut lab.id, "second");
+    lab.converge(ONE_NODE).await;
+    lab.id = first;
+    assert_eq!(doomed(&lab).await, 0);
+}

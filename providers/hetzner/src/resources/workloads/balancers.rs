@@ -177,7 +177,10 @@ impl Resource for ServiceBalancers {
 
     fn needed_by(&self, balancer: &ServiceBalancer) -> Option<String> {
         let older = balancer.is_older_than_cluster.then_some("it is older than the cluster, which only took it over");
-        older.or(balancer.protection.delete.then_some(PROTECTED)).map(str::to_owned)
+        // The controller gives those that it makes one label.
+        let is_labelled = balancer.labels.keys().any(|key| ![SERVICE_UID, CLAIMED_BY].contains(&key.as_str()));
+        let labelled = is_labelled.then_some("it has labels of yours, so the cluster may only have taken it over");
+        older.or(labelled).or(balancer.protection.delete.then_some(PROTECTED)).map(str::to_owned)
     }
 
     async fn cost(&self, balancer: &ServiceBalancer) -> Option<Cost> {

@@ -10,6 +10,7 @@ use talos_cloud_core::{ClusterId, Found, Result};
 use super::Workload;
 use crate::account::Account;
 use crate::client::{Entity, Life, Ocid, Record, Service, is_forbidden};
+use crate::resources::instance::Instance;
 use crate::resources::load_balancer::LoadBalancer;
 use crate::resources::network::{Subnet, Vcn};
 use crate::resources::security_group::Group;
@@ -69,11 +70,16 @@ impl Traces {
     async fn judge<T: Balancer>(&self, all: &[Record<T>]) -> Result<Vec<Found<Record<T>>>> {
         // A Service's own tags replace the cluster's.
         let is_untagged = |it: &Record<T>| it.tags.get(tags::CLUSTER).is_none() && service_uid(it).is_some();
-        let own_subnets = if all.iter().any(is_untagged) { self.own::<Subnet>().await? } else { Vec::new() };
+        let (own_subnets, instances) = match all.iter().any(is_untagged) {
+            true => futures::try_join!(self.own::<Subnet>(), self.everyones::<Instance>(|_| true))?,
+            false => Default::default(),
+        };
+        // Any other instance may be a node of a cluster that borrows the subnet.
+        let is_alone = instances.iter().all(|instance| self.is_us(instance.tags.owner().as_ref()));
         let judge = |record: &Record<T>| {
             let is_in = |subnets: &[Ocid]| record.subnets().iter().any(|subnet| subnets.contains(subnet));
             let owner = match is_untagged(record) {
-                true if is_in(&own_subnets) => Some(self.account.owner.id.clone()),
+                true if is_in(&own_subnets) => is_alone.then(|| self.account.owner.id.clone()),
                 true if is_in(self.shared_subnet.as_slice()) => None,
                 false if self.is_marked(&record.tags) => record.tags.owner(),
                 _ => return None,
