@@ -73,6 +73,11 @@ pub(crate) fn manages(object: &ObjectMeta) -> bool {
         || object.labels.as_ref().is_some_and(|all| all.contains_key("argocd.argoproj.io/instance"))
 }
 
+/// Argo CD never marks a CRD as its own, so that shows only in who has written to it.
+pub(crate) fn manages_crd(crd: &ObjectMeta) -> bool {
+    crd.managed_fields.iter().flatten().any(|fields| fields.manager.as_deref() == Some("argocd-controller"))
+}
+
 /// The Application that deploys the repository's `path`.
 #[derive(Clone, Debug)]
 pub struct RootApplication {

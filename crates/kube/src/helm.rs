@@ -75,6 +75,10 @@ impl Helm {
         kubeconfig.write_all(cluster.kubeconfig.expose().as_bytes()).map_err(cannot_run)?;
         let mut command = self.command(&["upgrade", "--install"], &release.addon, home.path())?;
         command.args(["--create-namespace", "--reset-values", "--history-max=10"]);
+        // From version 4 it applies server-side, and would stop at each field that somebody has edited by hand.
+        if talos_cloud_tools::helm_version(&self.program).await >= Some((4, 0)) {
+            command.arg("--force-conflicts");
+        }
         command.arg(format!("--labels={DIGEST_LABEL}={}", release.digest));
         command.arg(format!("--timeout={}s", self.pace.deadline.as_secs()));
         command.env("NO_PROXY", no_proxy(&cluster.authority, |name| std::env::var(name).ok()));

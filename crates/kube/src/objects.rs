@@ -19,7 +19,9 @@ impl Kubernetes {
 
     async fn apply_object(&self, object: &Value, namespace: &str) -> Result<()> {
         let (api, name, wanted) = self.locate(object, namespace).await?;
-        if api.get_metadata_opt(&name).await.map_err(classify)?.is_some_and(|live| argocd::manages(&live.metadata)) {
+        let is_managed =
+            if object["kind"] == "CustomResourceDefinition" { argocd::manages_crd } else { argocd::manages };
+        if api.get_metadata_opt(&name).await.map_err(classify)?.is_some_and(|live| is_managed(&live.metadata)) {
             return Ok(());
         }
         let params = PatchParams::apply(FIELD_MANAGER).force();

@@ -1,8 +1,9 @@
 //! Where a Helm release stands, read from the labels of Helm's own records.
 
 use aws_lc_rs::digest::{Context, SHA256};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::ResourceExt;
-use kube::api::{DeleteParams, ListParams};
+use kube::api::{Api, DeleteParams, ListParams};
 use serde_json::json;
 use talos_cloud_core::{Addon, BuiltIn, Chart, Error, Result, Values};
 
@@ -21,9 +22,9 @@ pub struct Release {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
     Absent,
-    /// The last install failed or was cut off.
+    /// The first install failed or was cut off.
     Unfinished,
-    /// Installed from another chart or other values.
+    /// Installed from another chart or other values, or its last upgrade did not end.
     Outdated,
     Current,
     /// Argo CD manages it, so it is no longer ours to change.
@@ -33,6 +34,8 @@ pub enum Standing {
 struct Record {
     secret: String,
     status: String,
+    /// This revision or an earlier one.
+    has_ever_run: bool,
     digest: Option<String>,
 }
 
@@ -86,16 +89,29 @@ impl Kubernetes {
             self.workloads(&addon.namespace, &addon.release),
             self.applications(),
         )?;
-        let tracked = workloads.iter().any(|workload| argocd::manages(&workload.metadata));
+        let tracked = match workloads.is_empty() && record.is_some() {
+            true => self.has_managed_crd(addon).await?,
+            false => workloads.iter().any(|workload| argocd::manages(&workload.metadata)),
+        };
         if tracked || applications.iter().any(|application| application.deploys(addon)) {
             return Ok(Standing::HandedOver);
         }
         Ok(match record {
             None => Standing::Absent,
-            Some(record) if record.status != "deployed" => Standing::Unfinished,
-            Some(record) if record.digest.as_ref() == Some(&release.digest) => Standing::Current,
+            Some(record) if !record.has_ever_run => Standing::Unfinished,
+            Some(record) if record.status == "deployed" && record.digest.as_ref() == Some(&release.digest) => {
+                Standing::Current
+            }
             Some(_) => Standing::Outdated,
         })
+    }
+
+    async fn has_managed_crd(&self, addon: &Addon) -> Result<bool> {
+        let crds =
+            Api::<CustomResourceDefinition>::all(self.client.clone()).list_metadata(&ListParams::default()).await;
+        let is_its_own =
+            |crd: &_| ResourceExt::annotations(crd).get("meta.helm.sh/release-name") == Some(&addon.release);
+        Ok(crds.map_err(classify)?.iter().any(|crd| is_its_own(crd) && argocd::manages_crd(&crd.metadata)))
     }
 
     /// A killed Helm leaves its record pending, which blocks every later install. Its objects are taken over again.
@@ -109,8 +125,11 @@ impl Kubernetes {
     async fn last_record(&self, addon: &Addon) -> Result<Option<Record>> {
         let selector = ListParams::default().labels(&format!("owner=helm,name={}", addon.release));
         let records = self.secrets(&addon.namespace).list_metadata(&selector).await.map_err(classify)?;
+        let has_run = |status: &String| status == "deployed" || status == "superseded";
+        let has_ever_run = records.iter().any(|record| record.labels().get("status").is_some_and(has_run));
         let last = records.into_iter().max_by_key(|record| record.labels().get("version")?.parse::<u64>().ok());
         Ok(last.map(|record| Record {
+            has_ever_run,
             secret: record.name_any(),
             status: record.labels().get("status").cloned().unwrap_or_default(),
             digest: record.labels().get(DIGEST_LABEL).cloned(),

@@ -9,12 +9,14 @@ use talos_cloud_core::Result;
 use crate::{Kubernetes, classify};
 
 const KINDS: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
+/// The update strategy that leaves old pods until somebody deletes them.
+const ON_DELETE: &str = "OnDelete";
 
 /// A Deployment, StatefulSet or DaemonSet.
 pub(crate) struct Workload {
     pub metadata: ObjectMeta,
     wanted: i32,
-    /// Ready pods of the current template.
+    /// Ready pods that no rollout will replace.
     ready: i32,
     observed_generation: Option<i64>,
 }
@@ -102,13 +104,22 @@ impl Kubernetes {
         });
         let stateful_sets = stateful_sets.into_iter().map(|StatefulSet { metadata, spec, status }| {
             let status = status.unwrap_or_default();
-            let ready = status.ready_replicas.min(status.updated_replicas).unwrap_or(0);
-            let wanted = spec.and_then(|spec| spec.replicas).unwrap_or(1);
+            let spec = spec.unwrap_or_default();
+            let (wanted, strategy) = (spec.replicas.unwrap_or(1), spec.update_strategy.unwrap_or_default());
+            let held_back = match strategy.type_.as_deref() {
+                Some(ON_DELETE) => wanted,
+                _ => strategy.rolling_update.and_then(|rolling| rolling.partition).unwrap_or(0),
+            };
+            let ready =
+                status.ready_replicas.unwrap_or(0).min(status.updated_replicas.unwrap_or(0).saturating_add(held_back));
             Workload { metadata, wanted, ready, observed_generation: status.observed_generation }
         });
-        let daemon_sets = daemon_sets.into_iter().map(|DaemonSet { metadata, status, .. }| {
+        let daemon_sets = daemon_sets.into_iter().map(|DaemonSet { metadata, spec, status }| {
             let status = status.unwrap_or_default();
-            let ready = status.number_ready.min(status.updated_number_scheduled.unwrap_or(0));
+            let ready = match spec.and_then(|spec| spec.update_strategy?.type_).as_deref() {
+                Some(ON_DELETE) => status.number_ready,
+                _ => status.number_ready.min(status.updated_number_scheduled.unwrap_or(0)),
+            };
             let wanted = status.desired_number_scheduled;
             Workload { metadata, wanted, ready, observed_generation: status.observed_generation }
         });

@@ -9,6 +9,8 @@ mod search;
 use std::path::PathBuf;
 use std::{env, fmt, io};
 
+pub use search::helm_version;
+
 const CACHE_VARIABLE: &str = "TALOS_CLOUD_CACHE_DIR";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

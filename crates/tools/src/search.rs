@@ -32,7 +32,8 @@ fn is_executable(program: &Path) -> bool {
     metadata.is_file()
 }
 
-async fn helm_version(helm: &Path) -> Option<(u32, u32)> {
+/// The major and minor version of that program, if it is a Helm that runs.
+pub async fn helm_version(helm: &Path) -> Option<(u32, u32)> {
     let mut command = Command::new(helm);
     command.args(["version", "--template", "{{.Version}}"]).stdin(Stdio::null()).kill_on_drop(true);
     let output = tokio::time::timeout(Duration::from_secs(20), command.output()).await.ok()?.ok()?;

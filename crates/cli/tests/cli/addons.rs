@@ -46,6 +46,18 @@ fn mistakes_are_refused_with_their_place() {
     for (keys, provider, words) in [
         (with_patch("{machine: {features: {kubePrism: {enabled: false}}}}"), "hetzner", "KubePrism"),
         (with_patch("{cluster: {network: {cni: {name: flannel}}}}"), "hetzner", "another CNI"),
+        (
+            with_patch("{machine: {features: {kubePrism: {port: 7446}}}}").replace("talos:", "controlPlane:"),
+            "hetzner",
+            "another KubePrism port",
+        ),
+        (
+            format!(
+                "{native}network: {{podSubnets: [10.0.128.0/17]}}\ntalos: {{patches: [{{cluster: {{network: {{podSubnets: [10.0.64.0/18]}}}}}}]}}"
+            ),
+            "hetzner",
+            "not in a patch",
+        ),
         (DUAL_STACK.to_owned(), "hetzner", "`addons.cilium`"),
         (format!("{native}{}", DUAL_STACK.replace("10.244.0.0/16", "10.0.128.0/17")), "hetzner", "only IPv4"),
         (native.to_owned(), "libvirt", "not available on libvirt"),
@@ -85,6 +97,7 @@ const AGENT: &str = "apiVersion: apps/v1
 kind: DaemonSet
 metadata: {name: agent}
 spec:
+  updateStrategy: {type: OnDelete}
   selector: {matchLabels: {app: agent}}
   template:
     metadata: {labels: {app: agent}}
@@ -178,11 +191,19 @@ fn add_ons_come_in_order_and_what_git_has_taken_over_is_never_put_back() {
     // Git moves Cilium on and does away with a release. Neither an upgrade nor new values undo that.
     project.tool(Kubectl, "-n kube-system set image daemonset/cilium cilium-agent=quay.io/cilium/cilium:v1.20.9");
     project.tool(Helm, "uninstall far -n far");
+    project.write("git.yaml", WIDGET_CRD.replace("plural: widgets", "plural: widgets, singular: gadget"));
+    project.tool(Kubectl, "apply --server-side --force-conflicts --field-manager argocd-controller -f git.yaml");
+    project.write("widgets/b.yaml", WIDGET_CRD.replace("plural: widgets", "plural: widgets, singular: widget"));
+    // A hand edit does not stand in the way of a release that is still ours, and nor do pods that stay old by design.
+    project.tool(Kubectl, "-n agent set image daemonset/agent agent=edited");
+    project.write("agent/templates/agent.yaml", AGENT.replace("image: agent", "image: newer"));
     project.write("widgets/a.yaml", WIDGET.replace("size: 1", "size: 2"));
     project.edit(&file("1.36.3", "{handOver: true, values: {MTU: 1400}}", "false"));
     project.run(up).exits(0).says("handed over as it is");
     assert_eq!(get("daemonset cilium -n kube-system", "..containers[0].image"), "quay.io/cilium/cilium:v1.20.9");
     assert_eq!(get("daemonsets -n kube-system", "..items[*].metadata.name"), sets);
+    assert_eq!(get("crd widgets.example.com", ".spec.names.singular"), "gadget");
+    assert_eq!(get("daemonset agent -n agent", ".spec..containers[0].image"), "newer");
     assert_eq!(
         (get("all,configmaps -n far -l app.kubernetes.io/managed-by", "..name"), get("widget one -n shop", ".size")),
         (String::new(), "2".to_owned())

@@ -1,6 +1,7 @@
 //! The real binary, run as a user runs it.
 #![cfg(test)]
 
+mod addons;
 mod clusters;
 mod day_two;
 mod features;

@@ -25,13 +25,18 @@ pub(crate) fn check_layout(spec: &ClusterSpec, layout: &Layout, problems: &mut P
     }
 }
 
-pub(crate) fn check_config(spec: &ClusterSpec, config: &MachineConfig, problems: &mut Problems) {
+/// `first` is the first config that was checked.
+pub(crate) fn check_config(spec: &ClusterSpec, config: &MachineConfig, first: &MachineConfig, problems: &mut Problems) {
     let is_native = spec.addons.cilium.native_routing;
     let has_ipv6 = config.pod_subnets().iter().any(|range| range.addr().is_ipv6());
     let has_other_cni = config.role() == Role::ControlPlane && config.cni() != Cni::None;
     for (is_wrong, problem) in [
         (has_other_cni, "a patch has Talos install another CNI beside Cilium"),
         (config.kube_prism_port().is_none(), "a patch switches KubePrism off, through which Cilium reaches the API"),
+        (
+            config.kube_prism_port().zip(first.kube_prism_port()).is_some_and(|(own, other)| own != other),
+            "a patch gives some nodes another KubePrism port, and all of Cilium's agents use one",
+        ),
         (
             is_native && has_ipv6,
             "the cloud routes only IPv4, so dual-stack pods need Cilium's tunnel: take `nativeRouting` out",

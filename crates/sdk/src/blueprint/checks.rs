@@ -63,7 +63,7 @@ impl Blueprint {
 
     pub(super) fn check_configs(&mut self, problems: &mut Problems) {
         let (secrets, endpoints) = (Secrets::placeholder(), self.example_endpoints());
-        let (mut warnings, mut obstacles) = (Vec::new(), Vec::new());
+        let (mut warnings, mut obstacles, mut first) = (Vec::new(), Vec::new(), None);
         for (pool, node) in self.distinct_nodes() {
             let config = self.config(&secrets, &node.name, &endpoints, None).map_err(|error| error.at(&pool.place));
             let Some(config) = problems.check(config) else { continue };
@@ -73,7 +73,7 @@ impl Blueprint {
                 obstacles.push(error.with_hint("the cloud and Kubernetes find a node by its name: remove that patch"));
             }
             obstacles.extend(self.changed_install(&secrets, &node.name, &config).map(|error| error.at(&pool.place)));
-            addons::check_config(&self.spec, &config, problems);
+            addons::check_config(&self.spec, &config, first.get_or_insert_with(|| config.clone()), problems);
             if pool.role == Role::ControlPlane {
                 addresses::check(&self.spec, &self.layout, &self.versions.kubernetes, &config, problems);
                 if config.cni() == Cni::None && !addons::may_bring_cni(&self.spec) {

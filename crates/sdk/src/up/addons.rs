@@ -71,8 +71,12 @@ impl Run {
         let target = Target { kubernetes, values, scratch };
         let (early, others): (Vec<_>, Vec<_>) = self.addons.items.iter().partition(|item| item.is_early);
         // Together, since a cloud controller may wait for provider ids, and some of the CNI's pods for the controller.
-        self.install_all(target, &early, self.await_usable_nodes(kubernetes, values)).await?;
-        self.install_all(target, &others, async { Ok(()) }).await?;
+        // Others of them may wait for a worker, which only the autoscaler brings.
+        let rest = async {
+            self.await_usable_nodes(kubernetes, values).await?;
+            Box::pin(self.install_all(target, &others, async { Ok(()) })).await
+        };
+        self.install_all(target, &early, rest).await?;
         if self.until < Stage::ArgoCd {
             return Ok(None);
         }

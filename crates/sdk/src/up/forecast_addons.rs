@@ -3,7 +3,7 @@
 use futures::future::try_join_all;
 use talos_cloud_core::{Action, Error, ErrorClass, Result};
 use talos_cloud_engine::Change;
-use talos_cloud_kube::{Helm, Kubernetes};
+use talos_cloud_kube::{Helm, Kubernetes, argocd};
 
 use super::addon_tasks::Task;
 use super::{Plan, Run};
@@ -32,7 +32,7 @@ impl Run {
         for (item, tasks) in items.into_iter().zip(tasks) {
             let is_installed = tasks.iter().any(|task| matches!(task, Task::Install(_)));
             if is_installed {
-                trials.push(self.try_out(item));
+                trials.push(self.try_out(item, kubernetes.is_some()));
             }
             if let Some(kubernetes) = kubernetes.as_ref().filter(|_| is_installed) {
                 let checked = self.check_install(kubernetes, item).await;
@@ -52,7 +52,7 @@ impl Run {
     }
 
     /// What does not render or parse is an error. What cannot be fetched just now gives a warning.
-    async fn try_out(&self, item: &Item) -> Result<Option<String>> {
+    async fn try_out(&self, item: &Item, has_cluster: bool) -> Result<Option<String>> {
         let environment = &self.cluster.environment;
         let (what, tried) = match &item.content {
             Content::Manifests(manifests) => {
@@ -65,8 +65,9 @@ impl Run {
             }
         };
         let Err(error) = tried else { return Ok(None) };
-        // A chart may look in the cluster for the CRDs of those before it.
-        let lacks_cluster = !item.after.is_empty()
+        // A chart may look in the cluster for the CRDs that are there, or that those before it bring.
+        let lacks_cluster = (has_cluster || !item.after.is_empty())
+            && item.name != argocd::RELEASE
             && item.addon().is_some_and(|addon| addon.part_of.is_none())
             && error.message().contains("execution error");
         if error.class().may_pass() || lacks_cluster {
