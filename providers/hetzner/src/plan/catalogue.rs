@@ -117,7 +117,10 @@ impl Catalogue {
         let reasons = passed_over.iter().map(reason).collect::<Vec<_>>().join(", and ");
 
         let mut in_stock = listed.iter().copied().filter(|listed| supply(listed) == Supply::InStock);
-        let Some(first) = in_stock.next() else {
+        // The autoscaler tries again by itself, so a shortage need not hold up the rest of the cluster.
+        let awaited =
+            listed.iter().copied().find(|listed| pool.autoscale.is_some() && supply(listed) == Supply::SoldOut);
+        let Some(first) = in_stock.next().or(awaited) else {
             let may_return = listed.iter().any(|listed| supply(listed) == Supply::SoldOut);
             let class = if may_return { ErrorClass::OutOfCapacity } else { ErrorClass::Input };
             let reasons = if listed.is_empty() { "none of its types is sold any more" } else { &reasons };
@@ -125,7 +128,9 @@ impl Catalogue {
             return Err(error.at(&pool.type_place).with_hint(self.alternatives(at, &listed)));
         };
         let name = &first.product.name;
-        if !passed_over.is_empty() {
+        if supply(first) != Supply::InStock {
+            notes.push(format!("Pool `{}` cannot grow for now, because {reasons}.", pool.name));
+        } else if !passed_over.is_empty() {
             notes.push(format!("New servers of pool `{}` are of type {name}, because {reasons}.", pool.name));
         }
         if let Some(Deprecation { unavailable_after }) = stock(first, location).and_then(|stock| stock.deprecation) {

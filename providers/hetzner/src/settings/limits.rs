@@ -55,8 +55,13 @@ fn check_sizes(spec: &ClusterSpec, settings: Option<&Settings>, problems: &mut P
     let is_written = spec.file().get(crate::NAME).is_some_and(|block| block.get("nodeSubnet").is_some());
     let blamed = place(spec, &[if is_written { "nodeSubnet" } else { "networkRange" }]);
     problems.check(settings.addresses.check_room(nodes.min(most)).map_err(|error| error.at(blamed)));
-    if settings.routes.len() > MAX_ROUTES {
-        let message = format!("{} routes are past the {MAX_ROUTES} of a Hetzner network", settings.routes.len());
+    let (of_pods, which) = match spec.addons.cilium.native_routing {
+        true => (nodes.min(most), ", with one for each node's pods,"),
+        false => (0, ""),
+    };
+    let routes = settings.routes.len() + of_pods;
+    if routes > MAX_ROUTES {
+        let message = format!("{routes} routes{which} are past the {MAX_ROUTES} of a Hetzner network");
         problems.add(Error::input(message).at(place(spec, &["routes"])));
     }
 }

@@ -103,6 +103,10 @@ fn sizes_past_hetzners_limits_are_refused() {
             (1..=count).map(|port| format!("{{protocol: tcp, port: {port}, cidrs: {ranges:?}}},")).collect();
         layout(&format!("hetzner: {{firewallRules: [{rules}]}}"))
     };
+    let routed = "workers: {general: {count: 96}}
+addons: {cilium: {nativeRouting: true}}
+hetzner: {routes: [{destination: 0.0.0.0/0, gateway: 10.0.0.2}, {destination: 192.168.0.0/24, gateway: 10.0.0.2}]}";
+    assert_says(&layout(routed).unwrap_err(), &["101 routes"]);
     assert!(rules(47, 10).is_ok());
     assert_says(&rules(48, 1).unwrap_err(), &["48 rules"]);
     assert_says(&rules(5, 100).unwrap_err(), &["506 ranges"]);

@@ -104,3 +104,11 @@ async fn a_failing_price_list_does_not_stop_the_plan() {
     let declared = lab.plan(ONE_NODE).await.unwrap().declared;
     assert!(declared.cost.is_none() && declared.notes.iter().any(|note| note.starts_with("The cost is unknown")));
 }
+
+#[tokio::test]
+async fn a_sold_out_autoscaled_pool_holds_nothing_up() {
+    let lab = Lab::start().await;
+    lab.cloud.sell_out("cpx32", None, Shortage::Listed).unwrap();
+    let planned = lab.plan("workers: {batch: {autoscale: {min: 0, max: 3}, type: cpx32}}").await.unwrap();
+    assert!(planned.declared.notes.iter().any(|note| note.contains("`batch` cannot grow for now")));
+}
