@@ -72,4 +72,5 @@ metadata:
 spec:
   selector:
     matchLabels: {k8s-app: cilium}
+  endpoints: [{port: metrics}]
 {{- end }}
