@@ -1,6 +1,7 @@
 //! A client for as much of the Hetzner Cloud API as we use.
 
 mod actions;
+mod catalogue;
 mod dialect;
 mod entities;
 mod records;
@@ -8,6 +9,7 @@ mod token;
 
 pub use actions::Action;
 use actions::Poller;
+pub use catalogue::*;
 use dialect::HetznerDialect;
 pub use entities::*;
 use futures::future::join_all;

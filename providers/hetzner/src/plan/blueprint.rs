@@ -1,33 +1,23 @@
 //! The cluster's resources and the edges between them.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use talos_cloud_core::spec::{NodeSpec, Pool};
-use talos_cloud_core::{
-    Addon, Architecture, Declared, Endpoints, Error, Graph, Handle, Machine, NodeName, Request, Result, Secret,
-};
+use talos_cloud_core::{Addon, Declared, Endpoints, Error, Graph, Handle, Machine, NodeName, Request, Result, Secret};
 
 use super::catalogue::{Catalogue, offer};
+use super::foundation::Foundation;
 use super::{Ground, Purchase, server_of};
-use crate::api::{FloatingIp, Id};
 use crate::controllers::autoscaler;
 use crate::front::Front;
 use crate::labels;
 use crate::provider::HetznerProvider;
-use crate::resources::firewall::{FirewallSpec, Firewalls};
-use crate::resources::floating_ip::FloatingIps;
-use crate::resources::load_balancer::{LoadBalancerSpec, LoadBalancers};
-use crate::resources::network::{NetworkSpec, Networks};
-use crate::resources::permit::Permit;
-use crate::resources::placement_group::{PlacementGroups, group_name};
-use crate::resources::route::{PlacedRoute, Routes};
+use crate::resources::placement_group::group_name;
 use crate::resources::server::{Order, ServerSpec, Servers};
-use crate::resources::snapshot::{SnapshotSpec, Snapshots};
+use crate::resources::snapshot::SnapshotSpec;
 use crate::resources::ssh_key::{SshKeys, generate_key};
-use crate::resources::{KUBERNETES_PORT, TALOS_PORT};
-use crate::settings::{Switch, place};
 
 /// Everything that has been decided.
 pub struct Blueprint<'a> {
@@ -37,18 +27,6 @@ pub struct Blueprint<'a> {
     pub catalogue: &'a Catalogue,
     pub purchases: &'a [Purchase<'a>],
     pub addresses: BTreeMap<NodeName, Ipv4Addr>,
-}
-
-/// What the servers share.
-struct Foundation {
-    network: Handle<Id>,
-    firewall: Handle<Id>,
-    ssh_key: Handle<String>,
-    /// The load balancer's public addresses.
-    balancer: Handle<Vec<IpAddr>>,
-    floating: Handle<Option<IpAddr>>,
-    images: BTreeMap<Architecture, Handle<Id>>,
-    groups: BTreeMap<String, Handle<Id>>,
 }
 
 pub type Machines = BTreeMap<NodeName, Handle<Machine>>;
@@ -109,88 +87,6 @@ impl Blueprint<'_> {
         smallest_disks.into_iter().map(snapshot).collect()
     }
 
-    fn foundation(&self, graph: &mut Graph) -> Result<Foundation> {
-        let HetznerProvider { project, spec, settings, brought, .. } = self.provider;
-        let (name, network) = (spec.name.prefix(), self.network(graph));
-
-        let admins = self.request.admins;
-        let own = [
-            Permit::tcp(KUBERNETES_PORT, &admins.kubernetes),
-            Permit::tcp(TALOS_PORT, &admins.talos),
-            Permit::ping(&admins.talos),
-        ];
-        let rules = Handle::known(FirewallSpec::new(own.into_iter().chain(settings.rules.clone())));
-        let firewall = match &brought.firewall {
-            Some(firewall) => Handle::known(firewall.id),
-            None => {
-                graph.declare(&Arc::new(Firewalls::<false>(project.clone())), &name, rules).map(|firewall| firewall.id)
-            }
-        };
-
-        let public_half = Handle::known(generate_key()?.public_key().clone());
-        let ssh_key =
-            graph.declare(&Arc::new(SshKeys::<false>(project.clone())), &name, public_half).map(|key| key.name);
-
-        let mut balancer = Handle::known(Vec::new());
-        if let Some(wanted) = &settings.load_balancer {
-            let (location, type_name, address) =
-                (settings.location.clone(), wanted.name.clone(), settings.addresses.endpoint());
-            let spec = network.map(move |network| LoadBalancerSpec {
-                location: location.clone(),
-                type_name: type_name.clone(),
-                network,
-                address,
-            });
-            balancer =
-                graph.declare(&Arc::new(LoadBalancers(project.clone())), &name, spec).map(|it| it.public_addresses());
-        }
-        let floating = match settings.floating_ip {
-            Switch::On => {
-                let home = Handle::known(settings.location.name.clone());
-                graph.declare(&Arc::new(FloatingIps(project.clone())), &name, home).map(|address| address.ipv4())
-            }
-            _ => Handle::known(brought.floating_ip.as_ref().and_then(FloatingIp::ipv4)),
-        };
-
-        let snapshots = Arc::new(Snapshots(project.clone()));
-        let mut images: BTreeMap<_, _> =
-            settings.images.iter().map(|(architecture, id)| (*architecture, Handle::known(*id))).collect();
-        for spec in self.snapshots() {
-            images.insert(
-                spec.architecture,
-                graph.declare(&snapshots, spec.name(), Handle::known(spec)).map(|image| image.id),
-            );
-        }
-        Ok(Foundation { network, firewall, ssh_key, balancer, floating, images, groups: self.placement_groups(graph) })
-    }
-
-    fn network(&self, graph: &mut Graph) -> Handle<Id> {
-        let HetznerProvider { project, spec, settings, brought, routes, .. } = self.provider;
-        let own = Handle::known(NetworkSpec {
-            addresses: settings.addresses.clone(),
-            zone: self.catalogue.location.network_zone.clone(),
-            network_place: place(spec, &["networkRange"]).clone(),
-            subnet_place: place(spec, &["nodeSubnet"]).clone(),
-            location_place: settings.location.place.clone(),
-        });
-        let network = match &brought.network {
-            Some(network) => Handle::known(network.id),
-            None => {
-                graph.declare(&Arc::new(Networks(project.clone())), spec.name.prefix(), own).map(|network| network.id)
-            }
-        };
-        // A network takes one change at a time.
-        let mut turn = network.clone();
-        for route in settings.routes.iter().copied() {
-            let spec = turn.map(move |network| PlacedRoute { network, route });
-            let added = graph.declare(routes, route.destination.to_string(), spec);
-            if self.request.observed.get::<Routes>(&route.destination.to_string()).is_none() {
-                turn = added.map(|route| route.network);
-            }
-        }
-        network
-    }
-
     /// With no load balancer, the certificates hold the addresses of every control plane.
     fn endpoints(&self, foundation: &Foundation, machines: &Machines) -> Handle<Endpoints> {
         let (spec, settings) = (&self.provider.spec, self.provider.settings.clone());
@@ -201,24 +97,6 @@ impl Blueprint<'_> {
                 Front { balancer, floating, control_planes }.endpoints(&settings)
             },
         )
-    }
-
-    fn placement_groups(&self, graph: &mut Graph) -> BTreeMap<String, Handle<Id>> {
-        // A group stays while it holds servers, also when the file no longer has their nodes.
-        let groups = self.request.observed.all::<PlacementGroups>();
-        let occupied =
-            groups.filter(|(_, group)| group.servers.iter().any(|id| !self.provider.project.recent.is_deleted(*id)));
-        let occupied = occupied.map(|(name, group)| (name.to_owned(), group.labels.clone()));
-        let wanted = (self.provider.spec.nodes()).map(|(pool, node)| {
-            (group_name(&self.provider.spec.name, pool, node), labels::of_pool(&self.provider.project.owner, pool))
-        });
-        let groups: BTreeMap<_, _> = occupied.chain(wanted).collect();
-        let driver = Arc::new(PlacementGroups(self.provider.project.clone()));
-        let declare = |(name, labels): (String, _)| {
-            let id = graph.declare(&driver, &name, Handle::known(labels)).map(|group| group.id);
-            (name, id)
-        };
-        groups.into_iter().map(declare).collect()
     }
 
     fn purchase(&self, pool: &Pool, node: &NodeSpec) -> Option<&Purchase<'_>> {
