@@ -4,7 +4,12 @@ use std::time::Duration;
 use clap::{Parser, Subcommand, ValueEnum};
 use talos_cloud_sdk::{ClusterId, ClusterName, NodeName, Stage};
 
+use crate::commands::adopt::AdoptOptions;
+use crate::commands::export::ExportOptions;
+use crate::commands::import::ImportOptions;
+use crate::commands::rollout::RolloutOptions;
 use crate::commands::sandbox::SandboxCommand;
+use crate::commands::state::{StateCommand, StateOptions};
 
 pub const DEFAULT_FILE: &str = "talos-cloud.yaml";
 
@@ -22,9 +27,12 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Common options")]
 pub struct Common {
-    /// The cluster file
+    /// The cluster file, or a fleet file
     #[arg(short, long, global = true, default_value = DEFAULT_FILE)]
     pub file: PathBuf,
+    /// The member of a fleet to work on. `rollout` and `status` take several
+    #[arg(long, global = true, value_name = "NAME", value_delimiter = ',')]
+    pub cluster: Vec<String>,
     /// The provider, in place of the file's
     #[arg(long, global = true, value_name = "NAME")]
     pub provider: Option<String>,
@@ -34,9 +42,8 @@ pub struct Common {
     /// The form of what is printed
     #[arg(short, long, global = true, default_value = "text", value_name = "FORM")]
     pub output: Output,
-    /// The folder for state, which holds the cluster's keys [default: .talos-cloud beside the file]
-    #[arg(long, global = true, value_name = "DIR")]
-    pub state: Option<PathBuf>,
+    #[command(flatten)]
+    pub state: StateOptions,
     /// How long any one step may take, such as 30m [default: 15m]
     #[arg(long, global = true, value_name = "TIME", value_parser = timeout)]
     pub timeout: Option<Duration>,
@@ -152,6 +159,17 @@ pub enum Command {
         #[arg(long, value_name = "ID", value_parser = |text: &str| ClusterId::new(text))]
         cluster_id: Option<ClusterId>,
     },
+    /// Apply a fleet file wave by wave, each behind its gate; also resumes a halted rollout
+    Rollout(RolloutOptions),
+    /// Move state to another place, or see to its lock
+    #[command(subcommand)]
+    State(StateCommand),
+    /// Print the cluster file that stands for a Terraform module's variables
+    Import(ImportOptions),
+    /// Take over a running cluster, without changing its nodes
+    Adopt(AdoptOptions),
+    /// Write the secrets, machine configs and talosconfig for plain talosctl
+    Export(ExportOptions),
     /// Print the JSON Schema of the cluster file, for editors
     Schema,
     /// Print completions for a shell
@@ -210,8 +228,9 @@ impl Common {
     pub fn command_line(&self, command: &str) -> String {
         let mut words = vec![format!("talos-cloud {command}")];
         words.extend((self.file.as_os_str() != DEFAULT_FILE).then(|| format!("-f {}", quoted(&self.file))));
+        words.extend(self.cluster.iter().map(|name| format!("--cluster {}", quoted(name.as_ref()))));
         words.extend(self.provider.as_ref().map(|provider| format!("--provider {provider}")));
-        words.extend(self.state.as_ref().filter(|_| !self.sandbox).map(|state| format!("--state {}", quoted(state))));
+        words.extend(self.state.words().into_iter().filter(|_| !self.sandbox));
         words.extend(self.sandbox.then(|| "--sandbox".to_owned()));
         words.join(" ")
     }

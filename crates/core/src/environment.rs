@@ -1,5 +1,7 @@
+use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use url::Url;
@@ -9,15 +11,38 @@ use crate::{Error, ErrorClass, Progress, Result};
 /// The variables that name endpoints and credentials, and the pace of waits.
 ///
 /// Nothing below the CLI reads these from the process, so a caller can aim a whole run elsewhere.
+///
+/// Clusters that are given clones of one environment share each account's rate limit and image builds.
 #[derive(Clone, Default)]
 pub struct Environment {
     variables: BTreeMap<String, String>,
     pub pace: Pace,
+    shared: Arc<Mutex<Shared>>,
 }
+
+type Shared = BTreeMap<(TypeId, String), Arc<dyn Any + Send + Sync>>;
 
 impl Environment {
     pub fn new(variables: impl IntoIterator<Item = (String, String)>) -> Self {
-        Self { variables: variables.into_iter().collect(), pace: Pace::default() }
+        Self { variables: variables.into_iter().collect(), ..Self::default() }
+    }
+
+    /// A clone with other variables in place of its own.
+    #[must_use]
+    pub fn with_variables(&self, variables: impl IntoIterator<Item = (String, String)>) -> Self {
+        Self { variables: variables.into_iter().collect(), ..self.clone() }
+    }
+
+    /// The one `T` that all clones of this environment have for `key`, such as an account. `make` makes the first.
+    pub fn shared<T: Any + Send + Sync>(&self, key: &str, make: impl FnOnce() -> T) -> Arc<T> {
+        let mut all = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = (TypeId::of::<T>(), key.to_owned());
+        let known = all.get(&key).and_then(|value| value.clone().downcast().ok());
+        known.unwrap_or_else(|| {
+            let made = Arc::new(make());
+            all.insert(key, made.clone());
+            made
+        })
     }
 
     /// The variable without surrounding white space. An empty one counts as unset.

@@ -45,6 +45,8 @@ pub enum ErrorClass {
     Permanent,
     /// A wait reached its deadline.
     TimedOut,
+    /// The caller stopped the run.
+    Cancelled,
 }
 
 impl ErrorClass {

@@ -1,9 +1,8 @@
-//! Observes, plans and applies the resources that a provider declares, and keeps the cluster's state file.
+//! Observes, plans and applies the resources that a provider declares.
 
 mod apply;
 mod destroy;
 mod plan;
-mod state;
 mod step;
 
 use std::collections::HashSet;
@@ -12,7 +11,6 @@ use std::sync::Arc;
 pub use destroy::{Destroyed, Extras, Kept};
 use futures::future::try_join_all;
 pub use plan::{Change, Changes, known_values};
-pub use state::{LockedState, StateFile};
 use talos_cloud_core::{ClusterId, Erased, Events, Found, Kind, Lifetime, Observed, Pace, Result};
 
 /// Acts on one cluster's resources, and on nothing else.

@@ -57,7 +57,7 @@ impl Cluster {
     /// Asks the cloud for the addresses. The cluster itself need not answer.
     pub async fn access(&self) -> Result<Access> {
         let spec = self.definition.spec();
-        let state = self.load_state()?;
+        let state = self.load_state().await?;
         let survey = self.observe(state.as_ref()).await?.survey;
         let state = state.ok_or_else(|| not_created(&format!("there is no cluster {}", spec.name)))?;
         let addresses = Addresses::new(spec, survey.endpoints.as_ref(), &survey.machines);

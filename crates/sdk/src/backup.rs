@@ -37,7 +37,7 @@ impl Cluster {
     /// Saves a snapshot of etcd, encrypted to these age public keys if there are any. It takes no lock.
     pub async fn backup(&self, file: &Path, recipients: &[String]) -> Result<Backup> {
         let keys = Recipients::parse(recipients)?;
-        let state = self.existing_state()?;
+        let state = self.existing_state().await?;
         let writer = Writer::create(file, &keys)?;
         let survey = self.observe(Some(&state)).await?.survey;
         let reach = self.reach(state.secrets)?;

@@ -5,17 +5,18 @@ use talos_cloud_core::spec::Pool;
 use talos_cloud_core::{
     ClusterId, Environment, Error, Event, Events, NodeName, Observed, Owner, Provider, Result, Secret, Survey,
 };
-use talos_cloud_engine::{Engine, Extras, Namesake, StateFile};
+use talos_cloud_engine::{Engine, Extras, Namesake};
 use talos_cloud_http::Dialer;
+use talos_cloud_store::{Entry, Store};
 use talos_cloud_talos::Secrets;
 use talos_cloud_talos_api::Factory;
 
-use crate::Definition;
 use crate::backup::blocking;
 use crate::blueprint::{Blueprint, Validated};
 use crate::files::read_text;
 use crate::reach::{Reach, talos_admin};
 use crate::state::{State, Versions, new_cluster_id};
+use crate::{Cancel, Definition};
 
 /// One cluster, whether or not it exists yet.
 #[derive(Clone)]
@@ -23,10 +24,11 @@ pub struct Cluster {
     pub(crate) definition: Definition,
     pub(crate) environment: Environment,
     pub(crate) events: Events,
+    pub(crate) cancel: Cancel,
     pub(crate) placeholder_secrets: bool,
     pub(crate) is_forced: bool,
     cloud_is_disposable: bool,
-    state_root: PathBuf,
+    pub(crate) store: Store,
     secrets_file: Option<PathBuf>,
 }
 
@@ -54,29 +56,43 @@ impl Cloud {
 impl Cluster {
     /// Its state is kept in `.talos-cloud` beside the file.
     pub fn new(definition: Definition, environment: Environment) -> Self {
-        let state_root = definition.folder.join(".talos-cloud");
+        let store = Store::in_folder(definition.folder.join(".talos-cloud"));
         Self {
             definition,
             environment,
             events: Events::default(),
+            cancel: Cancel::default(),
             placeholder_secrets: false,
             is_forced: false,
             cloud_is_disposable: false,
-            state_root,
+            store,
             secrets_file: None,
         }
     }
 
     /// Keeps state in another folder, which several clusters may share.
     #[must_use]
-    pub fn with_state_in(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.state_root = folder.into();
+    pub fn with_state_in(self, folder: impl Into<PathBuf>) -> Self {
+        self.with_state(Store::in_folder(folder))
+    }
+
+    /// Keeps state in a store, which several clusters may share.
+    #[must_use]
+    pub fn with_state(mut self, store: Store) -> Self {
+        self.store = store;
         self
     }
 
     #[must_use]
     pub fn with_listener(mut self, listener: impl Fn(Event) + Send + Sync + 'static) -> Self {
         self.events = Events::new(listener);
+        self
+    }
+
+    /// Lets `cancel` stop its plans and changes.
+    #[must_use]
+    pub fn with_cancel(mut self, cancel: Cancel) -> Self {
+        self.cancel = cancel;
         self
     }
 
@@ -110,13 +126,13 @@ impl Cluster {
 
     /// The file that holds the cluster's keys, once it has been created.
     pub fn state_path(&self) -> PathBuf {
-        self.state_file().path()
+        self.state_entry().path()
     }
 
     /// Checks the file and its patches, offline. The error holds every problem that was found.
     pub fn validate(&self) -> Result<Validated> {
         // State matters here only for its pinned versions, and its damage is no mistake in the file.
-        let blueprint = self.blueprint(self.load_state().ok().flatten().as_ref())?;
+        let blueprint = self.blueprint(self.state_entry().load_offline().ok().flatten().as_ref())?;
         let obstacles = blueprint.obstacles.iter().map(|error| format!("`up` will refuse this: {}", error.message()));
         Ok(Validated { nodes: blueprint.spec.nodes().count(), warnings: obstacles.chain(blueprint.warnings).collect() })
     }
@@ -125,7 +141,7 @@ impl Cluster {
     ///
     /// The keys are those of the secrets file, or else the cluster's, or else throwaway ones.
     pub async fn render(&self) -> Result<Vec<(NodeName, Secret)>> {
-        let state = self.load_state()?;
+        let state = self.load_state().await?;
         let mut blueprint = self.blueprint(state.as_ref())?;
         blueprint.references = self.references(true).await?;
         let secrets = match state.filter(|_| self.secrets_file.is_none()) {
@@ -148,14 +164,14 @@ impl Cluster {
         Reach::new(dialer, Arc::new(secrets), side, self.environment.pace)
     }
 
-    pub(crate) fn state_file(&self) -> StateFile {
+    pub(crate) fn state_entry(&self) -> Entry {
         let spec = self.definition.spec();
-        StateFile::in_folder(self.state_root.join(&spec.provider).join(spec.name.as_str()))
+        self.store.entry(&spec.provider, spec.name.as_str())
     }
 
-    pub(crate) fn load_state(&self) -> Result<Option<State>> {
+    pub(crate) async fn load_state(&self) -> Result<Option<State>> {
         let spec = self.definition.spec();
-        match self.state_file().load::<State>()? {
+        match self.state_entry().load::<State>().await? {
             Some(state) if state.name != spec.name || state.provider != spec.provider => Err(Error::refused(format!(
                 "{} is the state of the cluster {} on {}",
                 self.state_path().display(),
@@ -166,8 +182,8 @@ impl Cluster {
         }
     }
 
-    pub(crate) fn existing_state(&self) -> Result<State> {
-        self.load_state()?.ok_or_else(|| {
+    pub(crate) async fn existing_state(&self) -> Result<State> {
+        self.load_state().await?.ok_or_else(|| {
             let (name, path) = (&self.definition.spec.name, self.state_path());
             Error::refused(format!("there is no cluster {name}: its state {} is missing", path.display()))
                 .with_hint("put the state back, or point --state at it")

@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use talos_cloud_core::yaml::Node;
 use talos_cloud_core::{ClusterSpec, Error, Plugin, Problems, Result, yaml};
 
 use crate::Registry;
@@ -23,13 +24,12 @@ pub struct Definition {
 impl Definition {
     /// `provider` overrides the file's. The error holds every problem that was found.
     pub fn load(path: &Path, registry: &Registry, provider: Option<&str>) -> Result<Self> {
-        let file = path.display().to_string();
-        let mut documents = yaml::parse(&file, &read_text(path)?)?.into_iter();
-        let root = documents.next().ok_or_else(|| Error::input(format!("{file} is empty")))?;
-        if let Some(second) = documents.next() {
-            return Err(Error::input("a cluster file holds one YAML document").at(&second.place));
-        }
+        let root = only_document(&path.display().to_string(), &read_text(path)?)?;
+        Self::from_tree(root, path.parent().unwrap_or(Path::new("")), registry, provider)
+    }
 
+    /// `folder` is where the tree's relative paths start.
+    pub(crate) fn from_tree(root: Node, folder: &Path, registry: &Registry, provider: Option<&str>) -> Result<Self> {
         let mut problems = Problems::default();
         let chosen = provider.or_else(|| root.get("provider")?.text()).and_then(|name| registry.plugin(name).ok());
         let spec = ClusterSpec::read(root, provider, registry.names(), chosen.as_deref(), &mut problems);
@@ -38,9 +38,8 @@ impl Definition {
                 Some(_) => error,
                 None => error.at(spec.place_of(&["provider"])),
             });
-            let folder = path.parent().unwrap_or(Path::new("")).to_owned();
             spec.argocd.chart = spec.argocd.chart.map(|chart| folder.join(chart));
-            Some(Self { plugin: problems.check(plugin)?, spec: Arc::new(spec), folder })
+            Some(Self { plugin: problems.check(plugin)?, spec: Arc::new(spec), folder: folder.to_owned() })
         });
         if let Some(definition) = definition.as_ref().filter(|_| !problems.is_empty()) {
             // The rest is checked too, so that one pass over the file mends it.
@@ -65,5 +64,15 @@ impl Definition {
 
     pub fn spec(&self) -> &ClusterSpec {
         &self.spec
+    }
+}
+
+/// The one YAML document of the text. `file` names it in errors.
+pub(crate) fn only_document(file: &str, text: &str) -> Result<Node> {
+    let mut documents = yaml::parse(file, text)?.into_iter();
+    let root = documents.next().ok_or_else(|| Error::input(format!("{file} is empty")))?;
+    match documents.next() {
+        Some(second) => Err(Error::input("the file must hold one YAML document").at(&second.place)),
+        None => Ok(root),
     }
 }

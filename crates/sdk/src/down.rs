@@ -2,10 +2,11 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use talos_cloud_core::{ClusterId, Error, Result};
-use talos_cloud_engine::{Change, Destroyed, Extras, Kept, LockedState};
+use talos_cloud_engine::{Change, Destroyed, Extras, Kept};
+use talos_cloud_store::Locked;
 
-use crate::Cluster;
 use crate::cluster::Cloud;
+use crate::{Cancel, Cluster};
 
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -21,7 +22,8 @@ pub struct DownOptions {
 /// A deletion that is planned and holds the state's lock. It needs nothing from the cluster's nodes.
 pub struct Down {
     cloud: Cloud,
-    lock: LockedState,
+    lock: Locked,
+    cancel: Cancel,
     has_state: bool,
     extras: Extras,
     changes: Vec<Change>,
@@ -48,8 +50,8 @@ impl Cluster {
                 .at(spec.place_of(&["deletionProtection"]))
                 .with_hint("take that key out of the file first"));
         }
-        let lock = self.state_file().lock()?;
-        let state = match (self.load_state(), &options.cluster_id) {
+        let lock = self.state_entry().lock().await?;
+        let state = match (self.load_state().await, &options.cluster_id) {
             (state, None) => state?,
             (state, Some(id)) => state.ok().flatten().filter(|state| state.id == *id),
         };
@@ -65,7 +67,7 @@ impl Cluster {
         cloud.provider.left_alone().into_iter().for_each(|remark| self.events.warn(remark));
         let extras = Extras { cached: options.images, data: options.volumes };
         let changes = cloud.engine.plan_destroy(&cloud.observed, extras);
-        Ok(Down { has_state: state.is_some(), cloud, lock, extras, changes })
+        Ok(Down { has_state: state.is_some(), cloud, lock, cancel: self.cancel.clone(), extras, changes })
     }
 }
 
@@ -75,8 +77,15 @@ impl Down {
     }
 
     pub async fn apply(self) -> Result<Deleted> {
+        let outcome = self.cancel.guard(self.lock.while_held(self.delete())).await;
+        self.lock.release().await;
+        outcome
+    }
+
+    async fn delete(&self) -> Result<Deleted> {
         let Cloud { engine, observed, id, .. } = &self.cloud;
         let Destroyed { deleted, kept } = engine.destroy(observed, self.extras).await?;
-        Ok(Deleted { deleted, kept, retired_state: self.has_state.then(|| self.lock.retire(id)).transpose()? })
+        let retired_state = if self.has_state { Some(self.lock.retire(id).await?) } else { None };
+        Ok(Deleted { deleted, kept, retired_state })
     }
 }

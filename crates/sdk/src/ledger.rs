@@ -1,42 +1,45 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use talos_cloud_core::{NodeName, Result};
-use talos_cloud_engine::LockedState;
+use talos_cloud_store::Locked;
 
 use crate::state::{Intent, State};
 
 /// The state during a run that holds its lock. What it shows is on the disk.
 pub(crate) struct Ledger {
-    pub lock: LockedState,
+    pub lock: Locked,
     state: Mutex<State>,
+    /// Held from reading the state to saving it, so that no change is lost.
+    turn: tokio::sync::Mutex<()>,
 }
 
 impl Ledger {
     /// Saves the state, unless it is the stored one.
-    pub fn open(lock: LockedState, stored: Option<&State>, state: State) -> Result<Self> {
+    pub async fn open(lock: Locked, stored: Option<&State>, state: State) -> Result<Self> {
         if !stored.is_some_and(|stored| are_alike(stored, &state)) {
-            lock.save(&state)?;
+            lock.save(&state).await?;
         }
-        Ok(Self { lock, state: Mutex::new(state) })
+        Ok(Self { lock, state: Mutex::new(state), turn: tokio::sync::Mutex::default() })
     }
 
     pub fn state(&self) -> State {
         self.guard().clone()
     }
 
-    pub fn update(&self, change: impl FnOnce(&mut State)) -> Result<()> {
-        let mut current = self.guard();
+    pub async fn update(&self, change: impl FnOnce(&mut State)) -> Result<()> {
+        let _turn = self.turn.lock().await;
+        let current = self.state();
         let mut changed = current.clone();
         change(&mut changed);
         if !are_alike(&current, &changed) {
-            self.lock.save(&changed)?;
-            *current = changed;
+            self.lock.save(&changed).await?;
+            *self.guard() = changed;
         }
         Ok(())
     }
 
-    pub fn intend(&self, node: &NodeName, intent: Option<Intent>) -> Result<()> {
-        self.update(|state| state.set_intent(node, intent))
+    pub async fn intend(&self, node: &NodeName, intent: Option<Intent>) -> Result<()> {
+        self.update(|state| state.set_intent(node, intent)).await
     }
 
     fn guard(&self) -> MutexGuard<'_, State> {

@@ -78,7 +78,7 @@ struct Workloads {
 impl Cluster {
     pub async fn status(&self) -> Result<Status> {
         let spec = self.definition.spec();
-        let state = self.load_state()?;
+        let state = self.load_state().await?;
         let Cloud { survey, provider, .. } = self.observe(state.as_ref()).await?;
         let left_alone = provider.left_alone();
         let endpoint = Addresses::new(spec, survey.endpoints.as_ref(), &survey.machines).kubernetes_url();

@@ -24,6 +24,7 @@ pub enum Tool {
     KubeControllerManager,
     KubeScheduler,
     Gitea,
+    Seaweedfs,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -88,6 +89,7 @@ impl Tool {
             Self::KubeControllerManager => "kube-controller-manager",
             Self::KubeScheduler => "kube-scheduler",
             Self::Gitea => "gitea",
+            Self::Seaweedfs => "weed",
         }
     }
 

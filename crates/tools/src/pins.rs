@@ -44,6 +44,11 @@ const LINUX_64: &[Package] = &[
         sha256: "cc3c56f4561c7ca362adb860708c3b686ff3ecaa31d70242cd59a77dd6c820ec",
         programs: &["gitea"],
     },
+    Package {
+        file: "seaweedfs-4.18-hfc2019e_0.conda",
+        sha256: "9267bfd6eaa3b3c0fd8278f28cca98b8f63c8593b1ab02b309aad26043445288",
+        programs: &["weed"],
+    },
 ];
 
 /// The package that holds `tool` for this system, if one is pinned.

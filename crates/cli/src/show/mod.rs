@@ -44,7 +44,11 @@ impl Terminal {
         let is_stream = json
             && matches!(
                 command,
-                Command::Up { .. } | Command::Replace { .. } | Command::Restore { .. } | Command::Down { .. }
+                Command::Up { .. }
+                    | Command::Replace { .. }
+                    | Command::Restore { .. }
+                    | Command::Down { .. }
+                    | Command::Rollout(_)
             );
         let is_live = console::Term::stderr().features().is_attended() && !options.verbose && !json;
         let progress = Arc::new(Progress::new(is_live));

@@ -32,6 +32,8 @@ pub(crate) struct Nursery<'a> {
     /// What etcd starts from, if not from nothing.
     snapshot: Option<&'a Snapshot>,
     view: Mutex<View>,
+    /// Held from a decision until its record is saved, so that none rests on an unsaved one.
+    turn: tokio::sync::Mutex<()>,
     etcd_runs: SetOnce<()>,
 }
 
@@ -46,7 +48,8 @@ impl<'a> Nursery<'a> {
         let control_planes = blueprint.spec.nodes_in_scope().filter(|(pool, _)| pool.role == Role::ControlPlane);
         let control_planes: Vec<_> = control_planes.map(|(_, node)| node.name.clone()).collect();
         let view = View { control_planes, new_machines, bootstrap: ledger.state().bootstrap, ..View::default() };
-        Self { blueprint, reach, events, ledger, snapshot, view: Mutex::new(view), etcd_runs: SetOnce::new() }
+        let (view, turn) = (Mutex::new(view), tokio::sync::Mutex::default());
+        Self { blueprint, reach, events, ledger, snapshot, view, turn, etcd_runs: SetOnce::new() }
     }
 
     /// Returns once etcd has been seen running in this run.
@@ -92,7 +95,7 @@ impl<'a> Nursery<'a> {
             if matches!(&sight, Sight::Configured(facts) if facts.drift.is_none()) {
                 expected = None;
             }
-            let next = self.decide(name, sight)?;
+            let next = self.decide(name, sight).await?;
             let is_taking_effect =
                 |(step, at): &(Next, Instant)| *step == next && at.elapsed() < self.reach.pace.answer * PATIENCE;
             let outcome = match &next {
@@ -119,12 +122,15 @@ impl<'a> Nursery<'a> {
         }
     }
 
-    /// Asks the planner, and has on the disk whatever a later run must know before the answer is acted on.
-    fn decide(&self, name: &NodeName, sight: Sight) -> Result<Next> {
-        let mut view = self.view();
-        view.sights.insert(name.clone(), sight);
-        let next = planner::next(name, &view);
-        let record = match (view.etcd_witness(), &view.bootstrap) {
+    /// Asks the planner, and has in the state whatever a later run must know before the answer is acted on.
+    async fn decide(&self, name: &NodeName, sight: Sight) -> Result<Next> {
+        let _turn = self.turn.lock().await;
+        let (next, witness, recorded) = {
+            let mut view = self.view();
+            view.sights.insert(name.clone(), sight);
+            (planner::next(name, &view), view.etcd_witness().cloned(), view.bootstrap.clone())
+        };
+        let record = match (&witness, &recorded) {
             (Some(witness), record) => {
                 let node = record.as_ref().map_or(witness, |record| &record.node).clone();
                 Some(Bootstrap { node, confirmed: true })
@@ -132,14 +138,15 @@ impl<'a> Nursery<'a> {
             (None, _) if next == Next::Bootstrap => Some(Bootstrap { node: name.clone(), confirmed: false }),
             (None, record) => record.clone(),
         };
-        if record != view.bootstrap {
-            self.ledger.update(|state| {
+        if record != recorded {
+            let save = self.ledger.update(|state| {
                 state.bootstrap = record.clone();
                 state.restore = state.restore.take().filter(|_| !state.has_etcd());
-            })?;
-            view.bootstrap = record;
+            });
+            save.await?;
+            self.view().bootstrap = record;
         }
-        if view.etcd_witness().is_some() {
+        if witness.is_some() {
             self.etcd_runs.set(()).ok();
         }
         Ok(next)

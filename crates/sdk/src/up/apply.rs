@@ -31,7 +31,7 @@ impl Run {
             if !is_new {
                 root_application = self.change(ledger).await?;
             }
-            self.close_books(ledger)?;
+            self.close_books(ledger).await?;
         }
 
         let endpoints = self.round.endpoints();
@@ -58,7 +58,7 @@ impl Run {
     /// A node that is down fails the run, but only after all that can be done without it.
     async fn change(&mut self, ledger: &Ledger) -> Result<Option<SyncResult>> {
         self.down = self.evolve(ledger).await?;
-        ledger.update(|state| state.replaced.clear())?;
+        ledger.update(|state| state.replaced.clear()).await?;
         self.tidy_cloud(ledger).await?;
         let endpoints = self.round.endpoints().ok_or_else(|| Error::permanent("the cluster has no API endpoint"))?;
         let kubernetes = self.await_kubernetes(&endpoints).await?;
@@ -74,14 +74,16 @@ impl Run {
     }
 
     /// Every node that the run has waited for has joined.
-    fn close_books(&self, ledger: &Ledger) -> Result<()> {
-        ledger.update(|state| {
-            for (_, node) in self.blueprint.spec.nodes_in_scope() {
-                if state.intent(&node.name) == Some(Intent::Joining) {
-                    state.set_intent(&node.name, None);
+    async fn close_books(&self, ledger: &Ledger) -> Result<()> {
+        ledger
+            .update(|state| {
+                for (_, node) in self.blueprint.spec.nodes_in_scope() {
+                    if state.intent(&node.name) == Some(Intent::Joining) {
+                        state.set_intent(&node.name, None);
+                    }
                 }
-            }
-            state.replaced.clear();
-        })
+                state.replaced.clear();
+            })
+            .await
     }
 }

@@ -29,7 +29,7 @@ impl Run {
             let census = self.census(&watcher, &given_up, ledger).await?;
             let view = self.view(&ledger.state(), &census);
             self.check_edits(&view, &census, &ledger.state())?;
-            self.keep_books(&view, &census, ledger)?;
+            self.keep_books(&view, &census, ledger).await?;
             let view = self.view(&ledger.state(), &census);
             // Each look at a dead machine costs a timeout. A member is still asked, since the quorum may rest on it.
             let has_no_vote = |node: &Node| view.members.is_some() && view.member(node).is_none();
@@ -95,18 +95,20 @@ impl Run {
     }
 
     /// Records which nodes have joined, and the versions that all have reached.
-    fn keep_books(&self, view: &View, census: &Census, ledger: &Ledger) -> Result<()> {
+    async fn keep_books(&self, view: &View, census: &Census, ledger: &Ledger) -> Result<()> {
         let wanted = &self.blueprint.versions;
-        ledger.update(|state| {
-            for node in view.nodes.iter().filter(|node| node.is(Intent::Joining) && view.is_available(node)) {
-                state.set_intent(&node.name, None);
-            }
-            state.versions.kubernetes = edits::kubernetes_floor(state, census).min(wanted.kubernetes.clone());
-            let is_upgraded = |node: &Node| node.running().is_some_and(|running| !running.needs_upgrade);
-            if view.nodes.iter().filter(|node| node.purpose == Purpose::Wanted).all(is_upgraded) {
-                state.versions.talos = wanted.talos.clone();
-            }
-        })
+        ledger
+            .update(|state| {
+                for node in view.nodes.iter().filter(|node| node.is(Intent::Joining) && view.is_available(node)) {
+                    state.set_intent(&node.name, None);
+                }
+                state.versions.kubernetes = edits::kubernetes_floor(state, census).min(wanted.kubernetes.clone());
+                let is_upgraded = |node: &Node| node.running().is_some_and(|running| !running.needs_upgrade);
+                if view.nodes.iter().filter(|node| node.purpose == Purpose::Wanted).all(is_upgraded) {
+                    state.versions.talos = wanted.talos.clone();
+                }
+            })
+            .await
     }
 
     /// The plan may not have seen every node.

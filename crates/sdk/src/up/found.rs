@@ -35,7 +35,7 @@ impl Run {
         };
         let ((), _, root_application) = futures::try_join!(infrastructure, try_join_all(nodes), workloads)?;
         self.round.values = values;
-        ledger.update(|state| state.record_addresses(&self.round.machines()))?;
+        ledger.update(|state| state.record_addresses(&self.round.machines())).await?;
         Ok(root_application)
     }
 

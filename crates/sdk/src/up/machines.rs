@@ -50,7 +50,7 @@ impl Run {
     pub(super) async fn apply_round(&mut self, ledger: &Ledger) -> Result<()> {
         self.site.apply(&mut self.round).await?;
         let machines = self.round.machines();
-        ledger.update(|state| state.record_addresses(&machines))?;
+        ledger.update(|state| state.record_addresses(&machines)).await?;
         let is_listed = |name: &NodeName, round: &Round| round.survey.machines.contains_key(name);
         let made: Vec<_> = machines.into_keys().filter(|name| !is_listed(name, &self.round)).collect();
         if made.is_empty() || self.blueprint.layout.lists_machines || self.until == Stage::Infrastructure {
@@ -88,10 +88,12 @@ impl Run {
         }
         for name in names {
             let was_asked_for = self.errand.replace.remove(name);
-            ledger.update(|state| {
-                state.set_intent(name, Some(Intent::Joining));
-                state.replaced.extend(was_asked_for.then(|| name.clone()));
-            })?;
+            ledger
+                .update(|state| {
+                    state.set_intent(name, Some(Intent::Joining));
+                    state.replaced.extend(was_asked_for.then(|| name.clone()));
+                })
+                .await?;
             self.drained.remove(name);
             if self.blueprint.layout.lists_machines && self.round.survey.machines.contains_key(name) {
                 self.forget_unwiped(name, ledger).await?;
@@ -119,7 +121,7 @@ impl Run {
         self.cluster
             .events
             .warn(format!("{name} does not answer, so it was not wiped and still holds the cluster's keys"));
-        ledger.update(|state| _ = state.nodes.entry(name.clone()).and_modify(|record| record.address = None))?;
+        ledger.update(|state| _ = state.nodes.entry(name.clone()).and_modify(|record| record.address = None)).await?;
         self.reconnect(&self.cluster.clone(), (*self.site.blueprint).clone(), &ledger.state()).await
     }
 
@@ -144,6 +146,6 @@ impl Run {
         }
         self.site.apply(&mut self.round).await?;
         let is_gone = |name: &NodeName| left.contains(name) && !self.round.survey.machines.contains_key(name);
-        ledger.update(|state| state.nodes.retain(|name, _| !is_gone(name)))
+        ledger.update(|state| state.nodes.retain(|name, _| !is_gone(name))).await
     }
 }

@@ -24,9 +24,10 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use talos_cloud_core::{Cost, Error, NodeName, Problems, Result, Stage};
-use talos_cloud_engine::{Change, LockedState};
+use talos_cloud_engine::Change;
 use talos_cloud_kube::argocd::SyncResult;
 use talos_cloud_snapshot::Snapshot;
+use talos_cloud_store::Locked;
 
 use self::addons::Addons;
 use self::site::{Round, Site};
@@ -84,7 +85,7 @@ pub struct DnsRecord {
 pub struct Up {
     run: Run,
     plan: Plan,
-    lock: LockedState,
+    lock: Locked,
 }
 
 /// What a run does besides making the cluster match the file.
@@ -127,7 +128,7 @@ struct Run {
 impl Cluster {
     /// Shows what `up` would do, as far as a stage. It writes nothing and takes no lock.
     pub async fn plan(&self, until: Stage) -> Result<Plan> {
-        Ok(self.prepare(until, Errand::default()).await?.1)
+        Ok(self.cancel.guard(Box::pin(self.prepare(until, Errand::default()))).await?.1)
     }
 
     /// Locks the state and plans. Nothing is written before [`Up::apply`].
@@ -137,7 +138,7 @@ impl Cluster {
 
     /// Plans an `up` that also rebuilds these nodes, healthy or dead, under their own names.
     pub async fn replace(&self, nodes: &[NodeName]) -> Result<Up> {
-        let (spec, state) = (self.definition.spec(), self.existing_state()?);
+        let (spec, state) = (self.definition.spec(), self.existing_state().await?);
         // The state also has an extra node that has failed to stand in.
         let is_known = |name| state.nodes.contains_key(name) || spec.nodes().any(|(_, node)| node.name == *name);
         if let Some(unknown) = nodes.iter().find(|name| !is_known(name)) {
@@ -153,8 +154,8 @@ impl Cluster {
     }
 
     async fn lock_and_plan(&self, until: Stage, errand: Errand) -> Result<Up> {
-        let lock = self.state_file().lock()?;
-        let (run, plan) = self.prepare(until, errand).await?;
+        let lock = self.state_entry().lock().await?;
+        let (run, plan) = self.cancel.guard(Box::pin(self.prepare(until, errand))).await?;
         Ok(Up { run, plan, lock })
     }
 }
@@ -169,8 +170,12 @@ impl Up {
     /// It looks again before each step, and stops if a node would be restarted or deleted that the plan did not name.
     pub async fn apply(mut self) -> Result<Summary> {
         self.plan.check_applicable()?;
-        let ledger = Ledger::open(self.lock, self.run.stored.as_ref(), self.run.state.clone())?;
-        Box::pin(self.run.apply(&ledger, self.plan.changes)).await
+        let ledger = Ledger::open(self.lock, self.run.stored.as_ref(), self.run.state.clone()).await?;
+        let cancel = self.run.cluster.cancel.clone();
+        let changes = ledger.lock.while_held(Box::pin(self.run.apply(&ledger, self.plan.changes)));
+        let outcome = cancel.guard(changes).await;
+        ledger.lock.release().await;
+        outcome
     }
 }
 

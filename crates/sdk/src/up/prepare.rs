@@ -22,7 +22,7 @@ use crate::{Cluster, caller};
 impl Cluster {
     pub(super) async fn prepare(&self, until: Stage, errand: Errand) -> Result<(Run, Plan)> {
         let (spec, pace) = (self.definition.spec(), self.environment.pace);
-        let stored = self.load_state()?;
+        let stored = self.load_state().await?;
         let mut blueprint = self.blueprint(stored.as_ref())?;
         if let Some(obstacle) = blueprint.obstacles.first() {
             return Err(obstacle.clone());

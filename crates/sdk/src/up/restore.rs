@@ -21,7 +21,7 @@ use crate::wait::retry;
 
 impl Cluster {
     pub(super) async fn open_snapshot(&self, backup: &Path, identity: Option<&Path>) -> Result<Snapshot> {
-        let authority = self.existing_state()?.secrets.kubernetes_admin(Duration::from_secs(1))?.ca;
+        let authority = self.existing_state().await?.secrets.kubernetes_admin(Duration::from_secs(1))?.ca;
         let (backup, identity) = (backup.to_owned(), identity.map(Path::to_owned));
         blocking(move || Snapshot::open(&backup, identity.as_deref(), &authority)).await
     }
@@ -61,12 +61,15 @@ impl Run {
         let wiped = Restore { snapshot_sha256: snapshot.sha256().to_owned(), is_wiped: true };
         if ledger.state().restore.as_ref() != Some(&wiped) || self.restore_is_stuck {
             self.wipe_control_planes(Restore { is_wiped: false, ..wiped.clone() }, ledger).await?;
-            ledger.update(|state| {
-                (state.restore, state.bootstrap) = (Some(wiped), None);
-                // Each kubelet has seen later writes than the snapshot's, and its Node may not be in there.
-                let registered = state.nodes.values_mut().filter(|it| matches!(it.intent, None | Some(Intent::Away)));
-                registered.for_each(|record| record.intent = Some(Intent::Reregister));
-            })?;
+            ledger
+                .update(|state| {
+                    (state.restore, state.bootstrap) = (Some(wiped), None);
+                    // Each kubelet has seen later writes than the snapshot's, and its Node may not be in there.
+                    let registered =
+                        state.nodes.values_mut().filter(|it| matches!(it.intent, None | Some(Intent::Away)));
+                    registered.for_each(|record| record.intent = Some(Intent::Reregister));
+                })
+                .await?;
         }
         self.observe_again(ledger).await?;
         self.hold_missing(|role| role == Role::Worker);
@@ -86,7 +89,7 @@ impl Run {
             let error = Error::refused(format!("{} would now be rebuilt, which the plan did not show", node.name));
             return Err(error.with_hint("run the command again, for a plan of the cluster as it is now"));
         }
-        ledger.update(|state| state.restore = Some(record))?;
+        ledger.update(|state| state.restore = Some(record)).await?;
         let doomed: Vec<_> = others.iter().map(|node| node.name.clone()).collect();
         self.delete_machines(&doomed, &census, ledger).await?;
         let mut wipes = Vec::new();

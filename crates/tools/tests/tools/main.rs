@@ -13,6 +13,7 @@ async fn every_pinned_program_installs_and_runs() {
         (Tool::Kubectl, "version --client", "v1.34.3"),
         (Tool::Talosctl, "version --client", "v1.12.6"),
         (Tool::Gitea, "--version", "1.25.5"),
+        (Tool::Seaweedfs, "version", "4.18"),
     ];
     for (tool, arguments, version) in cases {
         let program = pinned(tool).await.unwrap();

@@ -29,25 +29,27 @@ impl Hands<'_> {
     }
 
     pub(super) async fn reconfigure(&self, name: &NodeName) -> Result<()> {
-        self.begin_config_change(name)?;
+        self.begin_config_change(name).await?;
         self.apply(name, &self.comparison(name)?.next).await
     }
 
     /// A staged config is not the active one, so a run that is killed before the reboot leaves the difference to see.
     pub(super) async fn reconfigure_and_reboot(&self, name: &NodeName, progress: &Progress) -> Result<()> {
-        self.begin_config_change(name)?;
+        self.begin_config_change(name).await?;
         let config = self.comparison(name)?.next.to_yaml()?;
         self.pass_on(name, self.examined(name)?.client.stage_config(&config).await?);
         self.reboot(name, progress).await
     }
 
-    fn begin_config_change(&self, name: &NodeName) -> Result<()> {
+    async fn begin_config_change(&self, name: &NodeName) -> Result<()> {
         let alters_manifests = self.comparison(name)?.changes.iter().any(|(change, _)| change.alters_manifests());
         let is_control_plane = self.seen(name)?.role == Role::ControlPlane;
-        self.ledger.update(|state| {
-            state.manifests_are_due |= alters_manifests && is_control_plane;
-            state.set_intent(name, Some(Intent::Away));
-        })
+        self.ledger
+            .update(|state| {
+                state.manifests_are_due |= alters_manifests && is_control_plane;
+                state.set_intent(name, Some(Intent::Away));
+            })
+            .await
     }
 
     pub(super) async fn apply(&self, name: &NodeName, config: &MachineConfig) -> Result<()> {

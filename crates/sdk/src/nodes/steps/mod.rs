@@ -37,7 +37,7 @@ impl Hands<'_> {
         let (action, kind) = match step {
             Step::Doom => {
                 let machine = self.census.nodes.get(name).map(|seen| &seen.machine);
-                return self.ledger.update(|state| state.doom(name, machine));
+                return self.ledger.update(|state| state.doom(name, machine)).await;
             }
             Step::Configure => (Action::Create, "config"),
             Step::TouchUp | Step::Reconfigure | Step::ReconfigureAndReboot => (Action::Update, "config"),
@@ -89,7 +89,7 @@ impl Hands<'_> {
         let progress = self.events.start(Action::Update, "manifests", "bootstrap");
         let sync = || async { self.kubernetes()?.sync_manifests(&self.witness_client()?.manifests().await?).await };
         progress.done(sync().await.map_err(|error| error.context("the bootstrap manifests"))?.join(", "));
-        self.ledger.update(|state| state.manifests_are_due = false)
+        self.ledger.update(|state| state.manifests_are_due = false).await
     }
 
     /// A new Node has several writers, so the patch often meets a newer version of it.
@@ -108,14 +108,14 @@ impl Hands<'_> {
     async fn reregister(&self, name: &NodeName, progress: &Progress) -> Result<()> {
         let registry = self.census.kubernetes.as_ref().map_err(Clone::clone)?;
         let machine = &self.seen(name)?.machine;
-        self.ledger.intend(name, Some(Intent::Reregister))?;
+        self.ledger.intend(name, Some(Intent::Reregister)).await?;
         match registry.nodes.get(name.as_str()).is_some_and(|report| is_stale(report, machine)) {
             true => registry.client.delete_node(name.as_str()).await?,
             false => registry.client.uncordon(name.as_str()).await?,
         }
         progress.note("restarting its kubelet");
         self.examined(name)?.client.restart_kubelet().await?;
-        self.ledger.intend(name, Some(Intent::Joining))
+        self.ledger.intend(name, Some(Intent::Joining)).await
     }
 
     async fn drain(&self, name: &NodeName, progress: &Progress) -> Result<()> {
@@ -125,7 +125,7 @@ impl Hands<'_> {
             // An installer that cannot be had then costs no pod its place.
             self.pull_installer(name, comparison.wanted.installer(), progress).await?;
         }
-        self.ledger.intend(name, Some(Intent::Away))?;
+        self.ledger.intend(name, Some(Intent::Away)).await?;
         let (kubernetes, node_answers) = (self.kubernetes()?, seen.examined().is_some());
         Drain { kubernetes, node: name, is_forced: self.is_forced, node_answers }.run(self.reach.pace, progress).await
     }
@@ -147,7 +147,7 @@ impl Hands<'_> {
             node.client.stage_config(&node.config).await?;
         }
         self.kubernetes()?.uncordon(name.as_str()).await?;
-        self.ledger.intend(name, None)
+        self.ledger.intend(name, None).await
     }
 
     async fn leave_etcd(&self, name: &NodeName, progress: &Progress) -> Result<()> {

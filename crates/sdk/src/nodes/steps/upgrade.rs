@@ -26,7 +26,7 @@ impl Hands<'_> {
     pub(super) async fn upgrade(&self, name: &NodeName, progress: &Progress) -> Result<()> {
         let (seen, before) = (self.seen(name)?, self.examined(name)?);
         let (installer, patience) = (self.comparison(name)?.wanted.installer(), self.reach.pace.deadline);
-        self.ledger.intend(name, Some(Intent::Away))?;
+        self.ledger.intend(name, Some(Intent::Away)).await?;
         progress.note(format!("installing {}", self.blueprint.versions.talos));
         if before.version.release() >= LIFECYCLE_API {
             before.client.pull_installer(installer, patience).await?;
@@ -66,10 +66,12 @@ impl Hands<'_> {
             let namespace = if component == Component::Kubelet { ImageNamespace::System } else { ImageNamespace::Cri };
             self.examined(name)?.client.pull_image(image, namespace, self.reach.pace.deadline).await?;
         }
-        self.ledger.update(|state| {
-            state.manifests_are_due |= component != Component::Kubelet;
-            state.set_intent(name, Some(Intent::Away));
-        })?;
+        self.ledger
+            .update(|state| {
+                state.manifests_are_due |= component != Component::Kubelet;
+                state.set_intent(name, Some(Intent::Away));
+            })
+            .await?;
         let mut config = live.clone();
         config.set_image(component, image);
         self.apply(name, &config).await

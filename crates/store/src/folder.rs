@@ -18,19 +18,19 @@ struct Versioned<T> {
 }
 
 #[derive(Clone, Debug)]
-pub struct StateFile {
+pub struct Entry {
     folder: PathBuf,
 }
 
-/// The right to write a [`StateFile`]. The operating system ends it with the process, however that ends.
+/// The right to write a [`Entry`]. The operating system ends it with the process, however that ends.
 #[derive(Debug)]
-pub struct LockedState {
-    file: StateFile,
+pub struct Locked {
+    file: Entry,
     lock: File,
 }
 
-impl StateFile {
-    pub fn in_folder(folder: PathBuf) -> Self {
+impl Entry {
+    pub(crate) fn in_folder(folder: PathBuf) -> Self {
         Self { folder }
     }
 
@@ -39,7 +39,12 @@ impl StateFile {
     }
 
     /// `None` only if there is no file. A file that cannot be read is an error, so that it is never replaced.
-    pub fn load<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+    pub async fn load<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        self.load_offline()
+    }
+
+    /// The same without dialling, so `None` for a remote store.
+    pub fn load_offline<T: DeserializeOwned>(&self) -> Result<Option<T>> {
         let path = self.path();
         let bytes = match fs::read(&path) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
@@ -60,7 +65,7 @@ impl StateFile {
         }
     }
 
-    pub fn lock(&self) -> Result<LockedState> {
+    pub async fn lock(&self) -> Result<Locked> {
         let path = self.folder.join("lock");
         let open = || {
             create_private_folder(&self.folder)?;
@@ -79,13 +84,21 @@ impl StateFile {
         }
         let sign = lock.set_len(0).and_then(|()| write!(lock, "{}", std::process::id()));
         sign.map_err(|cause| failed("write", &path, &cause))?;
-        Ok(LockedState { file: self.clone(), lock })
+        Ok(Locked { file: self.clone(), lock })
     }
 }
 
-impl LockedState {
+impl Locked {
+    /// Runs `work`, and stops it with an error as soon as the lock may be another's.
+    pub async fn while_held<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        work.await
+    }
+
+    /// Gives the lock up at once. After a mere drop, a remote one may last until its lease ends.
+    pub async fn release(self) {}
+
     /// Returns once the new state is on the disk. A kill leaves the old file or the new one.
-    pub fn save<T: Serialize>(&self, state: &T) -> Result<()> {
+    pub async fn save<T: Serialize>(&self, state: &T) -> Result<()> {
         let path = self.file.path();
         let write = || -> io::Result<()> {
             let mut temporary = tempfile::NamedTempFile::new_in(&self.file.folder)?;
@@ -98,7 +111,7 @@ impl LockedState {
     }
 
     /// Sets a deleted cluster's state aside, since its etcd backups open only with those keys.
-    pub fn retire(&self, id: &ClusterId) -> Result<PathBuf> {
+    pub async fn retire(&self, id: &ClusterId) -> Result<PathBuf> {
         let retired = self.file.folder.join(format!("deleted-{id}.json"));
         fs::rename(self.file.path(), &retired).map_err(|cause| failed("write", &retired, &cause))?;
         Ok(retired)
@@ -113,7 +126,7 @@ impl LockedState {
     }
 }
 
-impl Drop for LockedState {
+impl Drop for Locked {
     fn drop(&mut self) {
         // Closing is not enough while a child that is being spawned shares the descriptor.
         self.lock.unlock().ok();
