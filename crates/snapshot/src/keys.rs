@@ -35,14 +35,14 @@ impl Recipients {
         self.0.is_empty()
     }
 
-    pub(crate) fn encrypt<W: Write>(&self, output: W) -> io::Result<StreamWriter<W>> {
+    pub fn encrypt<W: Write>(&self, output: W) -> io::Result<StreamWriter<W>> {
         let keys = self.0.iter().map(|key| key as &dyn Recipient);
         Encryptor::with_recipients(keys).map_err(io::Error::other)?.wrap_output(output)
     }
 }
 
-/// The secret keys of one identity file.
-pub(crate) struct Identities(Vec<Box<dyn Identity + Send + Sync>>);
+/// The secret keys of one identity file, and their public keys.
+pub struct Identities(Vec<Box<dyn Identity + Send + Sync>>, Vec<String>);
 
 impl Identities {
     pub fn read(path: &Path) -> Result<Self> {
@@ -54,13 +54,29 @@ impl Identities {
         File::open(path)
             .and_then(|file| file.take(MAX_IDENTITY_FILE_BYTES).read_to_end(&mut text))
             .map_err(|cause| Error::input(format!("cannot read the identity file {name}: {cause}")))?;
+        Self::parse(&name, text)
+    }
+
+    /// `name` says where the text is from.
+    pub fn parse(name: &str, mut text: Vec<u8>) -> Result<Self> {
         // Keys are ASCII, so this drops a byte order mark and undoes the UTF-16 that PowerShell writes.
         text.retain(|byte| byte.is_ascii() && *byte != 0);
-        let keys = IdentityFile::from_buffer(&text[..]).ok().and_then(|file| file.into_identities().ok());
-        keys.filter(|keys| !keys.is_empty()).map(Self).ok_or_else(|| {
+        let text = Vec::from_iter(text.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii)).join(&b'\n');
+        let keys = IdentityFile::from_buffer(&text[..]).ok().and_then(|file| {
+            let mut public = Vec::new();
+            // This fails if there is no key.
+            file.write_recipients_file(&mut public).ok()?;
+            let public = String::from_utf8_lossy(&public).lines().map(str::to_owned).collect();
+            Some(Self(file.into_identities().ok()?, public))
+        });
+        keys.ok_or_else(|| {
             Error::input(format!("{name} is not an age identity file"))
                 .with_hint("give the file that `age-keygen` wrote, whose key starts with `AGE-SECRET-KEY-`")
         })
+    }
+
+    pub fn public_keys(&self) -> &[String] {
+        &self.1
     }
 
     pub fn decrypt<R: Read>(&self, file: Decryptor<R>) -> Result<StreamReader<R>, DecryptError> {

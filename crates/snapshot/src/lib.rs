@@ -5,7 +5,7 @@ mod keys;
 mod reader;
 mod writer;
 
-pub use keys::Recipients;
+pub use keys::{Identities, Recipients};
 pub use reader::Snapshot;
 pub use writer::Writer;
 

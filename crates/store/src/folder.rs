@@ -1,75 +1,24 @@
-//! One cluster's state on the local disk: a JSON file that is replaced atomically, under a lock.
+//! State on the local disk: files that are replaced atomically, and a lock that ends with its process.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use talos_cloud_core::{ClusterId, Error, Result};
+use bytes::Bytes;
+use talos_cloud_core::{Error, Result};
 
-const FORMAT: u32 = 1;
-
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    format: u32,
-    #[serde(flatten)]
-    state: T,
-}
-
-#[derive(Clone, Debug)]
-pub struct Entry {
+/// The right to write in a folder. The operating system ends it with the process, however that ends.
+pub(crate) struct LockedFolder {
     folder: PathBuf,
-}
-
-/// The right to write a [`Entry`]. The operating system ends it with the process, however that ends.
-#[derive(Debug)]
-pub struct Locked {
-    file: Entry,
     lock: File,
 }
 
-impl Entry {
-    pub(crate) fn in_folder(folder: PathBuf) -> Self {
-        Self { folder }
-    }
-
-    pub fn path(&self) -> PathBuf {
-        self.folder.join("state.json")
-    }
-
-    /// `None` only if there is no file. A file that cannot be read is an error, so that it is never replaced.
-    pub async fn load<T: DeserializeOwned>(&self) -> Result<Option<T>> {
-        self.load_offline()
-    }
-
-    /// The same without dialling, so `None` for a remote store.
-    pub fn load_offline<T: DeserializeOwned>(&self) -> Result<Option<T>> {
-        let path = self.path();
-        let bytes = match fs::read(&path) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
-            read => read.map_err(|cause| failed("read", &path, &cause))?,
-        };
-        // serde's own message may quote a key.
-        let damaged = |cause: serde_json::Error| {
-            Error::refused(format!("the state file {} is damaged near line {}", path.display(), cause.line()))
-                .with_hint("it holds the cluster's only keys: put back a good copy. Nothing was changed")
-        };
-        match serde_json::from_slice::<Versioned<serde_json::Value>>(&bytes).map_err(damaged)?.format {
-            FORMAT => Ok(Some(serde_json::from_slice::<Versioned<T>>(&bytes).map_err(damaged)?.state)),
-            other => Err(Error::refused(format!(
-                "the state file {} has format {other}, and this version reads format {FORMAT}",
-                path.display()
-            ))
-            .with_hint("use a newer talos-cloud")),
-        }
-    }
-
-    pub async fn lock(&self) -> Result<Locked> {
-        let path = self.folder.join("lock");
+impl LockedFolder {
+    pub fn take(folder: PathBuf) -> Result<Self> {
+        let path = folder.join("lock");
         let open = || {
-            create_private_folder(&self.folder)?;
-            fs::write(self.folder.join(".gitignore"), "*\n")?;
+            create_private_folder(&folder)?;
+            fs::write(folder.join(".gitignore"), "*\n")?;
             File::options().create(true).write(true).truncate(false).open(&path)
         };
         let mut lock = open().map_err(|cause| failed("create", &path, &cause))?;
@@ -84,53 +33,68 @@ impl Entry {
         }
         let sign = lock.set_len(0).and_then(|()| write!(lock, "{}", std::process::id()));
         sign.map_err(|cause| failed("write", &path, &cause))?;
-        Ok(Locked { file: self.clone(), lock })
-    }
-}
-
-impl Locked {
-    /// Runs `work`, and stops it with an error as soon as the lock may be another's.
-    pub async fn while_held<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        work.await
+        Ok(Self { folder, lock })
     }
 
-    /// Gives the lock up at once. After a mere drop, a remote one may last until its lease ends.
-    pub async fn release(self) {}
-
-    /// Returns once the new state is on the disk. A kill leaves the old file or the new one.
-    pub async fn save<T: Serialize>(&self, state: &T) -> Result<()> {
-        let path = self.file.path();
+    /// Returns once the bytes are on the disk. A kill leaves the old file or the new one.
+    pub fn write(&self, file: &str, bytes: &[u8]) -> Result<()> {
+        let path = self.folder.join(file);
         let write = || -> io::Result<()> {
-            let mut temporary = tempfile::NamedTempFile::new_in(&self.file.folder)?;
-            temporary.write_all(&serde_json::to_vec_pretty(&Versioned { format: FORMAT, state })?)?;
+            let mut temporary = tempfile::NamedTempFile::new_in(&self.folder)?;
+            temporary.write_all(bytes)?;
             temporary.as_file().sync_all()?;
             temporary.persist(&path)?;
-            sync_folder(&self.file.folder)
+            if cfg!(unix) { File::open(&self.folder)?.sync_all() } else { Ok(()) }
         };
         write().map_err(|cause| failed("write", &path, &cause))
     }
 
-    /// Sets a deleted cluster's state aside, since its etcd backups open only with those keys.
-    pub async fn retire(&self, id: &ClusterId) -> Result<PathBuf> {
-        let retired = self.file.folder.join(format!("deleted-{id}.json"));
-        fs::rename(self.file.path(), &retired).map_err(|cause| failed("write", &retired, &cause))?;
-        Ok(retired)
+    pub fn rename(&self, from: &str, to: &str) -> Result<()> {
+        let path = self.folder.join(to);
+        fs::rename(self.folder.join(from), &path).map_err(|cause| failed("write", &path, &cause))
     }
 
-    /// A private folder for short-lived credentials, cleared of whatever a killed run left there.
-    pub fn scratch_folder(&self) -> Result<PathBuf> {
-        let folder = self.file.folder.join("scratch");
+    /// Cleared of whatever a killed run left there.
+    pub fn scratch(&self) -> Result<PathBuf> {
+        let folder = self.folder.join("scratch");
         fs::remove_dir_all(&folder).ok();
         create_private_folder(&folder).map_err(|cause| failed("create", &folder, &cause))?;
         Ok(folder)
     }
 }
 
-impl Drop for Locked {
+impl Drop for LockedFolder {
     fn drop(&mut self) {
         // Closing is not enough while a child that is being spawned shares the descriptor.
         self.lock.unlock().ok();
     }
+}
+
+pub(crate) fn read(path: &Path) -> Result<Option<Bytes>> {
+    match fs::read(path) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+        read => read.map(|bytes| Some(bytes.into())).map_err(|cause| failed("read", path, &cause)),
+    }
+}
+
+/// The paths of the files that are just `depth` levels below the folder, starting there.
+pub(crate) fn list(folder: &Path, depth: usize) -> Result<Vec<String>> {
+    let unreadable = |cause| failed("read", folder, &cause);
+    let children = match fs::read_dir(folder) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        children => children.map_err(unreadable)?,
+    };
+    let mut files = Vec::new();
+    for child in children {
+        let child = child.map_err(unreadable)?;
+        let name = child.file_name().to_string_lossy().into_owned();
+        match (depth, child.path().is_dir()) {
+            (1, false) => files.push(name),
+            (2.., true) => files.extend(list(&child.path(), depth - 1)?.iter().map(|file| format!("{name}/{file}"))),
+            _ => {}
+        }
+    }
+    Ok(files)
 }
 
 fn create_private_folder(folder: &Path) -> io::Result<()> {
@@ -140,10 +104,6 @@ fn create_private_folder(folder: &Path) -> io::Result<()> {
     builder.recursive(true).create(folder)
 }
 
-fn sync_folder(folder: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
-}
-
-fn failed(verb: &str, path: &Path, cause: &io::Error) -> Error {
+pub(crate) fn failed(verb: &str, path: &Path, cause: &io::Error) -> Error {
     Error::permanent(format!("cannot {verb} {}: {cause}", path.display()))
 }

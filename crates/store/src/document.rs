@@ -1,0 +1,133 @@
+//! What a state file holds: a state's own fields, beside the few that the store needs.
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use talos_cloud_core::{Error, Result};
+use talos_cloud_snapshot::Recipients;
+
+use crate::Location;
+use crate::keys::{self, Keys};
+
+const FORMAT: u32 = 1;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Document {
+    format: u32,
+    /// The public keys that it is encrypted to, which an age file does not tell. With none, it is plain.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub readers: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "Standing::is_live")]
+    pub standing: Standing,
+    #[serde(flatten)]
+    pub fields: Map<String, Value>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Standing {
+    #[default]
+    Live,
+    /// There is no state. In a bucket this stands in for a deletion, which could not be made conditional.
+    Vacant,
+    /// A copy from that store, which is not to be used while the original may be.
+    ArrivingFrom(String),
+    /// Only a signpost to that store.
+    MovedTo(String),
+}
+
+impl Standing {
+    pub fn is_live(&self) -> bool {
+        *self == Self::Live
+    }
+}
+
+impl Document {
+    pub fn empty(standing: Standing) -> Self {
+        Self { format: FORMAT, readers: BTreeSet::new(), standing, fields: Map::new() }
+    }
+
+    pub fn with_standing(&self, standing: Standing) -> Self {
+        Self { standing, ..self.clone() }
+    }
+
+    /// With the readers that it has, and with our keys if none of those is ours, as when it is new or was plain.
+    pub fn readable_with(mut self, keys: &Keys) -> Self {
+        if keys.public().next().is_none() {
+            self.readers.clear();
+        } else if !keys.public().any(|key| self.readers.contains(key)) {
+            self.readers.extend(keys.public().cloned());
+        }
+        self
+    }
+
+    /// A wrong key is an error of input. Content that cannot be used is refused.
+    pub fn decode(bytes: &[u8], keys: &Keys, location: &Location) -> Result<Self> {
+        if keys::is_encrypted(bytes) {
+            return Self::parse(&keys.decrypt(bytes, location)?, location);
+        }
+        if location.path().is_none() {
+            return Err(Error::refused(format!("{location} is not encrypted, so it is not trusted"))
+                .with_hint("put back a good copy. `talos-cloud state move` is what brings a plain state to a bucket"));
+        }
+        Ok(Self { readers: BTreeSet::new(), ..Self::parse(bytes, location)? })
+    }
+
+    fn parse(json: &[u8], location: &Location) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+
+        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+        // serde's own message may quote a key.
+        let near = |cause: serde_json::Error| damaged(location, &format!(" near line {}", cause.line()));
+        match serde_json::from_slice::<Versioned>(json).map_err(near)?.format {
+            FORMAT => serde_json::from_slice(json).map_err(near),
+            other => Err(Error::refused(format!(
+                "the state file {location} has format {other}, and this version reads format {FORMAT}"
+            ))
+            .with_hint("use a newer talos-cloud")),
+        }
+    }
+
+    /// Encrypted bytes differ each time, so no two writes to a bucket have the same ETag.
+    pub fn encode(&self, location: &Location) -> Result<Bytes> {
+        let failed = |cause: std::io::Error| Error::permanent(format!("cannot write {location}: {cause}"));
+        let json = serde_json::to_vec_pretty(self).map_err(|cause| failed(cause.into()))?;
+        if self.readers.is_empty() && location.path().is_some() {
+            return Ok(json.into());
+        }
+        let readers = Recipients::parse(&Vec::from_iter(self.readers.clone()));
+        let readers = readers.map_err(|_| damaged(location, ": one of its readers is not a public key"))?;
+        Ok(keys::encrypt(&json, &readers).map_err(failed)?.into())
+    }
+
+    /// Fails if the state is elsewhere, or on its way.
+    pub fn check_is_here(&self, location: &Location) -> Result<()> {
+        match &self.standing {
+            Standing::Live | Standing::Vacant => Ok(()),
+            Standing::MovedTo(store) => Err(Error::input(format!("the state {location} has moved to {store}"))
+                .with_hint("name that place with --state, or in TALOS_CLOUD_STATE")),
+            Standing::ArrivingFrom(store) => {
+                Err(Error::input(format!("the move of the state from {store} to {location} is not finished"))
+                    .with_hint("run the same `talos-cloud state move` again"))
+            }
+        }
+    }
+
+    pub fn state<T: DeserializeOwned>(self, location: &Location) -> Result<Option<T>> {
+        self.check_is_here(location)?;
+        let read = || T::deserialize(&Value::Object(self.fields));
+        let state = (self.standing == Standing::Live).then(read).transpose();
+        state.map_err(|_| damaged(location, ": a field is missing or wrong"))
+    }
+}
+
+pub(crate) fn damaged(location: &Location, how: &str) -> Error {
+    Error::refused(format!("the state file {location} is damaged{how}"))
+        .with_hint("it holds the cluster's only keys: put back a good copy. Nothing was changed")
+}
