@@ -41,11 +41,17 @@ pub fn run(registry: &Registry) -> ExitCode {
     let outcome =
         tokio::runtime::Runtime::new().map_err(|cause| Error::permanent(cause.to_string())).and_then(|runtime| {
             let outcome = runtime.block_on(async {
-                tokio::select! {
+                let outcome = tokio::select! {
                     biased;
                     () = interruption() => Ok(Exit::Interrupted),
                     outcome = commands::run(&args, registry, &terminal) => outcome,
+                };
+                // However the command ended, its locks are dropped by now. A second signal cuts their release short.
+                tokio::select! {
+                    () = args.common.state.settle() => {}
+                    () = interruption() => {}
                 }
+                outcome
             });
             // A prompt may still be waiting for its line.
             runtime.shutdown_background();

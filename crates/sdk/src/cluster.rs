@@ -124,9 +124,11 @@ impl Cluster {
         self
     }
 
-    /// The file that holds the cluster's keys, once it has been created.
+    /// [`Self::state_location`] as a path, for a store that is known to be a folder.
+    #[doc(hidden)]
     pub fn state_path(&self) -> PathBuf {
-        self.state_entry().path()
+        let location = self.state_location();
+        location.path().map_or_else(|| location.to_string().into(), Path::to_owned)
     }
 
     /// Checks the file and its patches, offline. The error holds every problem that was found.
@@ -166,7 +168,7 @@ impl Cluster {
 
     pub(crate) fn state_entry(&self) -> Entry {
         let spec = self.definition.spec();
-        self.store.entry(&spec.provider, spec.name.as_str())
+        self.store.entry(&spec.provider, spec.name.as_str()).with_events(self.events.clone())
     }
 
     pub(crate) async fn load_state(&self) -> Result<Option<State>> {
@@ -174,7 +176,7 @@ impl Cluster {
         match self.state_entry().load::<State>().await? {
             Some(state) if state.name != spec.name || state.provider != spec.provider => Err(Error::refused(format!(
                 "{} is the state of the cluster {} on {}",
-                self.state_path().display(),
+                self.state_location(),
                 state.name,
                 state.provider
             ))),
@@ -184,8 +186,8 @@ impl Cluster {
 
     pub(crate) async fn existing_state(&self) -> Result<State> {
         self.load_state().await?.ok_or_else(|| {
-            let (name, path) = (&self.definition.spec.name, self.state_path());
-            Error::refused(format!("there is no cluster {name}: its state {} is missing", path.display()))
+            let (name, location) = (&self.definition.spec.name, self.state_location());
+            Error::refused(format!("there is no cluster {name}: its state {location} is missing"))
                 .with_hint("put the state back, or point --state at it")
         })
     }
@@ -262,7 +264,7 @@ impl Cluster {
         let error = Error::refused(format!(
             "a cluster named {} exists ({kind} {name}, for one), but the state file {} {state_is}",
             self.definition.spec.name,
-            self.state_path().display(),
+            self.state_location(),
         ));
         let delete = owner.as_ref().map(|id| format!(". To delete that cluster: `down --cluster-id {id}`"));
         Err(error.with_hint(format!(

@@ -1,9 +1,7 @@
-use std::path::PathBuf;
-
 use serde::Serialize;
-use talos_cloud_core::{ClusterId, Error, Result};
+use talos_cloud_core::{ClusterId, Error, ErrorClass, Result};
 use talos_cloud_engine::{Change, Destroyed, Extras, Kept};
-use talos_cloud_store::Locked;
+use talos_cloud_store::{Location, Locked};
 
 use crate::cluster::Cloud;
 use crate::{Cancel, Cluster};
@@ -37,7 +35,7 @@ pub struct Deleted {
     /// What stays, with any cost that it has.
     pub kept: Vec<Kept>,
     /// Where the deleted cluster's keys were set aside.
-    pub retired_state: Option<PathBuf>,
+    pub retired_state: Option<Location>,
 }
 
 impl Cluster {
@@ -50,10 +48,12 @@ impl Cluster {
                 .at(spec.place_of(&["deletionProtection"]))
                 .with_hint("take that key out of the file first"));
         }
-        let lock = self.state_entry().lock().await?;
+        let lock = self.lock_state().await?;
         let state = match (self.load_state().await, &options.cluster_id) {
             (state, None) => state?,
-            (state, Some(id)) => state.ok().flatten().filter(|state| state.id == *id),
+            // A damaged state is passed over and left as it is. One that is only out of reach may be this cluster's.
+            (Err(error), Some(_)) if error.class() == ErrorClass::Refused => None,
+            (state, Some(id)) => state?.filter(|state| state.id == *id),
         };
         let mut cloud = match &options.cluster_id {
             Some(id) => self.observe_as(Some(id), state.as_ref()).await?,

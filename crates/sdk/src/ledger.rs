@@ -5,12 +5,18 @@ use talos_cloud_store::Locked;
 
 use crate::state::{Intent, State};
 
-/// The state during a run that holds its lock. What it shows is on the disk.
+/// The state during a run that holds its lock. What it shows has been saved.
 pub(crate) struct Ledger {
     pub lock: Locked,
     state: Mutex<State>,
     /// Held from reading the state to saving it, so that no change is lost.
-    turn: tokio::sync::Mutex<()>,
+    turn: tokio::sync::Mutex<Turn>,
+}
+
+#[derive(Default)]
+struct Turn {
+    /// The last save failed or was dropped, so the store may hold a change that `state` lacks.
+    is_in_doubt: bool,
 }
 
 impl Ledger {
@@ -27,12 +33,14 @@ impl Ledger {
     }
 
     pub async fn update(&self, change: impl FnOnce(&mut State)) -> Result<()> {
-        let _turn = self.turn.lock().await;
+        let mut turn = self.turn.lock().await;
         let current = self.state();
         let mut changed = current.clone();
         change(&mut changed);
-        if !are_alike(&current, &changed) {
+        if turn.is_in_doubt || !are_alike(&current, &changed) {
+            turn.is_in_doubt = true;
             self.lock.save(&changed).await?;
+            turn.is_in_doubt = false;
             *self.guard() = changed;
         }
         Ok(())

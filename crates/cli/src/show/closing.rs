@@ -1,9 +1,8 @@
 //! The summary after `up` or `down`, with what to type next.
 
-use std::path::Path;
 use std::time::Duration;
 
-use talos_cloud_sdk::{Deleted, DnsRecord, Stage, Summary};
+use talos_cloud_sdk::{Deleted, DnsRecord, Location, Stage, Summary};
 
 use super::progress::short;
 use super::{Paint, counted, table};
@@ -12,7 +11,7 @@ use crate::args::Common;
 pub struct Closing<'a> {
     pub title: &'a str,
     pub options: &'a Common,
-    pub state: &'a Path,
+    pub state: &'a Location,
 }
 
 impl Closing<'_> {
@@ -35,8 +34,12 @@ impl Closing<'_> {
             facts.push(fact("DNS record to make", format!("{name} {kind} {address}")));
         }
         facts.extend(summary.root_application.as_ref().map(|root| fact("Root Application", root.to_string())));
-        let advice = if self.options.sandbox { "" } else { " (the only copy of the cluster's keys: back it up)" };
-        facts.push(fact("State", format!("{}{advice}", self.state.display())));
+        let advice = match self.state.path() {
+            _ if self.options.sandbox => "",
+            Some(_) => " (the only copy of the cluster's keys: back it up)",
+            None => " (encrypted: back up the key that opens it)",
+        };
+        facts.push(fact("State", format!("{}{advice}", self.state)));
         parts.push(table("  ", &facts));
 
         let line = |command| self.options.command_line(command);
@@ -76,7 +79,7 @@ impl Closing<'_> {
         if !deleted.kept.is_empty() {
             lines.push(self.kept(deleted, paint));
         }
-        lines.extend(deleted.retired_state.as_ref().map(|path| format!("Its keys are kept in {}.", path.display())));
+        lines.extend(deleted.retired_state.as_ref().map(|location| format!("Its keys are kept in {location}.")));
         lines.join("\n")
     }
 
