@@ -161,7 +161,7 @@ pub enum Command {
     },
     /// Apply a fleet file wave by wave, each behind its gate; also resumes a halted rollout
     Rollout(RolloutOptions),
-    /// Move state to another place, or see to its lock
+    /// Move state to another place, or change who can read it
     #[command(subcommand)]
     State(StateCommand),
     /// Print the cluster file that stands for a Terraform module's variables

@@ -35,6 +35,7 @@ mod registry;
 mod secrets;
 mod state;
 mod status;
+mod storage;
 mod up;
 mod wait;
 
@@ -55,5 +56,5 @@ pub use talos_cloud_core::{
 };
 pub use talos_cloud_engine::{Change, Kept};
 pub use talos_cloud_kube::argocd::SyncResult;
-pub use talos_cloud_store::Store;
+pub use talos_cloud_store::{Location, Moved, Rekey, Rekeyed, Store};
 pub use up::{DnsRecord, Plan, Summary, Up};

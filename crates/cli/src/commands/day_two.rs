@@ -31,7 +31,7 @@ impl Context<'_> {
                 backup.node,
                 out.display(),
                 backup.bytes,
-                cluster.state_path().display(),
+                cluster.state_location(),
             )
         });
         Ok(Exit::Done)

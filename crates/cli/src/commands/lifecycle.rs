@@ -73,7 +73,7 @@ impl Context<'_> {
 
         self.terminal.begin_changes(self.options.command_line(again));
         let summary = up.apply().await?;
-        let closing = show::Closing { title: &title, options: self.options, state: &cluster.state_path() };
+        let closing = show::Closing { title: &title, options: self.options, state: &cluster.state_location() };
         self.terminal.result(&summary, |took| closing.up(&summary, took, self.terminal.stdout_paint()));
         Ok(Exit::Done)
     }
@@ -93,7 +93,7 @@ impl Context<'_> {
 
         self.terminal.begin_changes(self.options.command_line("down"));
         let deleted = down.apply().await?;
-        let closing = show::Closing { title: &title, options: self.options, state: &cluster.state_path() };
+        let closing = show::Closing { title: &title, options: self.options, state: &cluster.state_location() };
         self.terminal.result(&deleted, |took| closing.down(&deleted, took, self.terminal.stdout_paint()));
         Ok(Exit::Done)
     }

@@ -24,8 +24,8 @@ struct Context<'a> {
 
 pub async fn run(args: &Args, registry: &Registry, terminal: &Terminal) -> Result<Exit> {
     let context = Context { options: &args.common, registry, terminal };
-    if args.common.sandbox && args.common.state.location.is_some() {
-        terminal.warn("--state is not used: a rehearsal's state stays beside its file");
+    if args.common.sandbox && args.common.state.is_given() {
+        terminal.warn("--state and --state-key are not used: a rehearsal's state stays beside its file");
     }
     match &args.command {
         Command::Init { name } => context.init(name),

@@ -47,7 +47,7 @@ impl Context<'_> {
         let mut cluster = self.offline_cluster()?;
         match secrets {
             Some(secrets) => cluster = cluster.with_secrets_from(secrets),
-            None if cluster.state_path().exists() => {}
+            None if cluster.has_state().await? => {}
             None => {
                 self.terminal.warn("the cluster has no keys yet, so these configs hold throwaway ones; see --secrets")
             }

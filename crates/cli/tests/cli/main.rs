@@ -11,3 +11,4 @@ mod input;
 mod offline;
 mod project;
 mod safety;
+mod state;

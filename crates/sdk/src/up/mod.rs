@@ -154,7 +154,7 @@ impl Cluster {
     }
 
     async fn lock_and_plan(&self, until: Stage, errand: Errand) -> Result<Up> {
-        let lock = self.state_entry().lock().await?;
+        let lock = self.lock_state().await?;
         let (run, plan) = self.cancel.guard(Box::pin(self.prepare(until, errand))).await?;
         Ok(Up { run, plan, lock })
     }
