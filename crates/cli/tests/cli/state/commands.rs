@@ -43,7 +43,7 @@ pub(super) async fn a_writer_that_is_killed_mid_write_is_replaced(team: Team) {
     // A renewal that was under way has arrived by then.
     tokio::time::sleep(Duration::from_secs(1)).await;
     run(&project, "state rekey").exits(0).says(&format!("process {}", writer.id())).says("taking over the lock");
-    assert!(exchange(team.server.address, &write).await.unwrap().starts_with(b"HTTP/1.1 412"));
+    assert_eq!(exchange(team.server.address, &write).await.unwrap(), 412);
     assert_eq!(load(&team.rival()).await.unwrap(), Some(state));
     assert_eq!(newcomer.open(&team.server.read(&team.key_of("state.json")).await), None);
 }

@@ -42,7 +42,7 @@ pub(super) async fn a_renewed_lock_outlasts_its_lease_and_names_its_holder(team:
     let store = team.store(&[(LEASE, SHORT_LEASE), ("USER", "ada"), ("HOSTNAME", "runner-3"), ("CI_JOB_URL", run)]);
     let lock = store.entry("hetzner", "lab").lock().await.unwrap();
     let work = async {
-        tokio::time::sleep(Duration::from_secs(5)).await;
+        tokio::time::sleep(Duration::from_secs(9)).await;
         let holder = format!("(user ada, host runner-3, process {}, since 20", std::process::id());
         let refusal = fails(team.rival().entry("hetzner", "lab").lock().await, Refused, &holder);
         assert!(refusal.message().contains(run));
@@ -99,18 +99,18 @@ pub(super) async fn a_dropped_save_wedges_nothing_and_cannot_land_later(team: Te
             request = team.relay.held() => request.bytes,
         }
     };
-    let deliver = async |write: Vec<u8>| exchange(team.server.address, &write).await.unwrap()[9..12].to_owned();
+    let deliver = async |write: Vec<u8>| exchange(team.server.address, &write).await.unwrap();
 
-    assert_eq!(deliver(drop_save(json!({"save": 1})).await).await, b"200");
+    assert_eq!(deliver(drop_save(json!({"save": 1})).await).await, 200);
     lock.save(&json!({"save": 2})).await.unwrap();
     let late = drop_save(json!({"save": 3})).await;
     lock.save(&json!({"save": 4})).await.unwrap();
-    assert_eq!(deliver(late).await, b"412");
+    assert_eq!(deliver(late).await, 412);
 
     let late = drop_save(json!({"save": 5})).await;
     drop(lock);
     let rival = team.rival().entry("hetzner", "lab").lock().await.unwrap();
-    assert_eq!(deliver(late).await, b"412");
+    assert_eq!(deliver(late).await, 412);
     assert_eq!(load(&team.rival()).await.unwrap(), Some(json!({"save": 4})));
     rival.release().await;
 

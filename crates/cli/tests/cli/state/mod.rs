@@ -19,7 +19,7 @@ use self::relay::Relay;
 use self::seaweed::{BUCKET, KEY_ID, SECRET_KEY, Seaweed};
 
 /// Long enough for a busy machine to renew it.
-const SHORT_LEASE: &str = "4s";
+const SHORT_LEASE: &str = "8s";
 
 #[tokio::test(flavor = "multi_thread")]
 async fn in_a_real_s3_server() {

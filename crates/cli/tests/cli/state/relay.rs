@@ -112,11 +112,11 @@ async fn serve(
     }
 }
 
-/// Sends a request on a connection of its own, and returns the whole reply.
-pub async fn exchange(server: SocketAddr, request: &[u8]) -> io::Result<Vec<u8>> {
-    let mut reply = Vec::new();
-    send(server, request).await?.read_to_end(&mut reply).await?;
-    Ok(reply)
+/// Sends a request on a connection of its own, and returns the reply's status.
+pub async fn exchange(server: SocketAddr, request: &[u8]) -> io::Result<u16> {
+    let mut line = String::new();
+    BufReader::new(send(server, request).await?).read_line(&mut line).await?;
+    line.split(' ').nth(1).and_then(|status| status.parse().ok()).ok_or_else(|| io::Error::other("no reply"))
 }
 
 async fn send(server: SocketAddr, request: &[u8]) -> io::Result<TcpStream> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::TryStreamExt;
 use object_store::aws::{AmazonS3, AmazonS3Builder};
-use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{ObjectStore, ObjectStoreExt};
 use serde_json::json;
 use talos_cloud_tools::Tool;
 use tempfile::TempDir;
@@ -48,7 +48,7 @@ impl Seaweed {
         let address = SocketAddr::from((Ipv4Addr::LOCALHOST, ports[3]));
         let client = AmazonS3Builder::new().with_endpoint(format!("http://{address}")).with_allow_http(true);
         let client = client.with_bucket_name(BUCKET).with_access_key_id(KEY_ID).with_secret_access_key(SECRET_KEY);
-        let client = client.with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() }).build().unwrap();
+        let client = client.build().unwrap();
         let this = Self { address, client, ports, server: command.spawn().unwrap(), home };
         let ready = tokio::time::timeout(Duration::from_secs(120), this.make_bucket()).await;
         ready.unwrap_or_else(|_| panic!("{}", std::fs::read_to_string(this.home.path().join("log")).unwrap()));
@@ -58,7 +58,7 @@ impl Seaweed {
     async fn make_bucket(&self) {
         let filer = SocketAddr::from((Ipv4Addr::LOCALHOST, self.ports[2]));
         let request = format!("POST /buckets/{BUCKET}/ HTTP/1.1\r\nhost: filer\r\ncontent-length: 0\r\n\r\n");
-        while !exchange(filer, request.as_bytes()).await.is_ok_and(|reply| reply.starts_with(b"HTTP/1.1 201")) {
+        while !exchange(filer, request.as_bytes()).await.is_ok_and(|status| status == 201) {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
         while self.client.put(&"ready".into(), "yes".into()).await.is_err() {

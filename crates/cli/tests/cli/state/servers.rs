@@ -16,7 +16,6 @@ pub(super) async fn the_server_itself_enforces_credentials_and_conditions(team: 
     let mut mode = PutMode::Create;
     for round in 0..4 {
         let put = |writer| client.put_opts(&key, format!("{round} {writer}").into(), mode.clone().into());
-        // The server may fail a write that meets another, where it could also refuse it.
         let outcomes = futures::future::join_all((0..2).map(put)).await;
         assert_eq!(outcomes.iter().flatten().count(), 1, "{outcomes:?}");
         let late = put(2).await;
@@ -24,7 +23,7 @@ pub(super) async fn the_server_itself_enforces_credentials_and_conditions(team: 
         mode = PutMode::Update(UpdateVersion::from(outcomes.into_iter().flatten().next().unwrap()));
     }
     let unsigned = format!("GET /state/{key} HTTP/1.1\r\nhost: s3\r\n\r\n");
-    assert!(exchange(team.server.address, unsigned.as_bytes()).await.unwrap().starts_with(b"HTTP/1.1 403"));
+    assert_eq!(exchange(team.server.address, unsigned.as_bytes()).await.unwrap(), 403);
 }
 
 pub(super) async fn lost_replies_and_conflicts_are_not_taken_for_a_rival(team: Team) {
