@@ -40,6 +40,9 @@ pub(crate) struct State {
     /// The nodes that an interrupted `replace` is done with, so that repeating the command leaves them alone.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub replaced: BTreeSet<NodeName>,
+    /// The fleet whose rollout made the last change. Any other change clears it, which makes that fleet's gates due.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rolled_out_by: Option<String>,
     pub secrets: Secrets,
 }
 

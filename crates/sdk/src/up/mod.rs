@@ -179,6 +179,19 @@ impl Up {
     }
 }
 
+impl Up {
+    /// Makes the run part of a fleet's rollout.
+    pub(crate) fn on_behalf_of(mut self, fleet: &str) -> Self {
+        self.run.state.rolled_out_by = Some(fleet.to_owned());
+        self
+    }
+
+    /// Gives the lock up without applying anything.
+    pub(crate) async fn abandon(self) {
+        self.lock.release().await;
+    }
+}
+
 impl Run {
     fn view(&self, state: &State, census: &Census) -> View {
         let goal = Goal {

@@ -109,6 +109,7 @@ impl Cluster {
         run.skip_finished_replacements(&run.view(&run.state, &census));
         run.add_extras(&run.view(&run.state, &census)).await?;
         run.forecast(&census, &mut plan).await?;
+        run.state.rolled_out_by.take_if(|_| !plan.changes.is_empty());
         Ok((run, plan))
     }
 
@@ -128,6 +129,7 @@ impl Cluster {
             manifests_are_due: false,
             restore: None,
             replaced: BTreeSet::new(),
+            rolled_out_by: None,
             secrets: secrets.clone(),
         });
         (state.scope, state.credentials_digest) = (cloud.provider.scope(), cloud.provider.credentials_digest());
