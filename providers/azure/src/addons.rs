@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::json;
+use talos_cloud_core::spec::Role;
 use talos_cloud_core::{Addon, BuiltIn, Chart, ClusterSpec, Handle, KubernetesVersion, Result, Secret};
 
 use crate::account::Account;
@@ -93,8 +94,9 @@ impl Addons<'_> {
     }
 
     fn disk_driver(&self) -> Addon {
-        // Its pods take ports of the host, so no two fit on one.
-        let replicas = self.spec.control_planes().count().min(2);
+        // Its pods take ports of the host, so no two fit on one. Other regions may not exist yet.
+        let replicas =
+            self.spec.nodes_in_scope().filter(|(pool, _)| pool.role == Role::ControlPlane).count().clamp(1, 2);
         let values =
             json!({"controller": {"runOnControlPlane": true, "replicas": replicas}, "windows": {"enabled": false}});
         let repository = "https://raw.githubusercontent.com/kubernetes-sigs/azuredisk-csi-driver/master/charts";

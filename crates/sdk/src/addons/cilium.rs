@@ -1,7 +1,7 @@
 //! Cilium in place of Flannel and kube-proxy.
 
 use serde_json::{Value, json};
-use talos_cloud_core::spec::{AddonSource, ChartVersion};
+use talos_cloud_core::spec::{AddonSource, ChartVersion, Role};
 use talos_cloud_core::{Addon, BuiltIn, Chart, ClusterSpec, Error, Layout, Result};
 use talos_cloud_talos::MachineConfig;
 
@@ -55,8 +55,8 @@ pub(super) fn addon(spec: &ClusterSpec, layout: &Layout, config: &MachineConfig,
         "envoy": {"rollOutPods": true},
         "operator": {
             "rollOutPods": true,
-            // No two fit on one node.
-            "replicas": spec.control_planes().count().min(2),
+            // No two fit on one node, and other regions may not exist yet.
+            "replicas": spec.nodes_in_scope().filter(|(pool, _)| pool.role == Role::ControlPlane).count().clamp(1, 2),
             "tolerations": spec.control_plane_tolerations(),
         },
     });
