@@ -43,7 +43,7 @@ impl Settings {
         let settings = spec.provider_block(&mut problems).and_then(|mut block: Block| {
             problems.check(check_route(&block, spec));
             let data_disks = data_disks(std::mem::take(&mut block.data_disks), spec, &mut problems);
-            let folder = Path::new(&*spec.place_of(&[]).file).parent().unwrap_or(Path::new(""));
+            let folder = Path::new(&*spec.place_of(&[crate::NAME, "image"]).file).parent().unwrap_or(Path::new(""));
             Some(Self {
                 lan: problems.check(Lan::new(&block, spec))?,
                 uri: block.uri.unwrap_or_default(),
