@@ -6,8 +6,8 @@ use std::net::IpAddr;
 use futures::future::join_all;
 use serde::Serialize;
 use talos_cloud_core::spec::{Delivery, Role};
-use talos_cloud_core::{ClusterName, Error, Machine, NodeName, Result, Survey};
-use talos_cloud_kube::argocd::{self, SyncResult};
+use talos_cloud_core::{ClusterName, ClusterSpec, Error, Machine, NodeName, Result, Survey};
+use talos_cloud_kube::argocd::{self, RootApplication, SyncResult};
 use talos_cloud_kube::{Kubernetes, NodeReport};
 use time::OffsetDateTime;
 
@@ -16,6 +16,7 @@ use crate::access::Addresses;
 use crate::cluster::Cloud;
 use crate::nodes::{Sight, look};
 use crate::reach::Reach;
+use crate::state::State;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -57,6 +58,9 @@ pub struct NodeStatus {
 pub struct ArgoCdStatus {
     pub ready: bool,
     pub root_application: Option<SyncResult>,
+    /// That result is not about the source that the file names.
+    #[serde(skip)]
+    pub(crate) is_root_behind: bool,
 }
 
 /// One of the cluster's certificate authorities.
@@ -77,10 +81,20 @@ struct Workloads {
 
 impl Cluster {
     pub async fn status(&self) -> Result<Status> {
-        let spec = self.definition.spec();
         let state = self.load_state().await?;
         let Cloud { survey, provider, .. } = self.observe(state.as_ref()).await?;
-        let left_alone = provider.left_alone();
+        self.status_of(state, &survey, provider.left_alone()).await
+    }
+
+    /// Asks nothing of the cloud. Limited to a region, it leaves out the others, which may be yet to follow the file.
+    pub(crate) async fn status_of(
+        &self,
+        state: Option<State>,
+        survey: &Survey,
+        left_alone: Vec<String>,
+    ) -> Result<Status> {
+        let spec = self.definition.spec();
+        let is_whole = spec.only_region.is_none();
         let endpoint = Addresses::new(spec, survey.endpoints.as_ref(), &survey.machines).kubernetes_url();
 
         let (mut sights, mut workloads, mut certificates) = (BTreeMap::new(), Workloads::default(), Vec::new());
@@ -92,7 +106,8 @@ impl Cluster {
                     state.secrets.authorities().into_iter().map(|(name, expires)| Certificate { name, expires }),
                 );
                 let reach = self.reach(state.secrets)?;
-                (sights, workloads) = futures::join!(self.sights(&reach, &survey), look_at_workloads(&reach, &survey));
+                (sights, workloads) =
+                    futures::join!(self.sights(&reach, survey), look_at_workloads(spec, &reach, survey));
             }
         }
 
@@ -100,15 +115,15 @@ impl Cluster {
             let machine = survey.machines.get(name).or(survey.autoscaled.get(name));
             node_status(name, role, machine, sights.get(name), &workloads)
         };
-        let mut nodes: Vec<_> = spec.nodes().map(|(pool, node)| node_status(pool.role, &node.name)).collect();
-        nodes.extend(survey.autoscaled.keys().map(|name| node_status(Role::Worker, name)));
+        let mut nodes: Vec<_> = spec.nodes_in_scope().map(|(pool, node)| node_status(pool.role, &node.name)).collect();
+        nodes.extend(survey.autoscaled.keys().filter(|_| is_whole).map(|name| node_status(Role::Worker, name)));
         let mut problems = workloads.problems;
         // They can explain a node's trouble, and are no fault by themselves.
         if nodes.iter().any(|node| !node.ready) {
             problems.extend(left_alone);
         }
-        let etcd_members = etcd_members(&nodes, &sights, &mut problems);
-        let surplus = survey.machines.keys().filter(|name| nodes.iter().all(|node| node.name != **name));
+        let etcd_members = etcd_members(&nodes, &sights, is_whole, &mut problems);
+        let surplus = survey.machines.keys().filter(|name| is_whole && nodes.iter().all(|node| node.name != **name));
         problems.extend(surplus.map(|name| format!("the machine {name} is not in the file")));
         let expired = certificates.iter().filter(|certificate| certificate.expires < OffsetDateTime::now_utc());
         problems.extend(expired.map(|certificate| format!("the {} authority has expired", certificate.name)));
@@ -128,7 +143,7 @@ impl Cluster {
         let spec = self.definition.spec();
         reach.add_control_planes(spec, survey);
         let only_delivery = self.definition.plugin.layout(spec).ok().and_then(|layout| layout.only_delivery);
-        let declared = spec.nodes().filter_map(|(pool, node)| {
+        let declared = spec.nodes_in_scope().filter_map(|(pool, node)| {
             let way = (pool.role, only_delivery.or(pool.delivery).unwrap_or(Delivery::UserData));
             Some((survey.machines.get_key_value(&node.name)?, way))
         });
@@ -146,15 +161,15 @@ impl Cluster {
     }
 }
 
-async fn look_at_workloads(reach: &Reach, survey: &Survey) -> Workloads {
+async fn look_at_workloads(spec: &ClusterSpec, reach: &Reach, survey: &Survey) -> Workloads {
     let look = async {
         let endpoints = survey.endpoints.as_ref().ok_or_else(|| Error::transient("the cluster has no API endpoint"))?;
-        read_workloads(&reach.kubernetes(endpoints).await?).await
+        read_workloads(spec, &reach.kubernetes(endpoints).await?).await
     };
     look.await.unwrap_or_else(|error| Workloads { problems: vec![error.message().to_owned()], ..Workloads::default() })
 }
 
-async fn read_workloads(kubernetes: &Kubernetes) -> Result<Workloads> {
+async fn read_workloads(spec: &ClusterSpec, kubernetes: &Kubernetes) -> Result<Workloads> {
     let (nodes, is_installed, obstacle, root) = futures::try_join!(
         kubernetes.nodes(),
         kubernetes.has_workloads(argocd::NAMESPACE, argocd::RELEASE),
@@ -162,11 +177,14 @@ async fn read_workloads(kubernetes: &Kubernetes) -> Result<Workloads> {
         kubernetes.root_application(),
     )?;
     let obstacle = if is_installed { obstacle } else { Some("it is not installed".to_owned()) };
+    let wanted = RootApplication::of(&spec.argocd).zip(root.as_ref());
+    let is_root_behind = wanted.is_some_and(|(wanted, live)| !wanted.is_settled_in(live) || wanted.is_unseen_in(live));
     let root_application = root.map(|root| root.sync_result());
     let root_error = root_application.as_ref().and_then(|root| root.error.as_ref());
     let mut problems: Vec<_> = obstacle.iter().map(|obstacle| format!("Argo CD is not ready: {obstacle}")).collect();
     problems.extend(root_error.map(|error| format!("the root Application fails: {error}")));
-    Ok(Workloads { nodes: Some(nodes), argocd: ArgoCdStatus { ready: obstacle.is_none(), root_application }, problems })
+    let argocd = ArgoCdStatus { ready: obstacle.is_none(), root_application, is_root_behind };
+    Ok(Workloads { nodes: Some(nodes), argocd, problems })
 }
 
 fn node_status(
@@ -202,7 +220,12 @@ fn node_status(
 }
 
 /// The voting members. Their lists must agree with each other and with the file.
-fn etcd_members(nodes: &[NodeStatus], sights: &BTreeMap<NodeName, Sight>, problems: &mut Vec<String>) -> Vec<String> {
+fn etcd_members(
+    nodes: &[NodeStatus],
+    sights: &BTreeMap<NodeName, Sight>,
+    is_whole: bool,
+    problems: &mut Vec<String>,
+) -> Vec<String> {
     let voters = |sight: &Sight| match sight {
         Sight::Configured(facts) if !facts.members.is_empty() => {
             let voting = facts.members.iter().filter(|member| !member.is_learner);
@@ -216,7 +239,7 @@ fn etcd_members(nodes: &[NodeStatus], sights: &BTreeMap<NodeName, Sight>, proble
     let members: BTreeSet<_> = lists.iter().flatten().cloned().collect();
     if lists.len() > 1 {
         problems.push("the control planes disagree on etcd's members".to_owned());
-    } else if members != expected && !sights.is_empty() {
+    } else if (!members.is_superset(&expected) || is_whole && members != expected) && !sights.is_empty() {
         problems.push("etcd's voting members are not the control planes".to_owned());
     }
     members.into_iter().collect()

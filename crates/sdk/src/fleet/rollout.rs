@@ -1,0 +1,135 @@
+//! The order of a rollout: for each wave approval, a look at the earlier ones, the changes, and the gate.
+
+use std::sync::{Arc, OnceLock};
+
+use talos_cloud_core::{Result, Stage};
+use talos_cloud_store::Locked;
+
+use super::planning::Job;
+use super::record::Record;
+use super::together::side_by_side;
+use super::turn::Turn;
+use super::waves::Wave;
+use super::{Fleet, FleetPlan, Halt, Phase, RolloutOptions, RolloutSummary, WaveOutcome, WavePlan};
+
+/// A rollout that is planned and holds the fleet's lock.
+pub struct Rollout {
+    fleet: Fleet,
+    until: Stage,
+    jobs: Vec<Job>,
+    plan: FleetPlan,
+    record: Record,
+    lock: Locked,
+}
+
+impl Fleet {
+    /// Locks the fleet and plans all its clusters. Nothing is written before [`Rollout::apply`].
+    pub async fn rollout(&self, options: &RolloutOptions) -> Result<Rollout> {
+        let lock = self.record_entry().lock().await?;
+        let planning = async {
+            let record = self.load_record().await?;
+            self.prepare(options, &record).await.map(|(jobs, plan)| (jobs, plan, record))
+        };
+        match planning.await {
+            Ok((jobs, plan, record)) => {
+                Ok(Rollout { fleet: self.clone(), until: options.until, jobs, plan, record, lock })
+            }
+            Err(error) => {
+                lock.release().await;
+                Err(error)
+            }
+        }
+    }
+}
+
+impl Rollout {
+    /// What it will do.
+    pub fn plan(&self) -> &FleetPlan {
+        &self.plan
+    }
+
+    /// Runs the waves in order, until one fails or is not approved.
+    ///
+    /// Each cluster is planned again when its turn comes. It is left alone, and the rollout halts, if its files have
+    /// changed or if that plan would delete, replace or reboot what this one did not show.
+    pub async fn apply(self) -> Result<RolloutSummary, Halt> {
+        let outcome = self.lock.while_held(async { Ok(Box::pin(self.run()).await) }).await;
+        self.lock.release().await;
+        outcome?
+    }
+
+    async fn run(&self) -> Result<RolloutSummary, Halt> {
+        self.plan.check_applicable()?;
+        let (mut record, mut waves) = (self.record.clone(), Vec::new());
+        // This reaches the store before any of them is marked as ours again.
+        self.jobs.iter().filter(|job| !job.is_ours).for_each(|job| record.forget(&job.target));
+        for wave in &self.fleet.definition.waves {
+            let Some(planned) = self.plan.waves.iter().find(|planned| planned.name == wave.name) else { continue };
+            let outcome = self.run_wave(wave, planned, &mut record).await;
+            match &outcome {
+                Ok(outcome) => self.fleet.tell(wave, None, outcome.phase, ""),
+                Err(halt) if halt.awaits_approval => {}
+                Err(_) => self.fleet.tell(wave, None, Phase::Failed, ""),
+            }
+            waves.push(outcome?);
+        }
+        Ok(RolloutSummary { stage: self.until, waves, dropped: self.plan.dropped.clone() })
+    }
+
+    async fn run_wave(&self, wave: &Wave, planned: &WavePlan, record: &mut Record) -> Result<WaveOutcome, Halt> {
+        let (fleet, runs_gates) = (&self.fleet, self.until == Stage::ArgoCd);
+        let [earlier, due, passed] = self.parts_in(wave);
+        let clusters = planned.clusters.iter().map(|member| member.name.clone()).collect();
+        let mut outcome = WaveOutcome { name: wave.name.clone(), clusters, changes: 0, phase: Phase::Skipped };
+        if !due.is_empty() {
+            if planned.approval {
+                fleet.tell(wave, None, Phase::Waiting, "for approval");
+                if !fleet.cancel.guard(async { Ok((fleet.approver)(planned.clone()).await) }).await? {
+                    return Err(Halt::unapproved(&wave.name));
+                }
+            }
+            fleet.tell(wave, None, Phase::Applying, "");
+            fleet.confirm_health(&earlier).await?;
+            due.iter().for_each(|job| record.begin(&job.target, &job.files, job.standing.has_changes));
+            self.lock.save(&*record).await?;
+            (outcome.changes, outcome.phase) = (self.change(wave, &due).await?, Phase::Applied);
+            if runs_gates {
+                fleet.hold_gate(wave, &due, &self.lock.scratch_folder()?).await?;
+                due.iter().for_each(|job| record.pass(&job.target, &job.gate));
+                self.lock.save(&*record).await?;
+                due.iter().for_each(|job| fleet.tell(wave, Some(&job.target.name), Phase::Passed, ""));
+                outcome.phase = Phase::Passed;
+            }
+        }
+        fleet.confirm_health(&passed).await?;
+        passed.iter().for_each(|job| fleet.tell(wave, Some(&job.target.name), Phase::Skipped, "its gate has passed"));
+        Ok(outcome)
+    }
+
+    /// The jobs of earlier waves that have passed by now, this wave's that have work, and this wave's that have passed.
+    fn parts_in(&self, wave: &Wave) -> [Vec<&Job>; 3] {
+        let is_here = |job: &&Job| job.wave.name == wave.name && job.standing.is_selected;
+        let is_gated =
+            |job: &&Job| job.standing.has_passed() || job.standing.is_selected && self.until == Stage::ArgoCd;
+        [
+            self.jobs.iter().take_while(|job| job.wave.name != wave.name).filter(is_gated).collect(),
+            self.jobs.iter().filter(is_here).filter(|job| job.has_work(self.until)).collect(),
+            self.jobs.iter().filter(is_here).filter(|job| job.standing.has_passed()).collect(),
+        ]
+    }
+
+    /// After a failure no other cluster starts. Those that have begun go on, since one that is stopped halfway may be
+    /// left with a node drained or out of etcd.
+    async fn change(&self, wave: &Wave, due: &[&Job]) -> Result<usize, Halt> {
+        let (halt, mut turns) = (Arc::new(OnceLock::new()), Vec::new());
+        for &job in due {
+            let of_cluster = self.jobs.iter().filter(|it| it.standing.is_selected && it.target.name == job.target.name);
+            let shown = of_cluster.flat_map(|it| it.plan.changes.clone()).collect();
+            let turn =
+                Turn { fleet: self.fleet.clone(), job: job.clone(), until: self.until, shown, halt: halt.clone() };
+            turns.push(turn.take());
+        }
+        let made = side_by_side(wave.concurrency, turns).await.into_iter().sum::<Result<usize>>();
+        halt.get().cloned().map_or(made.map_err(Halt::from), Err)
+    }
+}
