@@ -28,6 +28,7 @@ mod cluster;
 mod definition;
 mod down;
 mod files;
+mod fleet;
 mod ledger;
 mod nodes;
 mod reach;
@@ -46,6 +47,10 @@ pub use cluster::Cluster;
 pub use definition::Definition;
 pub use down::{Deleted, Down, DownOptions};
 pub use files::write_private;
+pub use fleet::{
+    Candidate, Dropped, Fleet, FleetDefinition, FleetEvent, FleetEventKind, FleetPlan, FleetStatus, Halt, MemberPlan,
+    MemberStatus, Phase, Rollout, RolloutOptions, RolloutSummary, WaveOutcome, WavePlan, Work,
+};
 pub use registry::Registry;
 pub use status::{ArgoCdStatus, Certificate, NodeStatus, Status};
 pub use talos_cloud_core::spec::{AdminRange, Api, Host, Role};
