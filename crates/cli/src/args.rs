@@ -171,7 +171,11 @@ pub enum Command {
     /// Write the secrets, machine configs and talosconfig for plain talosctl
     Export(ExportOptions),
     /// Print the JSON Schema of the cluster file, for editors
-    Schema,
+    Schema {
+        /// That of the fleet file instead
+        #[arg(long)]
+        fleet: bool,
+    },
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
     /// Start, stop, inspect or disturb the emulated cloud

@@ -47,8 +47,8 @@ pub fn run(registry: &Registry) -> ExitCode {
                     outcome = commands::run(&args, registry, &terminal) => outcome,
                 }
             });
-            // A prompt may still be waiting for its line.
-            runtime.shutdown_background();
+            // A rollout's tasks end their programs as they are dropped, but a prompt may wait for its line for ever.
+            runtime.shutdown_timeout(std::time::Duration::from_millis(500));
             outcome.and_then(|exit| terminal.check_output().map(|()| exit))
         });
     let exit = match outcome {

@@ -1,6 +1,7 @@
 pub mod adopt;
 mod day_two;
 pub mod export;
+mod fleet;
 pub mod import;
 mod lifecycle;
 pub mod offline;
@@ -31,7 +32,7 @@ pub async fn run(args: &Args, registry: &Registry, terminal: &Terminal) -> Resul
         Command::Init { name } => context.init(name),
         Command::Validate => context.validate(),
         Command::Render { out, secrets } => context.render(out, secrets.as_deref()).await,
-        Command::Schema => context.schema(),
+        Command::Schema { fleet } => context.schema(*fleet),
         Command::Completions { shell } => context.completions(*shell),
         Command::Plan { check, until, region } => context.plan(*check, (*until).into(), region.as_deref()).await,
         Command::Up { yes, until, region, secrets, force } => {

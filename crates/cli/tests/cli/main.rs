@@ -5,6 +5,8 @@ mod addons;
 mod clusters;
 mod day_two;
 mod features;
+mod fleet_files;
+mod fleets;
 mod git;
 mod images;
 mod input;
