@@ -43,7 +43,11 @@ pub async fn variables(options: &Common, spec: &ClusterSpec) -> Result<Vec<(Stri
 
 /// Credentials that `kubectl` and `talosctl` can use as they are, under a name that no real cluster's has.
 pub async fn on_loopback(options: &Common, access: Access, name: &ClusterName) -> Result<Access> {
-    let sandbox = sandbox(options).await?;
+    relocated(&sandbox(options).await?, access, name).await
+}
+
+/// The same in a sandbox that is at hand.
+pub async fn relocated(sandbox: &Client, access: Access, name: &ClusterName) -> Result<Access> {
     let mut loopbacks = BTreeMap::new();
     for host in access.hosts() {
         let loopback = sandbox.loopback_of_host(&host.to_string()).await.map_err(failure)?;

@@ -12,6 +12,9 @@ use crate::{Exit, rehearsal, show};
 
 impl Context<'_> {
     pub(super) async fn plan(&self, check: bool, until: Stage, region: Option<&str>) -> Result<Exit> {
+        if self.is_aimed_at_fleet() && region.is_none() {
+            return self.plan_fleet(check, until).await;
+        }
         let definition = self.valid_definition(region)?;
         let title = self.title(&definition);
         let cluster = self.cluster(definition).await?;
@@ -32,7 +35,8 @@ impl Context<'_> {
         region: Option<&str>,
         secrets: Option<&Path>,
     ) -> Result<Exit> {
-        if let Some(provider) = self.options.provider.as_deref().filter(|_| !self.options.file.exists()) {
+        let needs_file = !self.options.file.exists() && self.options.cluster.is_empty();
+        if let Some(provider) = self.options.provider.as_deref().filter(|_| needs_file) {
             self.write_starter(provider, &ClusterName::new(STARTER_NAME)?)?;
             self.terminal.say(format_args!("Wrote {}.", self.options.file.display()));
         }
@@ -99,6 +103,9 @@ impl Context<'_> {
     }
 
     pub(super) async fn status(&self) -> Result<Exit> {
+        if self.is_aimed_at_fleet() {
+            return self.fleet_status().await;
+        }
         let definition = self.definition()?;
         let title = self.title(&definition);
         let cluster = self.cluster(definition).await?;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use clap::CommandFactory;
 use serde_json::json;
-use talos_cloud_sdk::{ClusterName, Error, Result, write_private};
+use talos_cloud_sdk::{ClusterName, Error, FleetDefinition, Result, write_private};
 
 use super::Context;
 use crate::Exit;
@@ -36,6 +36,9 @@ impl Context<'_> {
     }
 
     pub(super) fn validate(&self) -> Result<Exit> {
+        if self.is_aimed_at_fleet() {
+            return self.validate_fleet();
+        }
         let validated = self.offline_cluster()?.validate()?;
         validated.warnings.iter().for_each(|warning| self.terminal.warn(warning));
         let text = || format!("{} is valid: {}.", self.options.file.display(), counted(validated.nodes, "node"));
@@ -62,8 +65,9 @@ impl Context<'_> {
         Ok(Exit::Done)
     }
 
-    pub(super) fn schema(&self) -> Result<Exit> {
-        self.terminal.print(format_args!("{:#}", self.registry.schema()));
+    pub(super) fn schema(&self, of_fleet: bool) -> Result<Exit> {
+        let schema = if of_fleet { FleetDefinition::schema(self.registry) } else { self.registry.schema() };
+        self.terminal.print(format_args!("{schema:#}"));
         Ok(Exit::Done)
     }
 

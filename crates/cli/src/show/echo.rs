@@ -36,3 +36,9 @@ fn spell_out(wanted: bool) -> Option<()> {
 fn spell_out(_: bool) -> Option<()> {
     None
 }
+
+/// Forgets what has been typed and not read.
+pub fn discard_input() {
+    #[cfg(unix)]
+    rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush).ok();
+}

@@ -1,7 +1,9 @@
 //! All printing. Data goes to stdout; progress, warnings and errors go to stderr.
 
+mod board;
 mod closing;
 mod echo;
+mod fleet;
 mod paint;
 mod plan;
 mod progress;
@@ -13,13 +15,15 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 pub use closing::Closing;
+pub use fleet::{fleet_plan, fleet_plan_json, fleet_status, rolled_out};
 pub use paint::{Paint, counted, table};
 pub use plan::{deletions, plan};
 use serde::Serialize;
 use serde_json::{Value, json};
 pub use status::status;
-use talos_cloud_sdk::{Error, Event, Result, Secret};
+use talos_cloud_sdk::{Error, Event, Halt, Result, Secret, WavePlan};
 
+use self::board::Board;
 use self::echo::QuietControls;
 use self::progress::Progress;
 use crate::args::{Args, Command, Output};
@@ -128,24 +132,28 @@ impl Terminal {
         }
     }
 
+    /// Where a fleet's events go.
+    pub fn board(&self) -> Arc<Board> {
+        Arc::new(Board::new(self.progress.clone(), self.is_stream, self.sandbox))
+    }
+
     pub async fn while_busy<T>(&self, doing: &'static str, work: impl Future<Output = T>) -> T {
         self.echo.get_or_init(|| self.progress.is_live.then(QuietControls::begin).flatten());
         let _spinner = self.progress.spinner(doing);
         work.await
     }
 
+    pub fn can_ask(&self) -> bool {
+        !self.json && std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
+    }
+
     pub async fn confirm(&self, question: &str) -> Result<()> {
-        if self.json || !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() {
+        if !self.can_ask() {
             return Err(
                 Error::refused("these changes need approval, and there is no one to ask").with_hint("add --yes")
             );
         }
-        write!(std::io::stderr(), "\n{} [y/N] ", self.stderr_paint().bold(question)).ok();
-        let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await;
-        match answer {
-            Ok(Some(Ok(line))) if matches!(line.trim().to_lowercase().as_str(), "y" | "yes") => Ok(()),
-            _ => Err(Error::refused("not approved; nothing was changed")),
-        }
+        if ask(question).await { Ok(()) } else { Err(Error::refused("not approved; nothing was changed")) }
     }
 
     pub fn begin_changes(&self, resume_with: String) {
@@ -166,12 +174,20 @@ impl Terminal {
 
     /// The last word of a command that failed.
     pub fn failed(&self, error: &Error) {
+        self.end_with(error, &json!({"error": error}));
+    }
+
+    /// The same for a rollout, whose result also says where it stopped.
+    pub fn halted(&self, halt: &Halt) {
+        self.end_with(&halt.error, halt);
+    }
+
+    fn end_with(&self, error: &Error, fields: &impl Serialize) {
         self.progress.clear();
         self.explain(error);
         self.say_how_to_resume();
         if self.json {
-            let result = json!({"event": "result", "ok": false});
-            self.print(marked(result, &json!({"error": error}), self.sandbox));
+            self.print(marked(json!({"event": "result", "ok": false}), fields, self.sandbox));
         }
     }
 
@@ -201,6 +217,19 @@ impl Terminal {
             self.say(format_args!("What exists so far stays, {bill}. `{command}` carries on from here."));
         }
     }
+}
+
+/// The question may come after hours, and no key that was pressed meanwhile is an answer to it.
+pub async fn ask_about(wave: &WavePlan) -> bool {
+    echo::discard_input();
+    ask(&format!("Start wave {}?", wave.name)).await
+}
+
+/// Whether the person at the terminal says yes.
+async fn ask(question: &str) -> bool {
+    write!(std::io::stderr(), "\n{} [y/N] ", Paint::new(console::colors_enabled_stderr()).bold(question)).ok();
+    let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await;
+    matches!(answer, Ok(Some(Ok(line))) if matches!(line.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
 /// The value's fields after those of `head`, saying so if they come from the emulator. A list stays as it is.

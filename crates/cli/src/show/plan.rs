@@ -18,7 +18,7 @@ pub fn deletions(title: &str, deletions: &[Change], paint: Paint) -> String {
     }
 }
 
-fn changes(changes: &[Change], paint: Paint) -> String {
+pub(super) fn changes(changes: &[Change], paint: Paint) -> String {
     let mut rows = Vec::new();
     for (index, change) in changes.iter().enumerate() {
         let sign = match change.action {

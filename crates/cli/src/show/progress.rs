@@ -14,6 +14,7 @@ use super::Paint;
 const TICK: Duration = Duration::from_millis(120);
 const SUBJECT_WIDTH: usize = 40;
 const STEP: &str = "{spinner:.cyan} {prefix} {wide_msg:.dim} {elapsed:>4.dim}";
+const STILL: &str = "  {prefix} {wide_msg:.dim}";
 const TRANSFER: &str = "{spinner:.cyan} {prefix} {wide_bar:.cyan} {bytes:.dim} of {total_bytes:.dim} {elapsed:>4.dim}";
 
 pub struct Progress {
@@ -29,12 +30,19 @@ impl Progress {
     }
 
     pub fn show(&self, event: Event) {
+        self.show_after("", event);
+    }
+
+    /// `prefix` tells one cluster's steps from another's.
+    pub fn show_after(&self, prefix: &str, event: Event) {
         match event {
             Event::Step { action, kind, name, state, detail } => {
-                self.step(action, format!("{kind} {name}"), state, &detail)
+                self.step(action, format!("{prefix}{kind} {name}"), state, &detail)
             }
-            Event::Transfer { kind, name, done, total } => self.transfer(&format!("{kind} {name}"), done, total),
-            Event::Warning { message } => self.warn(&message),
+            Event::Transfer { kind, name, done, total } => {
+                self.transfer(&format!("{prefix}{kind} {name}"), done, total)
+            }
+            Event::Warning { message } => self.warn(&format!("{prefix}{message}")),
             _ => {}
         }
     }
@@ -76,6 +84,14 @@ impl Progress {
             line.set_length(total);
             line.set_position(done);
         }
+    }
+
+    /// Sets the live line that starts with `label`, below the others if it is new. A still one has no spinner or clock.
+    pub fn pin(&self, label: &str, message: String, is_moving: bool) {
+        let mut steps = self.steps();
+        let line = steps.entry(label.to_owned()).or_insert_with(|| self.line(STILL).with_prefix(label.to_owned()));
+        line.set_style(style(if is_moving { STEP } else { STILL }));
+        line.set_message(message);
     }
 
     /// A live line that ends when it is dropped.
