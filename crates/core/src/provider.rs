@@ -92,6 +92,12 @@ pub trait Provider: Send + Sync {
         None
     }
 
+    /// Names the place that holds its [cached](crate::Lifetime::Cached) resources, such as a project, with no secret
+    /// in the clear. Clusters in one process that name the same place make each of those resources once.
+    fn cache(&self) -> Option<String> {
+        None
+    }
+
     /// What was seen that is not the cluster's, though a person might expect `down` to touch it.
     fn left_alone(&self) -> Vec<String> {
         Vec::new()

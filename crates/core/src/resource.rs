@@ -40,6 +40,11 @@ pub trait Resource: Send + Sync + 'static {
     /// Moves the resource towards the spec and waits for that. It is called until `diff` is satisfied.
     async fn update(&self, spec: &Self::Spec, state: &Self::State, progress: &Progress) -> Result<Self::State>;
 
+    /// One spec that serves two clusters which wait for the same cached resource, if one write can.
+    fn combine(&self, _own: &Self::Spec, _other: &Self::Spec) -> Option<Self::Spec> {
+        None
+    }
+
     /// What deleting it destroys, for the plan, where its kind and name do not say.
     fn loss(&self, _state: &Self::State) -> String {
         String::new()
@@ -115,6 +120,7 @@ pub trait Kind: Send + Sync {
     async fn list_erased(&self) -> Result<Vec<Found<Erased>>>;
     async fn find_erased(&self, name: &str) -> Result<Option<Found<Erased>>>;
     fn diff_erased(&self, spec: &Erased, state: &Erased) -> Result<Diff>;
+    fn combine_erased(&self, own: &Erased, other: &Erased) -> Option<Erased>;
     fn loss_erased(&self, state: &Erased) -> String;
     fn needed_by_erased(&self, state: &Erased) -> Option<String>;
     async fn cost_erased(&self, state: &Erased) -> Option<Cost>;
@@ -148,6 +154,10 @@ impl<R: Resource> Kind for R {
 
     fn diff_erased(&self, spec: &Erased, state: &Erased) -> Result<Diff> {
         Ok(self.diff(restore(spec)?, restore(state)?))
+    }
+
+    fn combine_erased(&self, own: &Erased, other: &Erased) -> Option<Erased> {
+        Some(Arc::new(self.combine(restore(own).ok()?, restore(other).ok()?)?))
     }
 
     fn loss_erased(&self, state: &Erased) -> String {
