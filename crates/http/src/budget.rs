@@ -18,52 +18,81 @@ impl Budget {
     }
 }
 
-/// Lets requests through at once while the budget lasts, and then no faster than it refills.
+/// Lets an account's requests through at once while the budget lasts, and then in order, no faster than it refills.
+#[derive(Default)]
 pub(crate) struct Pacer {
-    /// Bounds the harm that a wrong clock does to `full_in`.
-    longest_gap: Duration,
     state: Mutex<State>,
+    queue: tokio::sync::Mutex<()>,
 }
 
+#[derive(Default)]
 struct State {
     budget: Option<Budget>,
-    next_turn: Instant,
+    under_way: u32,
+    held_until: Option<Instant>,
 }
 
+/// A request that is under way.
+pub(crate) struct Turn<'a>(&'a Pacer);
+
 impl Pacer {
-    pub fn new(longest_gap: Duration) -> Self {
-        Self { longest_gap, state: Mutex::new(State { budget: None, next_turn: Instant::now() }) }
-    }
-
-    pub fn record(&self, budget: Budget) {
-        self.state().budget = Some(budget);
-    }
-
     pub fn is_low(&self) -> bool {
         self.state().budget.is_some_and(|budget| budget.remaining <= budget.limit / 10)
     }
 
-    pub async fn wait_for_turn(&self) {
-        if let Some(turn) = self.take_turn() {
-            tokio::time::sleep_until(turn).await;
-        }
+    /// Lets nothing through for that long.
+    pub fn hold(&self, pause: Duration) {
+        let mut state = self.state();
+        state.held_until = state.held_until.max(Some(Instant::now() + pause));
     }
 
-    fn take_turn(&self) -> Option<Instant> {
+    /// `longest_gap` bounds the harm that a wrong clock does to `full_in`.
+    pub async fn wait_for_turn(&self, longest_gap: Duration) -> Turn<'_> {
+        let _front = self.queue.lock().await;
+        while let Some(end) = self.end_of_hold() {
+            tokio::time::sleep_until(end).await;
+        }
+        if let Some(gap) = self.spend() {
+            tokio::time::sleep(gap.min(longest_gap)).await;
+        }
+        self.state().under_way += 1;
+        Turn(self)
+    }
+
+    fn end_of_hold(&self) -> Option<Instant> {
+        self.state().held_until.filter(|end| *end > Instant::now())
+    }
+
+    /// Takes a request from the budget, or says how long it takes to gain one.
+    fn spend(&self) -> Option<Duration> {
         let mut state = self.state();
         let budget = state.budget.as_mut()?;
         // The last few requests are left to the account's other clients, such as a cloud controller.
-        if budget.remaining > budget.limit / 50 {
-            budget.remaining -= 1;
-            return None;
+        if budget.remaining <= budget.limit / 50 {
+            return Some(budget.refill());
         }
-        let gap = budget.refill().min(self.longest_gap);
-        state.next_turn = state.next_turn.max(Instant::now()) + gap;
-        Some(state.next_turn)
+        budget.remaining -= 1;
+        None
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Turn<'_> {
+    /// The reply may not have counted the other requests that are under way.
+    pub fn record(&self, budget: Budget) {
+        let mut state = self.0.state();
+        let others = budget.remaining.min(state.under_way - 1);
+        let full_in = budget.full_in.saturating_add(budget.refill().saturating_mul(others));
+        state.budget = Some(Budget { remaining: budget.remaining - others, full_in, ..budget });
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.0.state().under_way -= 1;
     }
 }
 
@@ -72,11 +101,12 @@ mod tests {
     use super::*;
 
     async fn time_for_ten_requests(remaining: u32, full_in: u64) -> Duration {
-        let pacer = Pacer::new(Duration::from_secs(2));
-        pacer.record(Budget { limit: 3600, remaining, full_in: Duration::from_secs(full_in) });
+        let (pacer, longest_gap) = (Pacer::default(), Duration::from_secs(2));
+        let budget = Budget { limit: 3600, remaining, full_in: Duration::from_secs(full_in) };
+        pacer.wait_for_turn(longest_gap).await.record(budget);
         let start = Instant::now();
         for _ in 0..10 {
-            pacer.wait_for_turn().await;
+            pacer.wait_for_turn(longest_gap).await;
         }
         start.elapsed()
     }

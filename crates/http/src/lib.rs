@@ -1,11 +1,13 @@
 //! The dialer and the HTTP transport that talos-cloud clients share.
 
 mod budget;
+mod commons;
 mod dialer;
 mod paging;
 mod transport;
 
 pub use budget::Budget;
+pub use commons::Commons;
 pub use dialer::{Dialer, install_crypto};
 pub use paging::{Page, all_pages};
 pub use transport::{Dialect, Failure, Reply, Transport};

@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -5,10 +6,10 @@ use bytes::Bytes;
 use reqwest::header::HeaderMap;
 use reqwest::{Method, Request, RequestBuilder, StatusCode, Url};
 use serde::de::DeserializeOwned;
-use talos_cloud_core::{Error, ErrorClass, Pace, Result};
+use talos_cloud_core::{Environment, Error, ErrorClass, Pace, Result};
 
 use crate::budget::Pacer;
-use crate::{Budget, Dialer};
+use crate::{Budget, Commons, Dialer};
 
 const READ_RETRIES: usize = 4;
 const THROTTLED_RETRIES: usize = 12;
@@ -31,7 +32,17 @@ pub trait Dialect: Send + Sync {
         None
     }
 
-    /// The rate limit, if the reply reports it.
+    /// Which of the account's rate limits such a request draws on, if it has several.
+    fn bucket(&self, _method: &Method) -> &'static str {
+        ""
+    }
+
+    /// Whether a throttled reply is about that whole rate limit, and not about one resource's.
+    fn throttles_all(&self, _failure: &Failure) -> bool {
+        true
+    }
+
+    /// The request's rate limit, if the reply reports it.
     fn budget(&self, headers: &HeaderMap) -> Option<Budget>;
 
     /// Signs each attempt afresh, as a signature covers the time.
@@ -85,7 +96,7 @@ impl From<Failure> for Error {
 pub struct Transport<D> {
     client: reqwest::Client,
     dialect: D,
-    pacer: Pacer,
+    account: Commons,
     pace: Pace,
 }
 
@@ -94,7 +105,13 @@ impl<D: Dialect> Transport<D> {
         // A redirect would turn a write into a read, or send it twice.
         let builder = dialer.http()?.redirect(reqwest::redirect::Policy::none());
         let client = builder.build().map_err(|cause| Error::from_cause(ErrorClass::Permanent, &cause))?;
-        Ok(Self { client, dialect, pacer: Pacer::new(pace.poll.saturating_mul(4)), pace })
+        Ok(Self { client, dialect, account: Commons::new(&Environment::default(), &[]), pace })
+    }
+
+    /// Keeps within one rate limit with the account's other transports.
+    #[must_use]
+    pub fn sharing(self, account: &Commons) -> Self {
+        Self { account: account.clone(), ..self }
     }
 
     pub fn request(&self, method: Method, url: Url) -> RequestBuilder {
@@ -116,10 +133,7 @@ impl<D: Dialect> Transport<D> {
         let request = request.build().map_err(|cause| Error::from_cause(ErrorClass::Input, &cause.without_url()))?;
         let (mut read_pauses, mut throttled_pauses) = (self.pauses(READ_RETRIES), self.pauses(THROTTLED_RETRIES));
         loop {
-            let mut copy =
-                request.try_clone().ok_or_else(|| Error::permanent("a streamed request cannot be repeated"))?;
-            self.pacer.wait_for_turn().await;
-            self.dialect.sign(&mut copy)?;
+            let copy = request.try_clone().ok_or_else(|| Error::permanent("a streamed request cannot be repeated"))?;
             let failure = match self.send_once(copy, read).await {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
@@ -135,10 +149,14 @@ impl<D: Dialect> Transport<D> {
 
     /// Whether so little of the rate limit is left that polling should slow down.
     pub fn is_budget_low(&self) -> bool {
-        self.pacer.is_low()
+        self.pacer(&Method::GET).is_low()
     }
 
-    async fn send_once<T>(&self, request: Request, read: Read<T>) -> Result<T, Failure> {
+    fn pacer(&self, method: &Method) -> Arc<Pacer> {
+        self.account.get(self.dialect.bucket(method), Pacer::default)
+    }
+
+    async fn send_once<T>(&self, mut request: Request, read: Read<T>) -> Result<T, Failure> {
         let (method, url) = (request.method().clone(), request.url().clone());
         let (host, path) = (url.host_str().unwrap_or_default(), url.path());
         let in_doubt = if method.is_safe() { ErrorClass::Transient } else { ErrorClass::Ambiguous };
@@ -149,13 +167,17 @@ impl<D: Dialect> Transport<D> {
             error.context(format_args!("no reply from {host} to {method} {path}"))
         };
 
+        let pacer = self.pacer(&method);
+        let turn = pacer.wait_for_turn(self.pace.poll.saturating_mul(4)).await;
+        self.dialect.sign(&mut request)?;
         let reply = self.client.execute(request).await.map_err(no_reply)?;
         let status = reply.status();
         let correlation = reply.headers().get(D::CORRELATION_HEADER).and_then(|id| id.to_str().ok());
         tracing::debug!(%method, path, status = status.as_u16(), correlation, "reply");
         if let Some(budget) = self.dialect.budget(reply.headers()) {
-            self.pacer.record(budget);
+            turn.record(budget);
         }
+        drop(turn);
         let headers = reply.headers().clone();
         let body = reply.bytes().await.map_err(no_reply)?;
         let summary = || format!("{host} answered {method} {path} with {status}");
@@ -170,8 +192,12 @@ impl<D: Dialect> Transport<D> {
         let unworded = || Error::new(class_of(status), summary()).into();
         let mut failure =
             self.dialect.reconsider(status, self.dialect.failure(&headers, &body).unwrap_or_else(unworded));
-        if let (ErrorClass::Throttled, Some(pause)) = (failure.error.class(), self.dialect.demanded_pause(&headers)) {
-            tokio::time::sleep(pause).await;
+        if failure.error.class() == ErrorClass::Throttled {
+            let pause = self.dialect.demanded_pause(&headers);
+            if self.dialect.throttles_all(&failure) {
+                pacer.hold(pause.unwrap_or(self.pace.poll));
+            }
+            tokio::time::sleep(pause.unwrap_or_default()).await;
         }
         if status.is_server_error() && failure.error.class() == ErrorClass::Transient {
             failure.error = failure.error.with_class(in_doubt);

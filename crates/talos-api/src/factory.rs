@@ -2,7 +2,7 @@ use reqwest::{RequestBuilder, StatusCode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use talos_cloud_core::{Environment, Error, ErrorClass, Pace, Result, TalosVersion};
-use talos_cloud_http::Dialer;
+use talos_cloud_http::{Commons, Dialer};
 use url::{Position, Url};
 
 const URL_VARIABLE: &str = "TALOS_CLOUD_FACTORY_URL";
@@ -13,11 +13,13 @@ const ATTEMPTS: u32 = 4;
 pub struct Factory {
     url: Url,
     pace: Pace,
+    commons: Commons,
 }
 
 impl Factory {
     pub fn new(environment: &Environment) -> Result<Self> {
-        Ok(Self { url: environment.url_or(URL_VARIABLE, "https://factory.talos.dev")?, pace: environment.pace })
+        let url = environment.url_or(URL_VARIABLE, "https://factory.talos.dev")?;
+        Ok(Self { commons: Commons::new(environment, &[url.as_str()]), url, pace: environment.pace })
     }
 
     pub fn url(&self) -> &Url {
@@ -31,30 +33,33 @@ impl Factory {
 
     /// The versions that it builds, with the `v`.
     pub async fn versions(&self, dialer: &Dialer) -> Result<Vec<String>> {
-        self.send(client(dialer)?.get(self.path("versions"))).await
+        self.commons.ask("versions", self.send(client(dialer)?.get(self.path("versions")))).await
     }
 
     /// The names of the official extensions for a version.
     pub async fn extensions(&self, dialer: &Dialer, version: &TalosVersion) -> Result<Vec<String>> {
-        #[derive(Deserialize)]
+        #[derive(Clone, Deserialize)]
         struct Extension {
             name: String,
         }
 
-        let request = client(dialer)?.get(self.path(&format!("version/{version}/extensions/official")));
-        let extensions: Option<Vec<Extension>> = self.send(request).await?;
+        let path = format!("version/{version}/extensions/official");
+        let asking = self.send::<Option<Vec<Extension>>>(client(dialer)?.get(self.path(&path)));
+        let extensions = self.commons.ask(&path, asking).await?;
         Ok(extensions.into_iter().flatten().map(|extension| extension.name).collect())
     }
 
     /// Makes a schematic known, which it must be before its images can be fetched, and returns its id.
     pub async fn register(&self, dialer: &Dialer, schematic: String) -> Result<String> {
-        #[derive(Deserialize)]
+        #[derive(Clone, Deserialize)]
         struct Registered {
             id: String,
         }
 
         let request = client(dialer)?.post(self.path("schematics")).header("content-type", "application/yaml");
-        Ok(self.send::<Registered>(request.body(schematic)).await?.id)
+        let asking = self.send::<Registered>(request.body(schematic.clone()));
+        // Kernel arguments can hold a secret, so the schematic is no fit key as it is.
+        Ok(self.commons.within(&schematic).ask("id", asking).await?.id)
     }
 
     fn path(&self, path: &str) -> String {

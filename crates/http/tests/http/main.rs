@@ -1,5 +1,6 @@
 #![allow(clippy::unwrap_used)]
 
+mod accounts;
 mod dialer;
 mod transport;
 
