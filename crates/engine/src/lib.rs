@@ -1,6 +1,7 @@
 //! Observes, plans and applies the resources that a provider declares.
 
 mod apply;
+mod cache;
 mod destroy;
 mod plan;
 mod step;
@@ -13,12 +14,15 @@ use futures::future::try_join_all;
 pub use plan::{Change, Changes, known_values};
 use talos_cloud_core::{ClusterId, Erased, Events, Found, Kind, Lifetime, Observed, Pace, Result};
 
+use crate::cache::Cache;
+
 /// Acts on one cluster's resources, and on nothing else.
 pub struct Engine {
     kinds: Vec<Arc<dyn Kind>>,
     owner: ClusterId,
     events: Events,
     pace: Pace,
+    cache: Option<Cache>,
 }
 
 /// What the cloud holds under a cluster's name.
@@ -37,10 +41,13 @@ pub struct Namesake {
 
 impl Engine {
     pub fn new(kinds: Vec<Arc<dyn Kind>>, owner: ClusterId, events: Events, pace: Pace) -> Self {
-        Self { kinds, owner, events, pace }
+        Self { kinds, owner, events, pace, cache: None }
     }
 
     pub async fn observe(&self) -> Result<Observation> {
+        if let Some(cache) = &self.cache {
+            cache.note_look();
+        }
         let kinds = || self.kinds.iter().map(Arc::as_ref).filter(|kind| kind.lifetime() != Lifetime::Unwatched);
         let lists = try_join_all(kinds().map(Kind::list_erased).collect::<Vec<_>>()).await?;
         let living: HashSet<_> = (kinds().zip(&lists))

@@ -18,44 +18,70 @@ impl Engine {
         kind: &dyn Kind,
         name: &str,
         spec: &Erased,
-        mut state: Option<Erased>,
+        state: Option<Erased>,
     ) -> Result<Erased> {
         let action = match &state {
             Some(state) if matches!(kind.diff_erased(spec, state)?, Diff::Same) => return Ok(state.clone()),
             Some(_) => Action::Update,
             None => Action::Create,
         };
-        let is_inherited = state.is_some() && kind.lifetime() == Lifetime::Data;
         let progress = self.events.start(action, kind.name(), name);
-        let steps = async {
-            let mut retries = self.retries(kind, name, &progress);
-            let mut writes = 0;
-            loop {
-                let written = match &state {
-                    None => kind.create_erased(name, spec, &progress).await,
-                    Some(current) => match kind.diff_erased(spec, current)? {
-                        Diff::Same => return Ok(current.clone()),
-                        Diff::Refuse(error) => return Err(error),
-                        Diff::Update(what) if writes >= MAX_WRITES => {
-                            return Err(Error::permanent(format!("still differs after {writes} updates: {what}")));
-                        }
-                        Diff::Update(_) => kind.update_erased(spec, current, &progress).await,
-                    },
-                };
-                writes += usize::from(written.is_ok());
-                state = match written {
-                    Ok(state) => Some(state),
-                    Err(error) => match retries.look_after(error).await? {
-                        Some(found) if !self.owns(kind, &found) && !is_inherited => return Err(name_taken()),
-                        found => found.map(|found| found.state),
-                    },
-                };
-            }
+        let outcome = match self.cache_of(kind) {
+            Some(cache) => self.write_in_turn(cache, (kind, name), spec, state, &progress).await,
+            None => self.in_time(kind, &progress, self.write(kind, name, spec, state, &progress)).await,
         };
-        self.pace_of(kind).within(&progress, steps).await
+        progress.finish(outcome)
+    }
+
+    pub(crate) async fn write(
+        &self,
+        kind: &dyn Kind,
+        name: &str,
+        spec: &Erased,
+        mut state: Option<Erased>,
+        progress: &Progress,
+    ) -> Result<Erased> {
+        let is_inherited = state.is_some() && kind.lifetime() == Lifetime::Data;
+        let mut retries = self.retries(kind, name, progress);
+        let mut writes = 0;
+        loop {
+            let written = match &state {
+                None => kind.create_erased(name, spec, progress).await,
+                Some(current) => match kind.diff_erased(spec, current)? {
+                    Diff::Same => return Ok(current.clone()),
+                    Diff::Refuse(error) => return Err(error),
+                    Diff::Update(what) if writes >= MAX_WRITES => {
+                        return Err(Error::permanent(format!("still differs after {writes} updates: {what}")));
+                    }
+                    Diff::Update(_) => kind.update_erased(spec, current, progress).await,
+                },
+            };
+            writes += usize::from(written.is_ok());
+            state = match written {
+                Ok(state) => Some(state),
+                Err(error) => match retries.look_after(error).await? {
+                    Some(found) if !self.owns(kind, &found) && !is_inherited => return Err(name_taken()),
+                    found => found.map(|found| found.state),
+                },
+            };
+        }
+    }
+
+    /// Bounds a part of a step, and leaves the step open.
+    pub(crate) async fn in_time<T>(
+        &self,
+        kind: &dyn Kind,
+        progress: &Progress,
+        part: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let pace = self.pace_of(kind);
+        tokio::time::timeout(pace.deadline, part).await.unwrap_or_else(|_| Err(pace.timed_out(progress)))
     }
 
     pub(crate) async fn delete(&self, kind: &dyn Kind, found: &Found<Erased>) -> Result<()> {
+        if let Some(cache) = self.cache_of(kind) {
+            cache.note_deletion(kind, &found.name);
+        }
         let progress = self.events.start(Action::Delete, kind.name(), &found.name);
         let steps = async {
             let mut retries = self.retries(kind, &found.name, &progress);

@@ -1,6 +1,8 @@
 //! The engine against a driver whose cloud is a map. Time is simulated.
 #![cfg(test)]
 
+mod cache;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
