@@ -7,7 +7,8 @@ use futures::future::join_all;
 use ipnet::{IpNet, Ipv6Net};
 use talos_cloud_core::spec::{AdminRange, Api, Side};
 use talos_cloud_core::{Admins, ClusterSpec, Environment, Error, ErrorClass, Result};
-use talos_cloud_http::Dialer;
+use talos_cloud_http::{Commons, Dialer};
+use url::Url;
 
 /// One service for each family. A workstation may have either or both.
 const ADDRESS_SERVICES: [&str; 2] = ["https://ipv4.icanhazip.com", "https://ipv6.icanhazip.com"];
@@ -51,7 +52,8 @@ async fn own_ranges(environment: &Environment, dialer: &Dialer) -> Result<Vec<Ip
         let reply = client.get(url).send().await.and_then(reqwest::Response::error_for_status).map_err(failed)?;
         reply.text().await.map_err(failed)?.trim().parse().map_err(|_| Error::transient("the answer is not an address"))
     };
-    let answers = join_all(services.into_iter().map(ask)).await;
+    let way = Commons::new(environment, &[&services.concat(), dialer.proxy().map_or("", Url::as_str)]);
+    let answers = way.ask("address", join_all(services.into_iter().map(ask))).await;
     let ranges: Vec<_> = answers.iter().flatten().copied().map(range_of).collect();
     match answers.into_iter().find_map(Result::err) {
         Some(error) if ranges.is_empty() => Err(error),

@@ -29,7 +29,7 @@ pub struct Cluster {
     pub(crate) is_forced: bool,
     cloud_is_disposable: bool,
     pub(crate) store: Store,
-    secrets_file: Option<PathBuf>,
+    pub(crate) secrets_file: Option<PathBuf>,
 }
 
 /// The provider's side of a cluster, as just observed.
@@ -240,6 +240,7 @@ impl Cluster {
             return Err(error.with_hint("use the credentials and settings that it was made with"));
         }
         let engine = Engine::new(provider.kinds(), owner.id.clone(), self.events.clone(), self.environment.pace);
+        let engine = engine.sharing(&self.environment, provider.cache(), &spec.name);
         let observation = engine.observe().await?;
         let survey = provider.survey(&observation.ours);
         let cloud = Cloud {

@@ -146,6 +146,10 @@ impl Provider for HetznerProvider {
         Some(digest.as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect())
     }
 
+    fn cache(&self) -> Option<String> {
+        Some(self.project.api.commons.name().to_owned())
+    }
+
     async fn declare(&self, request: &Request<'_>, graph: &mut Graph) -> Result<Declared> {
         Settings::read_to_build(&self.spec)?;
         plan::declare(self, request, graph).await

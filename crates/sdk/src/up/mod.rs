@@ -94,6 +94,8 @@ struct Errand {
     /// The nodes that the user has named, until their machines are deleted.
     replace: BTreeSet<NodeName>,
     restore: Option<Snapshot>,
+    /// Nothing is saved, so a new cluster needs no real keys.
+    is_only_planned: bool,
 }
 
 struct Run {
@@ -128,7 +130,8 @@ struct Run {
 impl Cluster {
     /// Shows what `up` would do, as far as a stage. It writes nothing and takes no lock.
     pub async fn plan(&self, until: Stage) -> Result<Plan> {
-        Ok(self.cancel.guard(Box::pin(self.prepare(until, Errand::default()))).await?.1)
+        let errand = Errand { is_only_planned: true, ..Errand::default() };
+        Ok(self.cancel.guard(Box::pin(self.prepare(until, errand))).await?.1)
     }
 
     /// Locks the state and plans. Nothing is written before [`Up::apply`].
@@ -144,7 +147,8 @@ impl Cluster {
         if let Some(unknown) = nodes.iter().find(|name| !is_known(name)) {
             return Err(Error::input(format!("the file has no node {unknown}")).with_hint("`status` lists them"));
         }
-        self.lock_and_plan(Stage::ArgoCd, Errand { replace: nodes.iter().cloned().collect(), restore: None }).await
+        self.lock_and_plan(Stage::ArgoCd, Errand { replace: nodes.iter().cloned().collect(), ..Errand::default() })
+            .await
     }
 
     /// Plans an `up` that starts etcd again from a backup. `identity` is a file of age keys, for an encrypted one.

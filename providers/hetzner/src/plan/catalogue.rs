@@ -64,7 +64,7 @@ impl Supply {
 impl Catalogue {
     pub async fn read(api: &Api, location: &Written) -> Result<Self> {
         let (locations, server_types, load_balancer_types): (Vec<Location>, _, _) =
-            try_join!(api.list(&[]), api.list(&[]), api.list(&[]))?;
+            try_join!(api.catalogue(), api.catalogue(), api.catalogue())?;
         let location = look_up("location", &location.name, &locations, |known| &known.name)
             .map_err(|error| error.at(&location.place))?;
         Ok(Self { location: location.clone(), locations, server_types, load_balancer_types })
