@@ -14,6 +14,9 @@ use crate::go::{decode_base64, encode_base64};
 use crate::pki::{self, Algorithm, Authority};
 use crate::{ClientCredentials, emit};
 
+/// As PEM, at its longest.
+const RSA_KEY_BYTES: usize = 3250;
+
 /// A cluster's authorities, tokens and keys: what talosctl keeps in `secrets.yaml`, and serialised in that shape.
 #[derive(Clone)]
 pub struct Secrets(Arc<Bundle>);
@@ -64,6 +67,16 @@ pub(crate) struct SigningKey {
 impl Secrets {
     /// Makes new secrets. The RSA key takes up to a few seconds of CPU.
     pub fn generate() -> Result<Self> {
+        Self::around(pki::generate_rsa_key()?)
+    }
+
+    /// New secrets with filler for the RSA key, which is all that takes time. They issue credentials, so a cluster can
+    /// be planned with them, but they cannot be read back and would not run one.
+    pub fn provisional() -> Result<Self> {
+        Self::around(filler(RSA_KEY_BYTES))
+    }
+
+    fn around(service_account_key: String) -> Result<Self> {
         Ok(Self(Arc::new(Bundle {
             cluster: Identity {
                 id: base64::engine::general_purpose::URL_SAFE.encode(random()?),
@@ -79,7 +92,7 @@ impl Secrets {
                 etcd: Authority::generate(Algorithm::P256, &[(OrganizationName, "etcd")])?,
                 k8s: Authority::generate(Algorithm::P256, &[(OrganizationName, "kubernetes")])?,
                 k8saggregator: Authority::generate(Algorithm::P256, &[])?,
-                k8sserviceaccount: SigningKey { key: pki::generate_rsa_key()? },
+                k8sserviceaccount: SigningKey { key: service_account_key },
                 os: Authority::generate(Algorithm::Ed25519, &[(OrganizationName, "talos")])?,
             },
         })))
@@ -88,7 +101,6 @@ impl Secrets {
     /// Filler for checking configs offline. No part is shorter than a real one, so sizes can be checked too. It holds
     /// no key: it issues no credentials, cannot be read back, and would not boot a node.
     pub fn placeholder() -> Self {
-        let filler = |bytes: usize| encode_base64("placeholder ".bytes().cycle().take(bytes).collect::<Vec<_>>());
         let authority = |crt, key| Authority { crt: filler(crt), key: filler(key) };
         let token = || "000000.0000000000000000".to_owned();
         Self(Arc::new(Bundle {
@@ -103,7 +115,7 @@ impl Secrets {
                 etcd: authority(620, 227),
                 k8s: authority(620, 227),
                 k8saggregator: authority(620, 227),
-                k8sserviceaccount: SigningKey { key: filler(3250) },
+                k8sserviceaccount: SigningKey { key: filler(RSA_KEY_BYTES) },
                 os: authority(520, 135),
             },
         }))
@@ -147,6 +159,10 @@ impl Secrets {
     pub(crate) fn bundle(&self) -> &Bundle {
         &self.0
     }
+}
+
+fn filler(bytes: usize) -> String {
+    encode_base64("placeholder ".bytes().cycle().take(bytes).collect::<Vec<_>>())
 }
 
 fn random() -> Result<[u8; 32]> {

@@ -1,12 +1,14 @@
 //! All that a run learns before its first write.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+use std::thread::available_parallelism;
 
 use talos_cloud_core::{Admins, Error, KubernetesVersion, Result, Stage};
 use talos_cloud_http::Dialer;
 use talos_cloud_talos::Secrets;
 use talos_cloud_talos_api::Factory;
+use tokio::sync::Semaphore;
 
 use super::addons::Addons;
 use super::site::{Site, Surroundings};
@@ -37,7 +39,7 @@ impl Cluster {
         let secrets = async {
             match &stored {
                 Some(state) => self.stored_secrets(state),
-                None => self.new_secrets().await.map(Arc::new),
+                None => self.first_secrets(&errand).await.map(Arc::new),
             }
         };
         let admins = async {
@@ -110,6 +112,17 @@ impl Cluster {
         run.add_extras(&run.view(&run.state, &census)).await?;
         run.forecast(&census, &mut plan).await?;
         Ok((run, plan))
+    }
+
+    /// An RSA key takes a core for about a second. Many clusters queue for that, so that the first need not wait for all.
+    async fn first_secrets(&self, errand: &Errand) -> Result<Secrets> {
+        static CORES: LazyLock<Semaphore> =
+            LazyLock::new(|| Semaphore::new(available_parallelism().map_or(1, usize::from)));
+        if errand.is_only_planned && self.secrets_file.is_none() {
+            return Secrets::provisional();
+        }
+        let _core = CORES.acquire().await;
+        self.new_secrets().await
     }
 
     /// Talos and Kubernetes keep their recorded versions until the nodes have the new ones.
