@@ -42,6 +42,7 @@ impl Account {
         let dialer = Dialer::new(environment)?;
         let arm = Arm::new(environment, &dialer, chosen.as_ref())?;
         let subscription = subscription(&arm, chosen).await?;
+        let arm = arm.in_subscription(environment, &subscription.subscription_id);
         Ok(Self {
             group: Id::subscriptions().join(subscription.subscription_id).child("resourceGroups", &settings.group),
             tenant: subscription.tenant_id,

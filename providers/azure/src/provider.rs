@@ -10,7 +10,7 @@ use talos_cloud_core::{
 
 use crate::account::Account;
 use crate::arm::{Life, Record};
-use crate::image::{Galleries, Images, Uploads};
+use crate::image::{Galleries, Images, Uploads, gallery_id};
 use crate::plan;
 use crate::resources::access::{Assignments, Identity, Roles};
 use crate::resources::balancer::Balancer;
@@ -100,6 +100,10 @@ impl Provider for AzureProvider {
     /// The interface and the public address pass to the node's next machine, or go with the next round.
     fn parts_of(&self, node: &NodeName) -> Vec<(&'static str, String)> {
         vec![(Machines::KIND, node.to_string())]
+    }
+
+    fn cache(&self) -> Option<String> {
+        Some(format!("{} {}", self.account.arm.cloud.endpoint.authority(), gallery_id(&self.account)).to_lowercase())
     }
 
     fn scope(&self) -> Option<String> {

@@ -78,6 +78,10 @@ impl Provider for LibvirtProvider {
         Some(format!("libvirt on {}", self.settings.uri.remote_host.as_deref().unwrap_or("localhost")))
     }
 
+    fn cache(&self) -> Option<String> {
+        Some(self.host.virsh.commons.within(&self.host.pool).name().to_owned())
+    }
+
     async fn console(&self, node: &NodeName) -> Option<String> {
         Some(self.logs.tail(node.as_str()).await.unwrap_or_else(|error| format!("(it cannot be read: {error})")))
     }

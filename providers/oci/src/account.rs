@@ -1,11 +1,14 @@
 //! A compartment as one cluster sees it.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 use talos_cloud_core::{Error, ErrorClass, Found, Owner, Progress, Result};
-use talos_cloud_http::Dialer;
+use talos_cloud_http::{Commons, Dialer};
 use tokio::time::Instant;
 
 use crate::client::{Client, Entity, Life, Ocid, Record, Service};
+use crate::image::Uploader;
 use crate::tags::{self, Tags};
 
 /// For how many polls a deletion waits for its last user to let go, as a terminated instance's VNIC soon does.
@@ -18,11 +21,18 @@ pub struct Account {
     pub compartment: Ocid,
     /// The user's, for everything that the cluster owns.
     pub tags: Tags,
+    /// One for all clusters, so that many images at once take the memory of one.
+    pub uploader: Arc<Uploader>,
 }
 
 impl Account {
     pub fn scope(&self) -> String {
         format!("{} in {}", self.compartment, self.client.region())
+    }
+
+    /// What the clusters of this compartment and region share.
+    pub fn commons(&self) -> Commons {
+        self.client.commons.within(&self.scope())
     }
 
     pub fn tags_for(&self, name: &str) -> Tags {

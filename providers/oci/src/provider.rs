@@ -10,8 +10,8 @@ use talos_cloud_http::Dialer;
 
 use crate::account::Account;
 use crate::client::{Client, Life};
-use crate::image::Images;
 use crate::image::bucket::Buckets;
+use crate::image::{Images, Uploader};
 use crate::plan::{self, birth, living, machine};
 use crate::resources::backends::Backends;
 use crate::resources::console;
@@ -42,6 +42,7 @@ impl OciProvider {
             dialer: Dialer::new(environment)?,
             owner: owner.clone(),
             tags: settings.tags.clone(),
+            uploader: environment.shared("", Uploader::new),
         };
         let account = Arc::new(account);
         let traces = Arc::new(Traces::new(&account, &settings));
@@ -120,6 +121,10 @@ impl Provider for OciProvider {
 
     fn scope(&self) -> Option<String> {
         Some(self.account.scope())
+    }
+
+    fn cache(&self) -> Option<String> {
+        Some(self.account.commons().name().to_owned())
     }
 
     fn left_alone(&self) -> Vec<String> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, RETRY_AFTER};
-use reqwest::{Request, StatusCode};
+use reqwest::{Method, Request, StatusCode};
 use serde::Deserialize;
 use talos_cloud_core::{Error, ErrorClass};
 use talos_cloud_http::{Budget, Dialect, Failure};
@@ -17,6 +17,9 @@ pub const UNAUTHORIZED: &str = "401";
 pub const UNREGISTERED: &str = "MissingSubscriptionRegistration";
 
 const LONGEST_PAUSE: Duration = Duration::from_mins(2);
+
+/// A principal's buckets in a subscription: the name, the size, and how many requests come back each second.
+const BUCKETS: [(&str, u32, u32); 3] = [("reads", 250, 25), ("writes", 200, 10), ("deletes", 200, 10)];
 
 const BUSY: [&str; 15] = [
     "AnotherOperationInProgress",
@@ -134,9 +137,26 @@ impl Dialect for ResourceManager {
         retry_after(headers)
     }
 
-    /// Reads, writes and deletes have a bucket each, and so has every machine, so one count would mislead.
-    fn budget(&self, _: &HeaderMap) -> Option<Budget> {
-        None
+    fn bucket(&self, method: &Method) -> &'static str {
+        match *method {
+            Method::GET => "reads",
+            Method::DELETE => "deletes",
+            _ => "writes",
+        }
+    }
+
+    /// Compute has buckets of its own for every machine.
+    fn throttles_all(&self, failure: &Failure) -> bool {
+        !failure.is("OperationNotAllowed")
+    }
+
+    fn budget(&self, headers: &HeaderMap) -> Option<Budget> {
+        BUCKETS.into_iter().find_map(|(name, limit, per_second)| {
+            let header = headers.get(format!("x-ms-ratelimit-remaining-subscription-{name}"))?;
+            let remaining: u32 = header.to_str().ok()?.parse().ok()?;
+            let full_in = Duration::from_secs(limit.saturating_sub(remaining).into()) / per_second;
+            Some(Budget { limit, remaining, full_in })
+        })
     }
 }
 

@@ -19,7 +19,7 @@ use azure_identity::{
     UserAssignedId, WorkloadIdentityCredential, WorkloadIdentityCredentialOptions,
 };
 use talos_cloud_core::{Environment, Error, ErrorClass, Result, Secret};
-use talos_cloud_http::{Dialer, Transport};
+use talos_cloud_http::{Commons, Dialer, Transport};
 use time::OffsetDateTime;
 use tokio::sync::Mutex;
 use url::Url;
@@ -39,7 +39,8 @@ pub struct Login {
     scope: String,
     options: ClientOptions,
     /// With the time at which to renew it. That is by the calendar, as a laptop's other clock stops while it sleeps.
-    token: Mutex<Option<(Secret, OffsetDateTime)>>,
+    /// Clusters that log in alike share it.
+    token: Arc<Mutex<Option<(Secret, OffsetDateTime)>>>,
 }
 
 #[derive(Debug)]
@@ -63,7 +64,19 @@ impl Login {
             ..ClientOptions::default()
         };
         let way = Way::of(environment, subscription)?;
-        Ok(Self { way, scope: cloud.scope.clone(), options, token: Mutex::default() })
+        // `Debug` hides the secret.
+        let (rest, secret) = (format!("{way:?}"), environment.get(SECRET).unwrap_or_default());
+        let commons = Commons::new(environment, &[cloud.authority.as_str(), &cloud.scope, &rest, secret]);
+        Ok(Self { way, scope: cloud.scope.clone(), options, token: commons.get("token", Mutex::default) })
+    }
+
+    /// Who logs in, as far as that is known beforehand.
+    pub fn principal(&self) -> &str {
+        match &self.way {
+            Way::ClientSecret { client, .. } | Way::Workload { client, .. } => client,
+            Way::Managed { client } => client.as_deref().unwrap_or("this machine"),
+            Way::Cli(_) => "az",
+        }
     }
 
     pub async fn token(&self) -> Result<Secret> {
@@ -78,8 +91,9 @@ impl Login {
         Ok(cached.insert((Secret::new(fresh.token.secret()), renewal)).0.clone())
     }
 
-    pub async fn forget(&self) {
-        *self.token.lock().await = None;
+    /// Another request may have renewed it already.
+    pub async fn forget(&self, rejected: &Secret) {
+        self.token.lock().await.take_if(|(token, _)| token.expose() == rejected.expose());
     }
 
     /// A new one each time, since a credential would answer from its own cache, and a token file rotates.

@@ -11,8 +11,8 @@ use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
-use talos_cloud_core::{Environment, Error, Pace, Result};
-use talos_cloud_http::{Dialer, Failure, Page, Reply, Transport, all_pages};
+use talos_cloud_core::{Environment, Error, Pace, Result, Secret};
+use talos_cloud_http::{Commons, Dialer, Failure, Page, Reply, Transport, all_pages};
 use url::Url;
 
 pub use self::cloud::Cloud;
@@ -27,6 +27,8 @@ pub type Query<'a> = &'a [(&'a str, &'a str)];
 pub struct Arm {
     pub cloud: Cloud,
     pub pace: Pace,
+    /// What the principal's clusters in the subscription share.
+    pub commons: Commons,
     login: Login,
     transport: Transport<ResourceManager>,
 }
@@ -43,12 +45,16 @@ impl Arm {
     /// `subscription` picks the account, where the `az` CLI has several.
     pub fn new(environment: &Environment, dialer: &Dialer, subscription: Option<&Guid>) -> Result<Self> {
         let cloud = Cloud::of(environment)?;
-        Ok(Self {
-            login: Login::new(environment, dialer, &cloud, subscription)?,
-            transport: Transport::new(dialer, environment.pace, ResourceManager)?,
-            pace: environment.pace,
-            cloud,
-        })
+        let login = Login::new(environment, dialer, &cloud, subscription)?;
+        let commons = commons(environment, &cloud, &login, subscription);
+        let transport = Transport::new(dialer, environment.pace, ResourceManager)?.sharing(&commons);
+        Ok(Self { cloud, pace: environment.pace, commons, login, transport })
+    }
+
+    /// Moves to the rate limit of a subscription that was not known at first.
+    pub fn in_subscription(self, environment: &Environment, subscription: &Guid) -> Self {
+        let commons = commons(environment, &self.cloud, &self.login, Some(subscription));
+        Self { transport: self.transport.sharing(&commons), commons, ..self }
     }
 
     /// `None` if there is no such resource.
@@ -92,8 +98,7 @@ impl Arm {
     }
 
     async fn send(&self, method: Method, url: Url, body: Option<&Value>) -> Result<Reply, Failure> {
-        let attempt = async || {
-            let token = self.login.token().await?;
+        let attempt = async |token: Secret| {
             let request = self.transport.request(method.clone(), url.clone()).bearer_auth(token.expose());
             let request = match body {
                 Some(body) => request.json(body),
@@ -103,11 +108,12 @@ impl Arm {
             };
             self.transport.exchange(request).await
         };
-        match attempt().await {
+        let token = self.login.token().await?;
+        match attempt(token.clone()).await {
             // The token may have run out during a pause, or this machine's clock may be wrong.
             Err(failure) if failure.is(UNAUTHORIZED) => {
-                self.login.forget().await;
-                attempt().await
+                self.login.forget(&token).await;
+                attempt(self.login.token().await?).await
             }
             outcome => outcome,
         }
@@ -130,6 +136,11 @@ impl Arm {
         let url = endpoint.join(link).ok().filter(|url| url.origin() == endpoint.origin());
         url.ok_or_else(|| Error::permanent(format!("a reply from {endpoint} links to another host")))
     }
+}
+
+fn commons(environment: &Environment, cloud: &Cloud, login: &Login, subscription: Option<&Guid>) -> Commons {
+    let subscription = subscription.map(Guid::to_string).unwrap_or_default();
+    Commons::new(environment, &[cloud.endpoint.as_str(), login.principal(), &subscription])
 }
 
 fn parse<T: DeserializeOwned>(reply: &Reply) -> Result<T> {

@@ -10,9 +10,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::try_join_all;
 use serde_json::{Value, json};
-use talos_cloud_core::{Architecture, Diff, Found, Image, Lifetime, Progress, Resource, Result};
+use talos_cloud_core::{Architecture, ClusterId, Diff, Found, Image, Lifetime, Progress, Resource, Result};
 
-pub use self::gallery::{Galleries, Gallery};
+pub use self::gallery::{Galleries, Gallery, id as gallery_id};
 pub use self::upload::Uploads;
 use self::vhd::Vhd;
 use crate::account::{Account, name_taken};
@@ -32,6 +32,8 @@ pub struct Publication {
     pub architecture: Architecture,
     pub url: String,
     pub regions: BTreeSet<RegionName>,
+    /// An interrupted run of this cluster left an upload disk, which the version may still be copied from.
+    pub has_old_upload: bool,
 }
 
 #[derive(Clone)]
@@ -42,6 +44,8 @@ pub struct Published {
     pub user: Option<String>,
     /// Set on the look after a failed attempt, which may have left its upload disk. The engine clears older ones.
     may_have_upload: bool,
+    /// The cluster whose upload disk is known to be gone.
+    tidied_by: Option<ClusterId>,
 }
 
 impl Published {
@@ -78,8 +82,9 @@ impl Resource for Images {
     fn diff(&self, wanted: &Publication, image: &Published) -> Diff {
         let Some(version) = &image.version else { return Diff::Update("it has yet to be uploaded".to_owned()) };
         let lacking: Vec<_> = wanted.regions.iter().filter(|it| !is_in(version, it)).map(RegionName::as_str).collect();
+        let is_untidied = wanted.has_old_upload && image.tidied_by.as_ref() != Some(&self.0.owner.id);
         unfinished(version).unwrap_or_else(|| match lacking[..] {
-            [] if image.may_have_upload => Diff::Update("its upload disk is left".to_owned()),
+            [] if image.may_have_upload || is_untidied => Diff::Update("its upload disk is left".to_owned()),
             [] => Diff::Same,
             _ => Diff::Update(format!("it will be copied to {}", lacking.join(", "))),
         })
@@ -107,11 +112,17 @@ impl Resource for Images {
         };
         let uploads = Uploads(self.0.clone());
         uploads.discard(&uploads.name(wanted.architecture), progress).await?;
-        Ok(Published { definition, version: Some(version), user: None, may_have_upload: false })
+        let tidied_by = Some(self.0.owner.id.clone());
+        Ok(Published { definition, version: Some(version), user: None, may_have_upload: false, tidied_by })
     }
 
     async fn update(&self, wanted: &Publication, image: &Published, progress: &Progress) -> Result<Published> {
         self.create(&image.definition.name(), wanted, progress).await
+    }
+
+    /// Azure copies to all regions at once, and takes no other write to the version meanwhile.
+    fn combine(&self, own: &Publication, other: &Publication) -> Option<Publication> {
+        Some(Publication { regions: &own.regions | &other.regions, ..own.clone() })
     }
 
     fn needed_by(&self, image: &Published) -> Option<String> {
@@ -145,7 +156,8 @@ impl Images {
     async fn found(&self, definition: Record, users: &[Record]) -> Result<Found<Published>> {
         let (name, version) = (definition.name(), self.0.arm.get(&definition.id.join(VERSION)).await?);
         let user = users.iter().find(|set| set.tags.get(tags::IMAGE) == Some(&name)).map(Record::name);
-        Ok(Found { name, owner: None, state: Published { definition, version, user, may_have_upload: false } })
+        let state = Published { definition, version, user, may_have_upload: false, tidied_by: None };
+        Ok(Found { name, owner: None, state })
     }
 
     async fn settled(&self, version: &Id, progress: &Progress) -> Result<Option<Record>> {
@@ -161,7 +173,7 @@ impl Images {
     async fn publish(&self, id: &Id, wanted: &Publication, progress: &Progress) -> Result<Record> {
         let vhd = Vhd::download(&wanted.url, &self.0.dialer, progress).await?;
         let disk = Uploads(self.0.clone()).upload(vhd, wanted, progress).await?;
-        // Another cluster may have been quicker.
+        // Another process may have been quicker.
         if let Some(version) = self.settled(id, progress).await? {
             return Ok(version);
         }

@@ -1,6 +1,7 @@
 //! What a region sells to this subscription, and which of that each pool gets.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::Deserialize;
 use talos_cloud_core::yaml::nearest;
@@ -80,12 +81,12 @@ struct Capability {
 }
 
 pub async fn check_regions(account: &Account) -> Result<()> {
-    #[derive(Deserialize)]
+    #[derive(Clone, Deserialize)]
     struct Location {
         name: String,
     }
-    let all: Vec<Location> =
-        account.arm.list(&account.group.subscription().join("locations"), &[]).await?.unwrap_or_default();
+    let (arm, list) = (&account.arm, account.group.subscription().join("locations"));
+    let all = arm.commons.ask("locations", arm.list::<Location>(&list, &[])).await?.unwrap_or_default();
     let names = || all.iter().map(|location| location.name.as_str());
     let mut problems = Problems::default();
     for region in account.settings.regions.iter().filter(|region| !names().any(|name| name == region.name.as_str())) {
@@ -93,6 +94,18 @@ pub async fn check_regions(account: &Account) -> Result<()> {
         problems.add(error.with_hint(suggestion(region.name.as_str(), names(), "az account list-locations")));
     }
     problems.finish()
+}
+
+/// The list has megabytes, so the region's clusters share one.
+async fn sizes(account: &Account, region: &RegionSettings) -> Result<Arc<Vec<Sku>>> {
+    let list = account.group.subscription().all("Microsoft.Compute/skus");
+    let filter = format!("location eq '{}'", region.name);
+    let asking = async {
+        let mut skus = account.arm.list::<Sku>(&list, &[("$filter", &filter)]).await?.unwrap_or_default();
+        skus.retain(|sku| sku.resource_type == "virtualMachines");
+        Ok(Arc::new(skus))
+    };
+    account.arm.commons.ask(&filter, asking).await
 }
 
 fn suggestion<'a>(word: &str, known: impl Iterator<Item = &'a str>, command: &str) -> String {
@@ -109,11 +122,7 @@ impl Stock {
         if pools.is_empty() {
             return Ok(Self::default());
         }
-        let (list, filter) =
-            (account.group.subscription().all("Microsoft.Compute/skus"), format!("location eq '{}'", region.name));
-        let skus = async { Ok(account.arm.list::<Sku>(&list, &[("$filter", &filter)]).await?.unwrap_or_default()) };
-        let (mut skus, mut quotas) = futures::try_join!(skus, Quotas::read(account, &region.name))?;
-        skus.retain(|sku| sku.resource_type == "virtualMachines");
+        let (skus, mut quotas) = futures::try_join!(sizes(account, region), Quotas::read(account, &region.name))?;
 
         let mut stock = Self { zones: skus.iter().flat_map(Sku::zones).cloned().collect(), ..Self::default() };
         let mut problems = Problems::default();

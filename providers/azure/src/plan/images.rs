@@ -67,8 +67,11 @@ impl Planner<'_> {
         let name = Images::name(self.request.image, architecture);
         let version = self.request.observed.get::<Images>(&name).and_then(|image| image.version.as_ref());
         // An interrupted run's version is still being copied from that disk.
-        if version.is_some_and(|version| version.life() == Life::Creating) {
-            self.graph.spare(Uploads::KIND, Uploads(self.account.clone()).name(architecture));
+        let upload = Uploads(self.account.clone()).name(architecture);
+        let is_copying = version.is_some_and(|version| version.life() == Life::Creating);
+        let has_old_upload = is_copying && self.request.observed.get::<Uploads>(&upload).is_some();
+        if is_copying {
+            self.graph.spare(Uploads::KIND, upload);
         }
         let url = self.request.image.url(&format!("azure-{architecture}.vhd.xz"));
         let spec = gallery.zip(&self.group).map(move |(gallery, ())| Publication {
@@ -76,6 +79,7 @@ impl Planner<'_> {
             architecture,
             url: url.clone(),
             regions: regions.clone(),
+            has_old_upload,
         });
         self.graph.declare(&Arc::new(Images(self.account.clone())), name, spec).map(|image| image.version_id())
     }

@@ -1,12 +1,13 @@
-//! One poller for every running action.
+//! One poller for every running action of a project's clusters.
 //!
-//! There is no background task: whichever waiter holds the schedule polls for all, so nothing is polled while nobody
+//! There is no background task: one waiter at a time polls for all, so nothing is polled while nobody
 //! waits, and a waiter can be dropped at any time.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use futures::future::join_all;
 use reqwest::Method;
 use serde::Deserialize;
 use talos_cloud_core::{Error, ErrorClass, Result};
@@ -55,19 +56,15 @@ impl Action {
 pub struct Poller {
     shortest: Duration,
     waiters: Mutex<Vec<Waiter>>,
-    schedule: tokio::sync::Mutex<Schedule>,
+    /// When the rounds so far would have ended, had each taken the steady interval. Its holder polls.
+    paid_until: tokio::sync::Mutex<Instant>,
 }
 
 struct Waiter {
     since: Instant,
+    last_polled: Instant,
     running: Vec<Id>,
     outcome: oneshot::Sender<Result<(), Failure>>,
-}
-
-struct Schedule {
-    last_round: Instant,
-    /// When the rounds so far would have ended, had each taken the steady interval.
-    paid_until: Instant,
 }
 
 /// What one round learnt about each action that it asked for.
@@ -75,8 +72,7 @@ type News = HashMap<Id, Result<bool, Failure>>;
 
 impl Poller {
     pub fn new(shortest: Duration) -> Self {
-        let schedule = Schedule { last_round: Instant::now(), paid_until: Instant::now() };
-        Self { shortest, waiters: Mutex::default(), schedule: schedule.into() }
+        Self { shortest, waiters: Mutex::default(), paid_until: Instant::now().into() }
     }
 
     pub async fn wait(&self, api: &Api, actions: Vec<Action>) -> Result<(), Failure> {
@@ -86,7 +82,7 @@ impl Poller {
             return Ok(());
         }
         let (sender, mut outcome) = oneshot::channel();
-        self.waiters().push(Waiter { since: Instant::now(), running, outcome: sender });
+        self.waiters().push(Waiter { since: Instant::now(), last_polled: Instant::now(), running, outcome: sender });
         loop {
             tokio::select! {
                 biased;
@@ -97,40 +93,48 @@ impl Poller {
     }
 
     async fn poll_when_due(&self, api: &Api) {
-        let mut schedule = self.schedule.lock().await;
-        let steady = self.shortest.saturating_mul(STEADY_INTERVAL);
-        loop {
+        let mut paid_until = self.paid_until.lock().await;
+        let steady = self.steady();
+        let ids = loop {
             tokio::time::sleep(self.shortest).await;
-            // Most actions are quick, and one that has run for long will likely run on.
-            let youngest = self.waiters().iter().map(|waiter| waiter.since.elapsed()).min().unwrap_or_default();
-            let stretch = if api.transport.is_budget_low() { LOW_BUDGET_STRETCH } else { 1 };
-            let interval = (youngest / 3).clamp(self.shortest, steady).saturating_mul(stretch);
-            let ahead = schedule.paid_until.duration_since(Instant::now());
-            if schedule.last_round.elapsed() >= interval && ahead < steady.saturating_mul(BURST) {
-                break;
+            if paid_until.duration_since(Instant::now()) < steady.saturating_mul(BURST) {
+                let ids = self.ids_to_poll(if api.transport.is_budget_low() { LOW_BUDGET_STRETCH } else { 1 });
+                if !ids.is_empty() {
+                    break ids;
+                }
             }
-        }
-        let now = Instant::now();
-        *schedule = Schedule { last_round: now, paid_until: schedule.paid_until.max(now) + steady };
+        };
+        // Several clusters may ask more often than one, but less often than each would alone.
+        let clusters = u32::try_from(Arc::strong_count(&api.poller) - 1).unwrap_or(u32::MAX);
+        *paid_until = Instant::now().max(*paid_until) + steady / clusters.max(1).isqrt();
 
-        let mut news = News::new();
-        for batch in self.ids_to_poll().chunks(IDS_PER_REQUEST) {
-            news.extend(poll(api, batch).await);
-        }
-        self.deliver(&news);
+        let polls: Vec<_> = ids.chunks(IDS_PER_REQUEST).map(|batch| poll(api, batch)).collect();
+        self.deliver(&join_all(polls).await.into_iter().flatten().collect());
     }
 
-    /// Each waiter's first action, and as many of the later ones as fit in the same requests.
-    fn ids_to_poll(&self) -> Vec<Id> {
-        let mut waiters = self.waiters();
+    /// The first action of each waiter that is due, and as many others as fit in the same requests.
+    fn ids_to_poll(&self, stretch: u32) -> Vec<Id> {
+        let (mut waiters, now) = (self.waiters(), Instant::now());
         waiters.retain(|waiter| !waiter.outcome.is_closed());
+        // Most actions are quick, and one that has run for long will likely run on.
+        let due_at = |waiter: &Waiter| {
+            let interval = ((now - waiter.since) / 3).clamp(self.shortest, self.steady());
+            waiter.last_polled + interval.saturating_mul(stretch)
+        };
+        waiters.sort_by_key(due_at);
+        let room = waiters.iter().take_while(|waiter| due_at(waiter) <= now).count().next_multiple_of(IDS_PER_REQUEST);
+        waiters.iter_mut().take(room).for_each(|waiter| waiter.last_polled = now);
+
         let first = waiters.iter().flat_map(|waiter| waiter.running.first());
         let later = waiters.iter().flat_map(|waiter| waiter.running.iter().skip(1));
-        let mut ids: Vec<Id> =
-            first.chain(later).take(waiters.len().next_multiple_of(IDS_PER_REQUEST)).copied().collect();
+        let mut ids: Vec<Id> = first.chain(later).take(room).copied().collect();
         ids.sort_unstable();
         ids.dedup();
         ids
+    }
+
+    fn steady(&self) -> Duration {
+        self.shortest.saturating_mul(STEADY_INTERVAL)
     }
 
     fn deliver(&self, news: &News) {

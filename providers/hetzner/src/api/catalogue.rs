@@ -18,7 +18,7 @@ pub struct Product {
     pub prices: Vec<LocalPrice>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct ServerType {
     #[serde(flatten)]
     pub product: Product,
@@ -44,7 +44,7 @@ pub fn architecture_name(architecture: Architecture) -> &'static str {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Stock {
     /// The location's.
     pub name: String,
@@ -52,7 +52,7 @@ pub struct Stock {
     pub deprecation: Option<Deprecation>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct LoadBalancerType {
     #[serde(flatten)]
     pub product: Product,
@@ -72,7 +72,7 @@ impl Deprecation {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Pricing {
     pub currency: String,
     pub primary_ips: Vec<AddressPricing>,
@@ -81,14 +81,14 @@ pub struct Pricing {
     pub volume: SizePricing,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct AddressPricing {
     #[serde(rename = "type")]
     pub family: String,
     pub prices: Vec<LocalPrice>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct SizePricing {
     pub price_per_gb_month: Price,
 }

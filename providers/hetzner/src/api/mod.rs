@@ -7,6 +7,8 @@ mod entities;
 mod records;
 mod token;
 
+use std::sync::Arc;
+
 pub use actions::Action;
 use actions::Poller;
 pub use catalogue::*;
@@ -20,7 +22,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use talos_cloud_core::{Environment, Error, ErrorClass, Pace, Result, Secret};
-use talos_cloud_http::{Dialer, Failure, Page, Transport, all_pages};
+use talos_cloud_http::{Commons, Dialer, Failure, Page, Transport, all_pages};
 use url::Url;
 
 const DEFAULT_ENDPOINT: &str = "https://api.hetzner.cloud/v1";
@@ -29,7 +31,9 @@ const LARGEST_PAGE: &str = "50";
 pub struct Api {
     transport: Transport<HetznerDialect>,
     endpoint: Url,
-    poller: Poller,
+    poller: Arc<Poller>,
+    /// What the project's clusters share.
+    pub commons: Commons,
     pub token: Secret,
     pub pace: Pace,
 }
@@ -42,9 +46,15 @@ impl Api {
             let error = Error::input("HCLOUD_ENDPOINT is not an HTTP URL");
             return Err(error.with_hint(format!("the default is {DEFAULT_ENDPOINT}")));
         }
-        let pace = environment.pace;
-        let transport = Transport::new(dialer, pace, HetznerDialect)?;
-        Ok(Self { transport, endpoint, poller: Poller::new(pace.poll), token, pace })
+        let (pace, commons) = (environment.pace, Commons::new(environment, &[endpoint.as_str(), token.expose()]));
+        let transport = Transport::new(dialer, pace, HetznerDialect)?.sharing(&commons);
+        let poller = commons.get("actions", || Poller::new(pace.poll));
+        Ok(Self { transport, endpoint, poller, commons, token, pace })
+    }
+
+    /// A collection that is the same for every cluster, and that no write changes.
+    pub async fn catalogue<T: Entity + Clone>(&self) -> Result<Vec<T>> {
+        self.commons.ask(T::COLLECTION, self.list(&[])).await
     }
 
     /// Every page of a collection.
@@ -76,7 +86,8 @@ impl Api {
     }
 
     pub async fn pricing(&self) -> Result<Pricing> {
-        self.send(self.request(Method::GET, "pricing")).await?.take("pricing")
+        let asking = async { self.send(self.request(Method::GET, "pricing")).await?.take("pricing") };
+        self.commons.ask("pricing", asking).await
     }
 
     /// Posts to a collection. The caller must [wait](Self::wait) for the actions.

@@ -1,4 +1,4 @@
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -8,11 +8,12 @@ use ipnet::IpNet;
 use talos_cloud_core::{
     Architecture, Cost, CostItem, Diff, Error, ErrorClass, Found, Lifetime, Progress, Resource, Result,
 };
+use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::builder::Builder;
 use super::server::Offer;
-use crate::api::{Image, ImageStatus, Server};
+use crate::api::{Id, Image, ImageStatus, Server};
 use crate::labels::{self, Labels};
 use crate::project::Project;
 
@@ -105,7 +106,7 @@ impl Snapshots {
             return Ok(image);
         }
         let server = builder.prepare_disk(spec, progress).await?;
-        // Another cluster may have been quicker.
+        // Another process may have been quicker.
         if let Some(image) = self.reusable(spec, progress).await? {
             return Ok(image);
         }
@@ -118,6 +119,7 @@ impl Snapshots {
         };
         let mut reply = api.begin::<Server>(server, "create_image", &request).await?;
         let image: Image = reply.take("image")?;
+        self.taken().lock().await.insert(image.id);
         if let Err(failure) = api.wait(reply.into_actions()).await {
             if failure.code.is_some() {
                 api.delete::<Image>(image.id).await.ok();
@@ -125,6 +127,11 @@ impl Snapshots {
             return Err(failure.into());
         }
         self.finished(image, progress).await?.ok_or_else(|| Error::permanent("Hetzner did not keep the snapshot"))
+    }
+
+    /// The snapshots that this process has taken, which lists may be slow to show.
+    fn taken(&self) -> Arc<Mutex<BTreeSet<Id>>> {
+        self.0.api.commons.get("snapshots", Mutex::default)
     }
 
     async fn reusable(&self, spec: &SnapshotSpec, progress: &Progress) -> Result<Option<Image>> {
@@ -158,6 +165,14 @@ impl Resource for Snapshots {
     async fn list(&self) -> Result<Vec<Found<Image>>> {
         let selector = format!("{}={}", labels::ROLE, labels::IMAGE);
         let mut images = self.0.api.list::<Image>(&[("type", "snapshot"), ("label_selector", &selector)]).await?;
+        let mut unlisted = self.taken().lock().await.clone();
+        unlisted.retain(|id| images.iter().all(|image| image.id != *id));
+        for id in unlisted {
+            match self.0.api.get(id).await? {
+                Some(image) => images.push(image),
+                None => _ = self.taken().lock().await.remove(&id),
+            }
+        }
         images.sort_by_key(|image| {
             (image.status == ImageStatus::Unavailable, image.disk_size as u64, image.status, image.id)
         });

@@ -85,8 +85,8 @@ impl Resource for Images {
 }
 
 impl Images {
-    /// A partial volume of the right name is written over, not deleted: another cluster's run may be filling it with
-    /// the same bytes.
+    /// A partial volume of the right name is written over, not deleted: another process may be filling it with the
+    /// same bytes.
     async fn fill(
         &self,
         label: &str,

@@ -9,6 +9,7 @@ use std::sync::{Arc, Weak};
 
 use serde::de::DeserializeOwned;
 use talos_cloud_core::{Environment, Error, ErrorClass, Pace, Result};
+use talos_cloud_http::Commons;
 use tokio::io::AsyncRead;
 use tokio::process::Command;
 use tokio::sync::{Mutex, OnceCell, Semaphore};
@@ -29,6 +30,13 @@ pub struct Virsh {
     program: PathBuf,
     uri: Uri,
     pace: Pace,
+    /// What the host's clusters share.
+    pub commons: Commons,
+    line: Arc<Line>,
+}
+
+/// The way to one host.
+struct Line {
     turns: Semaphore,
     /// The reads under way that began after the last write. Drivers ask for the same lists at the same time, and over
     /// SSH each call is a login.
@@ -49,19 +57,15 @@ impl Virsh {
                  macOS: `brew install libvirt`), or name it in {PROGRAM_VARIABLE}"
             ))
         })?;
-        Ok(Self {
-            program,
-            uri: uri.clone(),
-            pace: environment.pace,
-            turns: Semaphore::new(CALLS_AT_ONCE),
-            reads: Mutex::default(),
-        })
+        let commons = Commons::new(environment, &[&program.to_string_lossy(), &uri.text]);
+        let line = commons.get("calls", || Line { turns: Semaphore::new(CALLS_AT_ONCE), reads: Mutex::default() });
+        Ok(Self { program, uri: uri.clone(), pace: environment.pace, commons, line })
     }
 
     /// What a command that changes nothing prints, or `None` if its subject does not exist or has stopped.
     pub async fn read(&self, arguments: &[&str]) -> Result<Option<String>> {
         let answer = {
-            let mut reads = self.reads.lock().await;
+            let mut reads = self.line.reads.lock().await;
             let shared = reads.entry(arguments.iter().map(ToString::to_string).collect()).or_default();
             let answer = shared.upgrade().unwrap_or_default();
             *shared = Arc::downgrade(&answer);
@@ -74,7 +78,7 @@ impl Virsh {
         let mut attempt = 1;
         loop {
             let outcome = {
-                let _turn = self.turns.acquire().await;
+                let _turn = self.line.turns.acquire().await;
                 tokio::time::timeout(self.pace.answer * READ_PATIENCE, self.run(arguments, &b""[..])).await
             };
             match outcome.unwrap_or_else(|_| Err(failure::silence(arguments, &self.uri))) {
@@ -123,9 +127,9 @@ impl Virsh {
     }
 
     async fn change(&self, arguments: &[&str], input: impl AsyncRead + Unpin) -> Result<(), Failure> {
-        let _turn = self.turns.acquire().await;
+        let _turn = self.line.turns.acquire().await;
         let outcome = self.run(arguments, input).await;
-        self.reads.lock().await.clear();
+        self.line.reads.lock().await.clear();
         outcome.map(drop)
     }
 

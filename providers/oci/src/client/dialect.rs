@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use reqwest::header::{DATE, HeaderMap};
-use reqwest::{Request, StatusCode};
+use reqwest::{Method, Request, StatusCode};
 use serde::Deserialize;
 use talos_cloud_core::{Error, ErrorClass, Result};
 use talos_cloud_http::{Budget, Dialect, Failure};
@@ -45,6 +45,11 @@ impl Dialect for OciDialect {
 
     fn reconsider(&self, status: StatusCode, failure: Failure) -> Failure {
         by_status(status, failure)
+    }
+
+    /// Launches can be throttled for minutes, while other machines must still be watched.
+    fn bucket(&self, method: &Method) -> &'static str {
+        if method.is_safe() { "reads" } else { "writes" }
     }
 
     fn budget(&self, _: &HeaderMap) -> Option<Budget> {

@@ -93,6 +93,11 @@ impl Endpoints {
         Self { home: region.clone(), region, domain, template: environment.get(TEMPLATE_VARIABLE).map(str::to_owned) }
     }
 
+    /// What tells these services from those of another realm, or of an emulator.
+    pub fn realm(&self) -> &str {
+        self.template.as_ref().unwrap_or(&self.domain)
+    }
+
     /// The service's URL, with its version.
     pub fn of(&self, service: Service) -> Result<Url> {
         let region = if service == Service::HomeIdentity { &self.home } else { &self.region };

@@ -17,7 +17,7 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use reqwest::Method;
 use serde::Deserialize;
 use talos_cloud_core::{ClusterId, Environment, Pace, Result};
-use talos_cloud_http::{Dialer, Transport};
+use talos_cloud_http::{Commons, Dialer, Transport};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
@@ -46,6 +46,8 @@ type MakeTransport = Box<dyn FnOnce() -> Result<Transport<OciDialect>> + Send>;
 pub struct Client {
     pub tenancy: Ocid,
     pub pace: Pace,
+    /// What the tenancy's clusters share, in all regions.
+    pub commons: Commons,
     endpoints: Endpoints,
     transport: Transport<OciDialect>,
     /// Most runs upload nothing, and a transport takes a while to make.
@@ -76,11 +78,15 @@ impl Client {
         };
         let (pace, mut patient) = (environment.pace, environment.clone());
         patient.pace.answer = pace.answer.saturating_mul(UPLOAD_PATIENCE);
+        let endpoints = Endpoints::new(region, &credentials.tenancy, environment);
+        let commons = Commons::new(environment, &[endpoints.realm(), credentials.tenancy.as_str()]);
+        let in_region = commons.within(&endpoints.region.to_string());
         let mut client = Self {
             tenancy: credentials.tenancy.clone(),
             pace,
-            endpoints: Endpoints::new(region, &credentials.tenancy, environment),
-            transport: transport(environment, credentials.clone())?,
+            commons,
+            endpoints,
+            transport: transport(environment, credentials.clone())?.sharing(&in_region),
             uploads: LazyLock::new(Box::new(move || transport(&patient, credentials))),
             places: Semaphore::new(REQUESTS_AT_ONCE),
             cluster: cluster.clone(),

@@ -12,12 +12,13 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use talos_cloud_core::{Architecture, Diff, Found, Lifetime, Progress, Resource, Result};
+use tokio::sync::Mutex;
 
 use self::abilities::Abilities;
 pub use self::abilities::{firmware, shapes};
 use self::bucket::Buckets;
 pub use self::source::check_converter;
-use self::upload::Uploader;
+pub use self::upload::Uploader;
 use crate::account::Account;
 use crate::client::{Entity, Life, Ocid, Record, Service};
 use crate::resources::{gone, steps};
@@ -29,7 +30,8 @@ const OPERATING_SYSTEM: &str = "Talos";
 pub struct Images {
     account: Arc<Account>,
     buckets: Buckets,
-    uploader: Uploader,
+    /// The images that this process has imported, which lists may be slow to show.
+    imported: Arc<Mutex<BTreeSet<Ocid>>>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -97,7 +99,8 @@ impl ImageSpec {
 
 impl Images {
     pub fn new(account: &Arc<Account>) -> Self {
-        Self { account: account.clone(), buckets: Buckets::new(account), uploader: Uploader::new() }
+        let imported = account.commons().get("images", Mutex::default);
+        Self { account: account.clone(), buckets: Buckets::new(account), imported }
     }
 
     async fn with_abilities(&self, record: Record<Image>) -> Result<Imported> {
@@ -136,7 +139,12 @@ impl Resource for Images {
         let list = self.account.client.get(Service::Core, &[Image::COLLECTION]).compartment(&self.account.compartment);
         let list = list.query("operatingSystem", OPERATING_SYSTEM);
         let mut all = list.tagged::<Image>(|tags| tags.get(tags::IMAGE).is_some()).await?;
-        // Two clusters may have imported the same one at once.
+        let mut unlisted = self.imported.lock().await.clone();
+        unlisted.retain(|id| all.iter().all(|record| record.id != *id));
+        for id in unlisted {
+            all.extend(self.account.client.look(&id).await?);
+        }
+        // Two processes may have imported the same one at once.
         all.sort_by_key(|record| (record.life() != Life::Ready, record.id.clone()));
         let mut found = Vec::new();
         for record in all.into_iter().filter(|record| record.life() != Life::Gone) {
@@ -161,7 +169,7 @@ impl Resource for Images {
         if !self.buckets.objects(&bucket).await?.contains(&object) {
             let source = source::open(&self.account, spec, progress).await?;
             progress.note("uploading");
-            self.uploader.send(&self.account.client, &bucket, &object, source).await?;
+            self.account.uploader.send(&self.account.client, &bucket, &object, source).await?;
         }
         let body = json!({
             "displayName": name,
@@ -178,7 +186,9 @@ impl Resource for Images {
         });
         // A tenancy can demand defined tags on everything.
         let tags = Tags { defined: self.account.tags.defined.clone(), ..Tags::default() }.with(tags::IMAGE, name);
-        let image = self.await_import(self.account.create(&tags, body).await?, progress).await;
+        let record = self.account.create::<Image>(&tags, body).await?;
+        self.imported.lock().await.insert(record.id.clone());
+        let image = self.await_import(record, progress).await;
         // While the outcome is in doubt, the import may still be reading it.
         if !image.as_ref().is_err_and(|error| error.class().may_pass()) {
             self.buckets.delete(&bucket, progress).await?;

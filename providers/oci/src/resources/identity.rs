@@ -59,12 +59,7 @@ impl Part for DynamicGroup {
     /// The tags that the rule names serve every cluster and are never deleted, which would block the name for days.
     async fn prepare(account: &Account, progress: &Progress) -> Result<()> {
         progress.note(format!("checking the tag namespace {NAMESPACE}"));
-        let tenancy = &account.client.tenancy;
-        let namespace = ensure_named(account, &[Named::COLLECTION], Some(tenancy), NAMESPACE).await?;
-        for key in [DEFINED_CLUSTER_ID, DEFINED_ROLE] {
-            ensure_named(account, &[Named::COLLECTION, namespace.as_str(), "tags"], None, key).await?;
-        }
-        Ok(())
+        account.client.commons.ask("tags", ensure_tags(account)).await
     }
 }
 
@@ -130,6 +125,14 @@ struct Named {
 impl Entity for Named {
     const SERVICE: Service = Service::HomeIdentity;
     const COLLECTION: &'static str = "tagNamespaces";
+}
+
+async fn ensure_tags(account: &Account) -> Result<()> {
+    let namespace = ensure_named(account, &[Named::COLLECTION], Some(&account.client.tenancy), NAMESPACE).await?;
+    for key in [DEFINED_CLUSTER_ID, DEFINED_ROLE] {
+        ensure_named(account, &[Named::COLLECTION, namespace.as_str(), "tags"], None, key).await?;
+    }
+    Ok(())
 }
 
 async fn ensure_named(account: &Account, path: &[&str], compartment: Option<&Ocid>, name: &str) -> Result<Ocid> {
