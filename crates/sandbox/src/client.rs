@@ -15,7 +15,7 @@ use tokio::process::Child;
 use tokio::time::{sleep, timeout};
 
 use crate::control::{Contact, Lock, Operation, POLL_INTERVAL};
-use crate::{Fault, Item, Request, create_private_folder};
+use crate::{Fault, Item, Latency, Request, create_private_folder};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -98,6 +98,10 @@ impl Client {
         self.call(Operation::Variables { caller }).await
     }
 
+    pub async fn variables_of(&self, cluster: &str, caller: Option<IpAddr>) -> Result<BTreeMap<String, String>> {
+        self.call(Operation::VariablesOf { cluster: cluster.to_owned(), caller }).await
+    }
+
     pub async fn inventory(&self) -> Result<Vec<Item>> {
         self.call(Operation::Inventory).await
     }
@@ -108,6 +112,14 @@ impl Client {
 
     pub async fn loopback_of_host(&self, host: &str) -> Result<Option<Ipv4Addr>> {
         self.call(Operation::LoopbackOfHost { host: host.to_owned() }).await
+    }
+
+    pub async fn loopback_in(&self, cluster: &str, host: &str) -> Result<Option<Ipv4Addr>> {
+        self.call(Operation::LoopbackIn { cluster: cluster.to_owned(), host: host.to_owned() }).await
+    }
+
+    pub async fn set_latency(&self, latency: Latency) -> Result<()> {
+        self.call(Operation::SetLatency(latency)).await
     }
 
     pub async fn seed(&self, file: &Value) -> Result<()> {

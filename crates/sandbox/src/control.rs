@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use crate::Fault;
+use crate::{Fault, Latency};
 
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -21,10 +21,13 @@ pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(20);
 pub(crate) enum Operation {
     Ping,
     Variables { caller: Option<IpAddr> },
+    VariablesOf { cluster: String, caller: Option<IpAddr> },
     Inventory,
     Requests,
     LoopbackOfHost { host: String },
+    LoopbackIn { cluster: String, host: String },
     Seed(Value),
+    SetLatency(Latency),
     Fault(Fault),
     Stop,
 }

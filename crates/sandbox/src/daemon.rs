@@ -87,9 +87,12 @@ fn perform(sandbox: &Sandbox, operation: Operation) -> Result<Value> {
     Ok(match operation {
         Operation::Ping | Operation::Stop => Value::Null,
         Operation::Variables { caller } => json!(sandbox.variables(caller)?),
+        Operation::VariablesOf { cluster, caller } => json!(sandbox.variables_of(&cluster, caller)?),
         Operation::Inventory => json!(sandbox.inventory()),
         Operation::Requests => json!(sandbox.requests()),
         Operation::LoopbackOfHost { host } => json!(sandbox.loopback_of_host(&host)),
+        Operation::LoopbackIn { cluster, host } => json!(sandbox.loopback_in(&cluster, &host)),
+        Operation::SetLatency(latency) => json!(sandbox.set_latency(latency)?),
         Operation::Seed(file) => json!(sandbox.seed(&file)?),
         Operation::Fault(fault) => json!(sandbox.fault(fault)?),
     })

@@ -18,6 +18,7 @@ mod control;
 mod daemon;
 mod fault;
 mod gitea;
+mod latency;
 mod platforms;
 
 use std::collections::BTreeMap;
@@ -39,13 +40,14 @@ use talos_cloud_emulator_oci::Oci;
 use talos_cloud_emulator_talos::Nodes;
 pub use talos_cloud_emulator_talos::{Change, Event, History, Rack, Server};
 pub use talos_cloud_emulator_world as world;
-use talos_cloud_emulator_world::{DEFAULT_OPERATOR, World};
+use talos_cloud_emulator_world::{DEFAULT_OPERATOR, Operator, World};
 pub use talos_cloud_emulator_world::{Effect, Fault as RequestFault, Item, Request};
 
 pub use crate::client::Client;
 pub use crate::daemon::serve;
 pub use crate::fault::Fault;
 pub use crate::gitea::Gitea;
+pub use crate::latency::Latency;
 use crate::platforms::Platform;
 
 /// Holds the nodes' keys, data and logs, the stand-in for `virsh`, and the OCI user's key.
@@ -94,7 +96,7 @@ impl Sandbox {
     /// If its `endpoint.bootstrap` is `privateIp`, callers count as being on the cluster's private network.
     pub fn seed(&self, file: &Value) -> Result<()> {
         if let Some(name) = file["name"].as_str() {
-            self.world().visit(&format!("{name}-cp-"), file["endpoint"]["bootstrap"] == "privateIp");
+            self.world().visit(&control_planes_of(name), file["endpoint"]["bootstrap"] == "privateIp");
         }
         self.nodes.stock_charts(&file["addons"]);
         self.platforms().filter(|platform| file["provider"] == platform.name()).try_for_each(|it| it.seed(file))
@@ -103,7 +105,16 @@ impl Sandbox {
     /// The environment that aims the product at this sandbox, as a caller with this public address.
     /// The default is [`world::DEFAULT_OPERATOR`].
     pub fn variables(&self, caller: Option<IpAddr>) -> Result<BTreeMap<String, String>> {
-        let operator = self.world().operator(caller.unwrap_or(DEFAULT_OPERATOR))?;
+        self.variables_through(self.world().operator(caller.unwrap_or(DEFAULT_OPERATOR))?)
+    }
+
+    /// The same for one seeded cluster of several, which may have the same private addresses.
+    pub fn variables_of(&self, cluster: &str, caller: Option<IpAddr>) -> Result<BTreeMap<String, String>> {
+        let caller = caller.unwrap_or(DEFAULT_OPERATOR);
+        self.variables_through(self.world().operator_of(&control_planes_of(cluster), caller)?)
+    }
+
+    fn variables_through(&self, operator: Operator) -> Result<BTreeMap<String, String>> {
         let shared = [
             ("TALOS_CLOUD_PROXY", format!("socks5://{}", operator.proxy)),
             ("TALOS_CLOUD_FACTORY_URL", self.world().factory_url().to_owned()),
@@ -139,6 +150,11 @@ impl Sandbox {
     /// networks of seeded clusters, the latest first.
     pub fn loopback_of_host(&self, host: &str) -> Option<Ipv4Addr> {
         self.world().loopback_of_host(host)
+    }
+
+    /// The same, but a private address is looked for in this cluster's network first.
+    pub fn loopback_in(&self, cluster: &str, host: &str) -> Option<Ipv4Addr> {
+        self.world().loopback_in(&control_planes_of(cluster), host)
     }
 
     /// The machines and network, and finer control of faults, such as [`World::held`].
@@ -178,6 +194,11 @@ impl Drop for RunningWorld {
     fn drop(&mut self) {
         self.0.shut_down();
     }
+}
+
+/// How their names begin.
+fn control_planes_of(cluster: &str) -> String {
+    format!("{}-cp-", cluster.replace('.', "-"))
 }
 
 fn create_private_folder(folder: &Path) -> Result<()> {

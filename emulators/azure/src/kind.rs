@@ -40,7 +40,7 @@ pub struct Kind {
     pub statuses: [u16; 2],
     /// Its state in the reply that creates it. Empty if it never has one.
     pub first_state: &'static str,
-    /// In units of `operation_time`. With 0 the reply is final.
+    /// In units of `operation_time`, unless the options have a factor for it. With 0 the reply is final.
     pub write_time: u32,
     pub delete_time: u32,
     /// The collection that its operations are in.

@@ -4,8 +4,12 @@ use std::time::Duration;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
-    /// Most operations. Machines take twice as long, and an image version four times.
+    /// Most operations.
     pub operation_time: Duration,
+    /// How many times as long it takes to write a machine or a scale set.
+    pub machine_factor: u32,
+    /// How many times as long it takes to write an image version.
+    pub image_factor: u32,
     /// Until a new resource shows in lists.
     pub list_lag: Duration,
     /// Until a new identity or role can be assigned, and until an assignment has its effect.
@@ -26,6 +30,8 @@ impl Options {
     /// No waiting and no throttling. A reply still shows the first state, but the next request finds the last.
     pub const INSTANT: Self = Self {
         operation_time: Duration::ZERO,
+        machine_factor: 2,
+        image_factor: 4,
         list_lag: Duration::ZERO,
         identity_lag: Duration::ZERO,
         nic_hold: Duration::ZERO,

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::Notify;
-use tokio::time::sleep_until;
+use tokio::time::{Instant, sleep_until};
 
 use crate::lock;
 use crate::mirror::Mirror;
@@ -33,10 +33,20 @@ impl Cloud {
         result
     }
 
+    /// The same for a visit that changes nothing, which spares the world a pass over every server.
+    pub fn read<T>(&self, visit: impl FnOnce(&mut Project) -> T) -> T {
+        let mut state = lock(&self.state);
+        if state.0.next_due().is_none_or(|due| due > Instant::now()) {
+            return visit(&mut state.0);
+        }
+        drop(state);
+        self.with(visit)
+    }
+
     /// Finishes actions on time even when nobody asks about them.
     pub async fn keep_time(self) {
         loop {
-            match self.with(|project| project.next_due()) {
+            match self.read(|project| project.next_due()) {
                 Some(due) => tokio::select! {
                     () = sleep_until(due) => {}
                     () = self.agenda_changed.notified() => {}

@@ -63,8 +63,12 @@ const PLATFORM: &str = "hcloud";
 /// How long things take.
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
-    /// Most actions. Creating a server or load balancer takes twice as long, and a snapshot four times.
+    /// Most actions. Creating a load balancer takes twice as long.
     pub action_time: Duration,
+    /// How many times as long it takes to create a server.
+    pub machine_factor: u32,
+    /// How many times as long a snapshot takes.
+    pub image_factor: u32,
     /// Until firewalls notice that a server was created, relabelled or deleted.
     pub selector_lag: Duration,
     /// Until a new resource shows in lists. It can be fetched by id at once.
@@ -79,6 +83,8 @@ impl Options {
     /// No waiting. A reply still shows its action as running, but the next request finds it finished.
     pub const INSTANT: Self = Self {
         action_time: Duration::ZERO,
+        machine_factor: 2,
+        image_factor: 4,
         selector_lag: Duration::ZERO,
         list_lag: Duration::ZERO,
         rescue_delay: Duration::ZERO,
@@ -91,9 +97,9 @@ impl Default for Options {
         Self {
             action_time: Duration::from_millis(200),
             selector_lag: Duration::from_millis(800),
-            list_lag: Duration::ZERO,
             rescue_delay: Duration::from_millis(500),
             shutdown_delay: Duration::from_millis(500),
+            ..Self::INSTANT
         }
     }
 }

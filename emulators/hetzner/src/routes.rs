@@ -84,7 +84,8 @@ impl Routes {
                                   body: Bytes| {
             let id = path.get("id").and_then(|id| id.parse().ok()).unwrap_or(0);
             let call = Call { id, segments: path, query, body };
-            cloud.with(|project| endpoint(project, &call)).unwrap_or_else(Reply::from)
+            let visit = |project: &mut Project| endpoint(project, &call).unwrap_or_else(Reply::from);
+            if method == "GET" { cloud.read(visit) } else { cloud.with(visit) }
         };
         self.operations.push((method, path.to_owned()));
         Self { router: self.router.route(&format!("/v1{path}"), on(filter, handler)), ..self }

@@ -33,6 +33,7 @@ fn seed(project: &mut Project, file: &Value) -> Option<()> {
     let location = Location::find(block["location"].as_str().unwrap_or(DEFAULT_LOCATION)).ok()?;
     project.assumed.gateways.extend(routes(block).map(|route| route.gateway));
     if let Some(network) = ensure(project, &block["network"], |_| network(block, location)) {
+        add_own_subnet(project, network, block, location);
         add_way_out(project, network, block);
     }
     ensure(project, &block["firewall"], |_| Some(Firewall::new(API_PORTS.map(Rule::open_to_all).into())));
@@ -79,6 +80,12 @@ fn network(block: &Value, location: &Location) -> Option<Network> {
     let range = parsed(&block["networkRange"]).unwrap_or(DEFAULT_RANGE);
     let subnet = parsed(&block["nodeSubnet"]).or_else(|| range.subnets(24).ok()?.take(2).last())?;
     Network::with_subnet(range, subnet, location.zone).ok()
+}
+
+/// Clusters that share a seeded network each name a subnet of it. One that overlaps another is not added.
+fn add_own_subnet(project: &mut Project, id: Id, block: &Value, location: &Location) -> Option<()> {
+    let network = project.networks.get_mut(id).ok().filter(|network| network.seeded)?;
+    network.add_cloud_subnet(parsed(&block["nodeSubnet"])?, location.zone).ok()
 }
 
 /// Gives a seeded network a NAT gateway, if some nodes need one and the file does not route to its own.

@@ -4,8 +4,12 @@ use std::time::Duration;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
-    /// Most changes of state. Launching an instance or making a load balancer takes twice as long, an import four times.
+    /// Most changes of state. Making a load balancer takes twice as long.
     pub operation_time: Duration,
+    /// How many times as long it takes to launch an instance.
+    pub machine_factor: u32,
+    /// How many times as long an import takes.
+    pub image_factor: u32,
     /// Until a new resource stops being a 404 when it is named by its id.
     pub read_lag: Duration,
     /// Until a new resource shows in lists.
@@ -23,6 +27,8 @@ impl Options {
     /// No waiting and no throttling. A reply still shows the first state, but the next request finds the last.
     pub const INSTANT: Self = Self {
         operation_time: Duration::ZERO,
+        machine_factor: 2,
+        image_factor: 4,
         read_lag: Duration::ZERO,
         list_lag: Duration::ZERO,
         identity_lag: Duration::ZERO,

@@ -1,6 +1,7 @@
 //! Faults that meet requests.
 
 use std::sync::Mutex;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -96,8 +97,11 @@ impl World {
         let mut cleared = self.0.faults.cleared.subscribe();
         let effect = self.0.faults.meet(&request);
         self.record(request.clone());
-        let world = self.clone();
+        let (world, round_trip) = (self.clone(), lock(&self.0.round_trips).get(&request.service).copied());
         let task = async move {
+            if let Some(round_trip) = round_trip.filter(|time| !time.is_zero()) {
+                tokio::time::sleep(round_trip).await;
+            }
             match effect {
                 None => return Outcome::Reply(handler.await),
                 Some(Effect::Status(status)) => return Outcome::Status(status),
@@ -115,6 +119,11 @@ impl World {
             Outcome::Cut
         };
         tokio::spawn(task).await.unwrap_or(Outcome::Cut)
+    }
+
+    /// Makes each request to a service, named as in the journal, take this much longer.
+    pub fn set_round_trip(&self, service: &str, time: Duration) {
+        lock(&self.0.round_trips).insert(service.to_owned(), time);
     }
 
     /// Arms a fault. Each counts requests by itself; if two meet the same one, the older decides.

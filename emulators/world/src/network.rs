@@ -30,6 +30,8 @@ pub enum Source {
     /// Someone on the Internet with this one public address, who also has a route to every reachable LAN, and to
     /// the networks that [`World::visit`] opens.
     Operator(IpAddr),
+    /// The same, but with a VPN to this network alone.
+    Visitor(IpAddr, NetworkId),
     Machine(MachineId),
     Balancer(BalancerId),
 }
@@ -65,12 +67,8 @@ impl World {
         let to = SocketAddr::new(to.ip().to_canonical(), to.port());
         let state = self.state();
         match from {
-            Source::Operator(address) => {
-                state.over_lan(to, protocol).or_else(|| state.over_vpn(address, to, protocol)).unwrap_or_else(|| {
-                    let has_route = address.is_ipv4() == to.is_ipv4() || state.is_in_reachable_lan(to.ip());
-                    if has_route { state.over_internet(address, to, protocol) } else { Verdict::Refused }
-                })
-            }
+            Source::Operator(address) => state.entering(address, state.networks_over_vpn(), to, protocol),
+            Source::Visitor(address, network) => state.entering(address, [network].into_iter(), to, protocol),
             Source::Machine(id) => state.leaving(Target::Machine(id), to, protocol),
             Source::Balancer(id) => state.leaving(Target::Balancer(id), to, protocol),
         }
@@ -139,6 +137,19 @@ impl World {
 }
 
 impl State {
+    fn entering(
+        &self,
+        from: IpAddr,
+        vpn: impl Iterator<Item = NetworkId>,
+        to: SocketAddr,
+        protocol: Protocol,
+    ) -> Verdict {
+        self.over_lan(to, protocol).or_else(|| self.over_vpn(from, vpn, to, protocol)).unwrap_or_else(|| {
+            let has_route = from.is_ipv4() == to.is_ipv4() || self.is_in_reachable_lan(to.ip());
+            if has_route { self.over_internet(from, to, protocol) } else { Verdict::Refused }
+        })
+    }
+
     fn leaving(&self, source: Target, to: SocketAddr, protocol: Protocol) -> Verdict {
         let Some(source) = self.hosts().find(|host| host.target == source) else { return Verdict::Dropped };
         let shares = |id| self.machines.get(&id).is_some_and(|placed| placed.holds_shared(to.ip()));
@@ -192,8 +203,14 @@ impl State {
     }
 
     /// The caller keeps its address, for the firewalls that judge neighbours.
-    fn over_vpn(&self, from: IpAddr, to: SocketAddr, protocol: Protocol) -> Option<Verdict> {
-        let host = self.networks_over_vpn().find_map(|network| {
+    fn over_vpn(
+        &self,
+        from: IpAddr,
+        mut vpn: impl Iterator<Item = NetworkId>,
+        to: SocketAddr,
+        protocol: Protocol,
+    ) -> Option<Verdict> {
+        let host = vpn.find_map(|network| {
             let is_inside = |link: &Link| link.network().is_some_and(|own| self.are_joined(own, network));
             self.hosts().find(|host| host.holds(to.ip(), is_inside))
         })?;

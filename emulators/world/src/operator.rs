@@ -30,7 +30,14 @@ enum Reply {
     CommandNotSupported = 7,
 }
 
-/// The entry points of one caller address.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Caller {
+    address: IpAddr,
+    /// The prefix of the one visit whose VPN it uses.
+    visit: Option<String>,
+}
+
+/// The entry points of one caller.
 #[derive(Clone, Copy, Debug)]
 pub struct Operator {
     /// A SOCKS5 proxy. Loopback addresses and `localhost` pass through, other addresses and the names of
@@ -43,28 +50,43 @@ pub struct Operator {
 impl World {
     /// The entry points for a caller at `address`, started on first use.
     pub fn operator(&self, address: IpAddr) -> io::Result<Operator> {
+        self.entry_points(Caller { address, visit: None })
+    }
+
+    /// The same for work on one [visit](World::visit). Its VPN leads to no other network with the same range.
+    pub fn operator_of(&self, prefix: &str, address: IpAddr) -> io::Result<Operator> {
+        let visit = self.state().is_over_vpn(prefix).then(|| prefix.to_owned());
+        self.entry_points(Caller { address, visit })
+    }
+
+    fn entry_points(&self, caller: Caller) -> io::Result<Operator> {
         let mut operators = lock(&self.0.operators);
-        if let Some(operator) = operators.get(&address) {
+        if let Some(operator) = operators.get(&caller) {
             return Ok(*operator);
         }
         let listener = crate::http::bind()?;
-        let echo = self.serve(Router::new().route("/", get(format!("{address}\n"))))?;
+        let echo = self.serve(Router::new().route("/", get(format!("{}\n", caller.address))))?;
         let operator = Operator { proxy: listener.local_addr()?, echo };
-        self.spawn(accept(self.clone(), address, listener));
-        operators.insert(address, operator);
+        self.spawn(accept(self.clone(), caller.clone(), listener));
+        operators.insert(caller, operator);
         Ok(operator)
+    }
+
+    fn source(&self, Caller { address, visit }: &Caller) -> Source {
+        let network = visit.as_ref().and_then(|prefix| self.state().network_of(prefix));
+        network.map_or(Source::Operator(*address), |network| Source::Visitor(*address, network))
     }
 }
 
-async fn accept(world: World, caller: IpAddr, mut listener: TcpListener) {
+async fn accept(world: World, caller: Caller, mut listener: TcpListener) {
     loop {
         let (client, _) = axum::serve::Listener::accept(&mut listener).await;
-        let session = proxy(world.clone(), caller, client);
+        let session = proxy(world.clone(), world.source(&caller), client);
         world.spawn(async { drop(session.await) });
     }
 }
 
-async fn proxy(world: World, caller: IpAddr, mut client: TcpStream) -> io::Result<()> {
+async fn proxy(world: World, caller: Source, mut client: TcpStream) -> io::Result<()> {
     client.set_nodelay(true)?;
     greet(&mut client).await?;
     let destination = match read_request(&world, &mut client).await? {
@@ -80,9 +102,9 @@ async fn proxy(world: World, caller: IpAddr, mut client: TcpStream) -> io::Resul
     tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop)
 }
 
-async fn connect(world: &World, caller: IpAddr, destination: &[SocketAddr]) -> io::Result<TcpStream> {
+async fn connect(world: &World, caller: Source, destination: &[SocketAddr]) -> io::Result<TcpStream> {
     if !destination.iter().all(|address| address.ip().is_loopback()) {
-        return world.dial_any(Source::Operator(caller), destination).await;
+        return world.dial_any(caller, destination).await;
     }
     let server = TcpStream::connect(destination).await?;
     server.set_nodelay(true)?;

@@ -5,6 +5,7 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, TcpListener};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -13,6 +14,7 @@ use crate::balancer::PlacedBalancer;
 use crate::factory::Factory;
 use crate::faults::Faults;
 use crate::machine::PlacedMachine;
+use crate::operator::Caller;
 use crate::visits::Visit;
 use crate::{AccessList, AddressMover, BalancerId, CloudController, MachineId, NetworkId, Operator, Request};
 
@@ -34,7 +36,9 @@ pub(crate) struct Shared {
     pub(crate) factory: Factory,
     pub(crate) controllers: Mutex<BTreeMap<String, Arc<dyn CloudController>>>,
     pub(crate) movers: Mutex<BTreeMap<String, Arc<dyn AddressMover>>>,
-    pub(crate) operators: Mutex<BTreeMap<IpAddr, Operator>>,
+    pub(crate) operators: Mutex<BTreeMap<Caller, Operator>>,
+    /// By service.
+    pub(crate) round_trips: Mutex<BTreeMap<String, Duration>>,
     last_id: AtomicU64,
     shutdown: CancellationToken,
     _claim: TcpListener,
@@ -73,6 +77,7 @@ impl World {
             controllers: Mutex::default(),
             movers: Mutex::default(),
             operators: Mutex::default(),
+            round_trips: Mutex::default(),
             last_id: AtomicU64::new(1000),
             shutdown: CancellationToken::new(),
             _claim: claim,

@@ -2,8 +2,8 @@ use std::path::PathBuf;
 
 use clap::{Subcommand, ValueEnum};
 use serde_json::json;
-use talos_cloud_sandbox::{Client, Effect, Fault, RequestFault};
-use talos_cloud_sdk::{ErrorClass, Result};
+use talos_cloud_sandbox::{Client, Effect, Fault, Latency, RequestFault};
+use talos_cloud_sdk::{Error, ErrorClass, Result};
 
 use super::Context;
 use crate::Exit;
@@ -13,7 +13,14 @@ use crate::show::table;
 #[derive(Subcommand)]
 pub enum SandboxCommand {
     /// Start it in the background; it ends on `stop` or after two idle hours
-    Start,
+    Start {
+        /// How long the clouds take from now on, also if it runs already
+        #[arg(long)]
+        latency: Option<Speed>,
+        /// Multiply the realistic times by this; the rate limits stay
+        #[arg(long, value_name = "FACTOR", value_parser = scale)]
+        scale: Option<f64>,
+    },
     /// End it, and with it every emulated cluster
     Stop,
     /// Print the variables that point other clients at it, for `eval`
@@ -28,6 +35,14 @@ pub enum SandboxCommand {
     /// Run it in the foreground
     #[command(hide = true)]
     Serve { folder: PathBuf },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Speed {
+    /// Under a second for each operation, as it starts
+    Quick,
+    /// Like the real clouds: a minute for a machine, and many for an image
+    Realistic,
 }
 
 #[derive(Clone, Subcommand)]
@@ -113,8 +128,17 @@ impl Context<'_> {
         let terminal = self.terminal;
         match command {
             SandboxCommand::Serve { folder } => talos_cloud_sandbox::serve(folder).await.map_err(failure)?,
-            SandboxCommand::Start => {
-                let pid = rehearsal::sandbox(self.options).await?.pid();
+            SandboxCommand::Start { latency, scale } => {
+                let latency = match (latency, scale) {
+                    (Some(Speed::Realistic), _) => Some(Latency::Realistic { scale: scale.unwrap_or(1.0) }),
+                    (_, Some(_)) => return Err(Error::input("--scale needs `--latency realistic`")),
+                    (quick, None) => quick.map(|_| Latency::Quick),
+                };
+                let sandbox = rehearsal::sandbox(self.options).await?;
+                if let Some(latency) = latency {
+                    sandbox.set_latency(latency).await.map_err(failure)?;
+                }
+                let pid = sandbox.pid();
                 let text = || format!("The sandbox, an emulated cloud, runs in {} as process {pid}.", folder.display());
                 terminal.data(&json!({"running": true, "folder": folder.to_string_lossy(), "pid": pid}), text);
             }
@@ -170,6 +194,11 @@ impl Context<'_> {
             }
         }
     }
+}
+
+fn scale(text: &str) -> Result<f64, String> {
+    let scale = text.trim().parse().ok().filter(|scale| Latency::SCALES.contains(scale));
+    scale.ok_or_else(|| format!("it must be a number from {} to {}", Latency::SCALES.start(), Latency::SCALES.end()))
 }
 
 impl From<FaultCommand> for Fault {

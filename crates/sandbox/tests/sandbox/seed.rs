@@ -56,3 +56,18 @@ async fn only_a_private_bootstrap_puts_the_caller_on_the_clusters_network() {
     };
     assert_eq!(sandbox.loopback_of_host("10.0.1.1").unwrap(), loopback.ip());
 }
+
+#[tokio::test]
+async fn clusters_that_share_a_network_each_find_their_subnet() {
+    let dir = tempfile::tempdir().unwrap();
+    let sandbox = Sandbox::start(dir.path()).await.unwrap();
+    for (name, subnet) in [("a", "10.0.1.0/24"), ("b", "10.0.2.0/24"), ("a", "10.0.1.0/24")] {
+        let block = json!({"network": 7, "nodeSubnet": subnet});
+        sandbox.seed(&json!({"name": name, "provider": "hetzner", "hetzner": block})).unwrap();
+    }
+    let request = http().get(format!("{}/networks/7", sandbox.hetzner().endpoint()));
+    let reply = request.bearer_auth(sandbox.hetzner().token()).send().await.unwrap();
+    let reply: serde_json::Value = reply.json().await.unwrap();
+    let subnets = reply["network"]["subnets"].as_array().unwrap().iter().map(|it| it["ip_range"].as_str().unwrap());
+    assert_eq!(subnets.collect::<Vec<_>>(), ["10.0.1.0/24", "10.0.2.0/24"]);
+}

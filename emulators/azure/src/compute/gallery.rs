@@ -36,7 +36,6 @@ pub static IMAGE: Kind = Kind {
 pub static VERSION: Kind = Kind {
     name: "gallery_image_version",
     resource_type: "Microsoft.Compute/galleries/images/versions",
-    write_time: 4,
     admit: admit_version,
     settle: replicate,
     expand: add_replication_status,

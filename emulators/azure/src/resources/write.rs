@@ -70,7 +70,8 @@ pub(super) fn write(
         (kind.settle)(arm, &id)?;
         return Ok(Reply::json(status, &part(show(arm, arm.store.require(&id)?))));
     }
-    let name = operations::start(arm, &id, kind.write_time, move |arm, id| {
+    let time = write_time(arm, kind);
+    let name = operations::start(arm, &id, time, move |arm, id| {
         if let Some(index) = arm.planned_failures.iter().position(|(name, _)| *name == kind.name) {
             let (_, code) = arm.planned_failures.remove(index);
             return Err(ApiError::new(409, &code, "The operation failed, as the sandbox was told."));
@@ -195,6 +196,14 @@ pub(super) fn check_preconditions(arm: &Arm, call: &Call, id: &Id) -> Result<()>
         id.name()
     );
     Ok(())
+}
+
+fn write_time(arm: &Arm, kind: &Kind) -> u32 {
+    match kind {
+        _ if *kind == MACHINE || *kind == SCALE_SET => arm.options.machine_factor,
+        _ if *kind == VERSION => arm.options.image_factor,
+        _ => kind.write_time,
+    }
 }
 
 fn check_quota(arm: &Arm, kind: &'static Kind) -> Result<()> {

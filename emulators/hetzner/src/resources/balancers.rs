@@ -51,7 +51,7 @@ enum Algorithm {
 
 impl Kind for Balancer {
     const NAME: &'static str = "load_balancer";
-    const QUOTA: usize = 20;
+    const QUOTA: usize = 100;
     stored_in!(balancers);
 
     fn fields(balancer: &Entry<Self>, project: &Project) -> Value {

@@ -39,7 +39,7 @@ pub struct FloatingIp {
 
 impl Kind for FloatingIp {
     const NAME: &'static str = "floating_ip";
-    const QUOTA: usize = 20;
+    const QUOTA: usize = 50;
     stored_in!(floating_ips);
 
     fn fields(ip: &Entry<Self>, project: &Project) -> Value {

@@ -137,7 +137,7 @@ fn create(project: &mut Project, call: &Call) -> Result<Reply> {
     let id = project.insert(description, request.labels.unwrap_or_default(), image);
     let job = Job::changing::<Image>("create_image", id, |image| image.available = true)
         .locking::<Server>(call.id)
-        .lasting(4)
+        .lasting(project.options.image_factor)
         .or_else(move |project| project.images.remove(id));
     let action = project.start(job);
     Reply::created(json!({"image": project.render::<Image>(id)?, "action": project.actions.render(action)}))

@@ -133,9 +133,15 @@ impl Network {
 
     pub fn with_subnet(range: Ipv4Net, subnet: Ipv4Net, zone: &str) -> Result<Self> {
         let mut network = Self::new(range, false)?;
-        let (r#type, network_zone) = ("cloud".to_owned(), zone.to_owned());
-        network.add_subnet(SubnetRequest { r#type, ip_range: Some(subnet), network_zone })?;
-        Ok(network)
+        network.add_cloud_subnet(subnet, zone).map(|()| network)
+    }
+
+    pub fn add_cloud_subnet(&mut self, subnet: Ipv4Net, zone: &str) -> Result<()> {
+        self.add_subnet(SubnetRequest {
+            r#type: "cloud".to_owned(),
+            ip_range: Some(subnet),
+            network_zone: zone.to_owned(),
+        })
     }
 
     /// Where the route for 0.0.0.0/0 leads.

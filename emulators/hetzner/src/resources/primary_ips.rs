@@ -38,7 +38,7 @@ pub enum Family {
 
 impl Kind for PrimaryIp {
     const NAME: &'static str = "primary_ip";
-    const QUOTA: usize = 300;
+    const QUOTA: usize = 1200;
     const FILTERS: &'static [&'static str] = &["name", "ip"];
     stored_in!(primary_ips);
 

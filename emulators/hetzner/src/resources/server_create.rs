@@ -68,7 +68,8 @@ pub fn create(project: &mut Project, call: &Call) -> Result<Reply> {
 
     let job =
         Job::changing::<Server>("create_server", id, move |server| server.transition = starts.then_some("starting"));
-    let action = project.start(job.lasting(2).or_else(move |project| project.remove_server(id)));
+    let job = job.lasting(project.options.machine_factor);
+    let action = project.start(job.or_else(move |project| project.remove_server(id)));
     let mut next_actions = Vec::new();
     for FirewallRequest { firewall } in request.firewalls {
         let job = firewalls::apply(project, firewall, Selection::server(id));

@@ -52,7 +52,7 @@ pub enum Boot {
 impl Kind for Server {
     const NAME: &'static str = "server";
     /// A hundred nodes and a snapshot builder for each architecture.
-    const QUOTA: usize = 102;
+    const QUOTA: usize = 500;
     const FILTERS: &'static [&'static str] = &["name", "status"];
     stored_in!(servers);
 

@@ -164,7 +164,7 @@ fn create(tenancy: &mut Tenancy, call: &Call) -> Result<Reply> {
         }
     }
     let id = tenancy.store.insert(head.clone(), image);
-    let (job, image) = (Job { operation: "CreateImage", duration: 4, failure }, id.clone());
+    let (job, image) = (Job { operation: "CreateImage", duration: tenancy.options.image_factor, failure }, id.clone());
     let work = CoreWork::start(tenancy, call, &head, job, move |tenancy, succeeded| {
         let could_read = tenancy.store.head(&object_id).is_some_and(Head::is_live);
         if tenancy.store.head(&image).is_some_and(|head| head.phase == Phase::Creating) {

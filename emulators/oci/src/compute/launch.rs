@@ -139,7 +139,8 @@ fn start(tenancy: &mut Tenancy, call: &Call, head: Head, instance: Instance, vni
     tenancy.provision(head.child::<VnicAttachment>(&head.name), attachment);
     tenancy.provision(head.child::<BootVolume>(&format!("{} (Boot Volume)", head.name)), BootVolume::of(&instance));
     let id = tenancy.store.insert(head.clone(), instance);
-    let (job, instance) = (Job { operation: "LaunchInstance", duration: 2, failure: None }, id.clone());
+    let (job, instance) =
+        (Job { operation: "LaunchInstance", duration: tenancy.options.machine_factor, failure: None }, id.clone());
     let work = CoreWork::start(tenancy, call, &head, job, move |tenancy, succeeded| {
         tenancy.store.set_phase(&instance, if succeeded { Phase::Ready } else { Phase::Deleted });
     });

@@ -42,6 +42,29 @@ async fn a_private_address_means_the_visited_networks_and_is_dialled_only_over_a
 }
 
 #[tokio::test]
+async fn visits_at_the_same_time_each_reach_their_own_network() {
+    let world = World::start().await.unwrap();
+    let mut twin = Machine { id: MachineId(2), name: "twin-1".into(), ..machine(1) };
+    twin.links.remove(0);
+    twin.links[0].kind = LinkKind::Private { network: NetworkId(2), gateway: ip("10.0.0.1") };
+    let (visits, alias) = ([("node-", machine(1)), ("twin-", twin)], ip("10.0.1.100"));
+    for (prefix, machine) in &visits {
+        add_server(&world, machine.clone()).await;
+        world.visit(prefix, true);
+        world.hold(machine.id, "eth1", alias);
+        world.set_forwarded(machine.id, vec![("eth1".to_owned(), alias)]);
+    }
+    for (prefix, machine) in visits {
+        let (proxy, mut name) = (world.operator_of(prefix, DEFAULT_OPERATOR).unwrap().proxy, String::new());
+        Socks5Stream::connect(proxy, "10.0.1.1:6443").await.unwrap().read_to_string(&mut name).await.unwrap();
+        assert_eq!(name, machine.name);
+        for host in ["10.0.1.1", "10.0.1.100"] {
+            assert_eq!(world.loopback_in(prefix, host), world.loopback(machine.id), "{host}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_nat_needs_the_machines_route_and_shows_its_own_address() {
     let world = World::start().await.unwrap();
     let mut ipv6_only = Machine { firewall: Some(Firewall { inbound: vec![], outbound: Some(vec![]) }), ..machine(1) };
