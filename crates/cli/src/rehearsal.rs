@@ -38,7 +38,7 @@ pub async fn variables(options: &Common, spec: &ClusterSpec) -> Result<Vec<(Stri
     };
     let sandbox = sandbox(options).await?;
     sandbox.seed(&spec.as_json()).await.map_err(failure)?;
-    Ok(sandbox.variables(caller).await.map_err(failure)?.into_iter().collect())
+    Ok(sandbox.variables_of(spec.name.as_str(), caller).await.map_err(failure)?.into_iter().collect())
 }
 
 /// Credentials that `kubectl` and `talosctl` can use as they are, under a name that no real cluster's has.
@@ -46,7 +46,7 @@ pub async fn on_loopback(options: &Common, access: Access, name: &ClusterName) -
     let sandbox = sandbox(options).await?;
     let mut loopbacks = BTreeMap::new();
     for host in access.hosts() {
-        let loopback = sandbox.loopback_of_host(&host.to_string()).await.map_err(failure)?;
+        let loopback = sandbox.loopback_in(name.as_str(), &host.to_string()).await.map_err(failure)?;
         let loopback = loopback.ok_or_else(|| Error::permanent(format!("the sandbox has nothing at {host}")))?;
         loopbacks.insert(host, loopback);
     }
