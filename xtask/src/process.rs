@@ -1,5 +1,6 @@
 //! Running other programs.
 
+use std::env;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
@@ -25,4 +26,16 @@ pub async fn watch(command: &mut Command) -> Result<()> {
     let status = command.stdin(Stdio::null()).stdout(std::io::stderr()).kill_on_drop(true).status().await?;
     ensure!(status.success(), "{status}; its output is above");
     Ok(())
+}
+
+/// The Cargo that runs us, in the workspace.
+pub fn cargo() -> Command {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    // Build scripts watch these, which `cargo run` has set to describe xtask.
+    let describes_xtask = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    for (name, _) in env::vars_os().filter(|(name, _)| describes_xtask(&name.to_string_lossy())) {
+        cargo.env_remove(name);
+    }
+    cargo.current_dir(crate::workspace());
+    cargo
 }
