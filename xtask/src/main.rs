@@ -2,6 +2,7 @@
 
 #![allow(clippy::print_stdout, clippy::print_stderr)]
 
+mod bench;
 mod conformance;
 mod day_two;
 mod e2e;
@@ -18,6 +19,9 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Measure the CLI against a sandbox with realistic latencies
+    #[command(subcommand)]
+    Bench(bench::Benchmark),
     /// Judge the product and its emulators by the vendors' own specs and SDKs. Needs Python 3.11
     Conformance(conformance::Arguments),
     /// Scale, replace, upgrade and restore clusters in the sandbox, killing each run on the way
@@ -31,6 +35,7 @@ enum Task {
 #[tokio::main]
 async fn main() -> ExitCode {
     let outcome = match Task::parse() {
+        Task::Bench(benchmark) => bench::run(benchmark).await,
         Task::Conformance(arguments) => Ok(conformance::run(arguments).await),
         Task::DayTwo(arguments) => Ok(day_two::run(arguments).await),
         Task::E2e(arguments) => e2e::run(arguments).await,
