@@ -8,6 +8,7 @@ mod infrastructure;
 mod lab;
 mod later_stages;
 mod life_cycle;
+mod sharing;
 
 pub use admission::each_api_has_its_own_list;
 use anyhow::Result;
@@ -17,6 +18,7 @@ pub use infrastructure::interruptions_converge;
 pub use lab::{Lab, up};
 pub use later_stages::later_stages_survive_interruption;
 pub use life_cycle::life_cycle;
+pub use sharing::clusters_share_one_image;
 use talos_cloud_sandbox::Sandbox;
 use talos_cloud_sdk::Registry;
 

@@ -118,3 +118,8 @@ async fn down_goes_on_if_the_group_vanishes_between_two_pages() -> Result<()> {
 async fn each_api_has_its_own_list() -> Result<()> {
     talos_cloud_conformance::each_api_has_its_own_list(&azure()).await
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn clusters_share_one_image() -> Result<()> {
+    talos_cloud_conformance::clusters_share_one_image(&azure(), "/versions/").await
+}

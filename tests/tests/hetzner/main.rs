@@ -75,3 +75,8 @@ async fn later_stages_survive_interruption() -> Result<()> {
 async fn each_api_has_its_own_list() -> Result<()> {
     talos_cloud_conformance::each_api_has_its_own_list(&hetzner()).await
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn clusters_share_one_image() -> Result<()> {
+    talos_cloud_conformance::clusters_share_one_image(&hetzner(), "/create_image").await
+}

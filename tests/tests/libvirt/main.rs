@@ -41,3 +41,8 @@ async fn life_cycle() -> Result<()> {
 async fn interruptions_converge() -> Result<()> {
     talos_cloud_conformance::interruptions_converge(&libvirt()).await
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn clusters_share_one_image() -> Result<()> {
+    talos_cloud_conformance::clusters_share_one_image(&libvirt(), "talos-cloud_image_").await
+}

@@ -63,3 +63,8 @@ async fn interruptions_converge() -> Result<()> {
 async fn each_api_has_its_own_list() -> Result<()> {
     talos_cloud_conformance::each_api_has_its_own_list(&oci()).await
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn clusters_share_one_image() -> Result<()> {
+    talos_cloud_conformance::clusters_share_one_image(&oci(), "/images").await
+}
