@@ -123,3 +123,17 @@ async fn each_api_has_its_own_list() -> Result<()> {
 async fn clusters_share_one_image() -> Result<()> {
     talos_cloud_conformance::clusters_share_one_image(&azure(), "/versions/").await
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn clusters_in_three_regions_log_in_once_and_get_their_copies_together() -> Result<()> {
+    let (lab, mut runs) = (Lab::start(&azure()).await?, Vec::new());
+    for region in ["uksouth", "westeurope", "northeurope"] {
+        let cluster = lab.cluster(region, &format!("{ONE_NODE}azure: {{region: {region}}}\n"))?;
+        runs.push(cluster.up(Stage::Infrastructure).await?.apply());
+    }
+    futures::future::try_join_all(runs).await?;
+    let count = |part| lab.sandbox.requests().iter().filter(|it| it.method != "GET" && it.path.contains(part)).count();
+    assert_eq!(count("/oauth2/"), 1);
+    assert!(count("/versions/") <= 2, "one publication, and one further copy at most");
+    Ok(())
+}

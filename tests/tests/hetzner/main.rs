@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use talos_cloud_conformance::{Lab, Machines, Subject};
 use talos_cloud_sandbox::Sandbox;
 use talos_cloud_sandbox::hetzner::Options;
-use talos_cloud_sdk::Registry;
+use talos_cloud_sdk::{Registry, Stage};
 
 /// Kubernetes runs for real, and one cluster at a time is enough for a small machine.
 static KUBERNETES: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(1);
@@ -79,4 +79,15 @@ async fn each_api_has_its_own_list() -> Result<()> {
 #[tokio::test(flavor = "multi_thread")]
 async fn clusters_share_one_image() -> Result<()> {
     talos_cloud_conformance::clusters_share_one_image(&hetzner(), "/create_image").await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_snapshot_that_no_list_shows_yet_is_not_built_again() -> Result<()> {
+    let lab = Lab::start(&hetzner()).await?;
+    lab.sandbox.hetzner().set_options(Options { list_lag: Duration::from_hours(1), ..Options::INSTANT });
+    for name in ["a", "b"] {
+        talos_cloud_conformance::up(&lab.cluster(name, &lab.size(name, 1))?, Stage::Infrastructure).await?;
+    }
+    assert_eq!(lab.sandbox.hetzner().rescue_commands().len(), 1);
+    Ok(())
 }

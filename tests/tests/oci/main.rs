@@ -9,10 +9,10 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Result, anyhow};
 use aws_lc_rs::signature::RsaKeyPair;
 use serde_json::json;
-use talos_cloud_conformance::{Machines, Subject};
+use talos_cloud_conformance::{Lab, Machines, Subject};
 use talos_cloud_sandbox::Sandbox;
 use talos_cloud_sandbox::oci::Options;
-use talos_cloud_sdk::Registry;
+use talos_cloud_sdk::{Action, Registry, Stage};
 
 fn oci() -> Subject {
     Subject {
@@ -67,4 +67,18 @@ async fn each_api_has_its_own_list() -> Result<()> {
 #[tokio::test(flavor = "multi_thread")]
 async fn clusters_share_one_image() -> Result<()> {
     talos_cloud_conformance::clusters_share_one_image(&oci(), "/images").await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn clusters_make_the_tags_once_and_find_an_image_that_no_list_shows_yet() -> Result<()> {
+    let lab = Lab::start(&oci()).await?;
+    let (first, second) = (lab.cluster("a", &lab.size("a", 1))?, lab.cluster("b", &lab.size("b", 1))?);
+    let (first, second) = tokio::try_join!(first.up(Stage::Infrastructure), second.up(Stage::Infrastructure))?;
+    tokio::try_join!(first.apply(), second.apply())?;
+    assert_eq!(lab.writes().iter().filter(|write| write.path.ends_with("/tagNamespaces")).count(), 1);
+
+    lab.sandbox.oci().set_options(Options { list_lag: Duration::from_hours(1), ..Options::INSTANT });
+    let plan = lab.cluster("c", &lab.size("c", 1))?.plan(Stage::Infrastructure).await?;
+    assert!(!plan.changes.iter().any(|it| (it.action, it.kind) == (Action::Create, "image")), "{:?}", plan.changes);
+    Ok(())
 }
