@@ -5,7 +5,7 @@ use std::time::Duration;
 use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use talos_cloud_core::{Error, ErrorClass, Pace, Progress, Result};
+use talos_cloud_core::{Error, ErrorClass, Progress, Result};
 use talos_cloud_http::{Failure, Reply};
 use url::Url;
 
@@ -62,7 +62,7 @@ impl Arm {
     }
 
     pub async fn settled_with(&self, id: &Id, query: Query<'_>, report: impl Fn(&Record)) -> Result<Option<Record>> {
-        let mut pauses = Pauses::new(self.pace);
+        let mut pauses = Pauses::new(self);
         loop {
             match self.get_as::<Record>(id, query).await? {
                 Some(record) if record.life().is_passing() => report(&record),
@@ -121,7 +121,7 @@ impl Arm {
     }
 
     async fn await_status(&self, url: Url, first: &Reply) -> Result<Value, Failure> {
-        let (mut pauses, mut demanded) = (Pauses::new(self.pace), retry_after(&first.headers));
+        let (mut pauses, mut demanded) = (Pauses::new(self), retry_after(&first.headers));
         loop {
             pauses.sleep(demanded).await;
             let reply = self.send(Method::GET, url.clone(), None).await.map_err(lost_track)?;
@@ -137,7 +137,7 @@ impl Arm {
     }
 
     async fn await_location(&self, url: Url, first: &Reply) -> Result<Value, Failure> {
-        let (mut pauses, mut demanded) = (Pauses::new(self.pace), retry_after(&first.headers));
+        let (mut pauses, mut demanded) = (Pauses::new(self), retry_after(&first.headers));
         loop {
             pauses.sleep(demanded).await;
             let reply = self.send(Method::GET, url.clone(), None).await.map_err(lost_track)?;
@@ -161,18 +161,21 @@ fn lost_track(failure: Failure) -> Failure {
 }
 
 /// Grows to five seconds at the usual pace, which is as often as Compute lets one resource be asked for long.
-struct Pauses {
+struct Pauses<'a> {
+    arm: &'a Arm,
     next: Duration,
-    longest: Duration,
 }
 
-impl Pauses {
-    fn new(pace: Pace) -> Self {
-        Self { next: pace.poll, longest: pace.poll * 10 }
+impl<'a> Pauses<'a> {
+    fn new(arm: &'a Arm) -> Self {
+        Self { arm, next: arm.pace.poll }
     }
 
     async fn sleep(&mut self, demanded: Option<Duration>) {
-        tokio::time::sleep(self.next.max(demanded.unwrap_or_default())).await;
-        self.next = (self.next * 3 / 2).min(self.longest);
+        let longest = self.arm.pace.poll * 10;
+        // A look that finds nothing new would take the place of a read that something waits for.
+        let pause = if self.arm.transport.is_budget_low() { longest * 2 } else { self.next };
+        tokio::time::sleep(pause.max(demanded.unwrap_or_default())).await;
+        self.next = (self.next * 3 / 2).min(longest);
     }
 }
