@@ -16,6 +16,7 @@ use crate::{Error, ErrorClass, Progress, Result};
 #[derive(Clone, Default)]
 pub struct Environment {
     variables: BTreeMap<String, String>,
+    /// How often to look, and how long to wait.
     pub pace: Pace,
     shared: Arc<Mutex<Shared>>,
 }
@@ -23,6 +24,7 @@ pub struct Environment {
 type Shared = BTreeMap<(TypeId, String), Arc<dyn Any + Send + Sync>>;
 
 impl Environment {
+    /// Holds these variables and no others. For the process's own, pass [`std::env::vars`].
     pub fn new(variables: impl IntoIterator<Item = (String, String)>) -> Self {
         Self { variables: variables.into_iter().collect(), ..Self::default() }
     }
@@ -50,10 +52,12 @@ impl Environment {
         self.variables.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
     }
 
+    /// The variable as a URL with a host, if it is set.
     pub fn url(&self, name: &str) -> Result<Option<Url>> {
         self.get(name).map(|text| parse_url(name, text)).transpose()
     }
 
+    /// The same, with a default.
     pub fn url_or(&self, name: &str, default: &str) -> Result<Url> {
         parse_url(name, self.get(name).unwrap_or(default))
     }

@@ -3,10 +3,13 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+/// A result that fails with an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure, with what a caller needs to react to it and what a person needs to mend it.
-#[derive(Clone, Debug, Serialize)]
+///
+/// It prints each problem with its place and its hint, also through `?` in `main`. `{:#?}` shows its fields.
+#[derive(Clone, Serialize)]
 #[serde(transparent)]
 pub struct Error(Box<Details>);
 
@@ -58,35 +61,54 @@ impl ErrorClass {
 
 /// A position in a file. Lines and columns count from 1.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[non_exhaustive]
 pub struct Place {
+    /// The file's path. For a definition that was built in code, it is the key's path.
     pub file: Arc<str>,
+    /// It is 0 for a definition that was built in code.
     pub line: usize,
+    /// It is 0 where the line is.
     pub column: usize,
+}
+
+impl Place {
+    /// A position in a file of any kind.
+    pub fn new(file: impl Into<Arc<str>>, line: usize, column: usize) -> Self {
+        Self { file: file.into(), line, column }
+    }
 }
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}:{}", self.file, self.line, self.column)
+        match self.line {
+            0 => f.write_str(&self.file),
+            line => write!(f, "{}:{line}:{}", self.file, self.column),
+        }
     }
 }
 
 impl Error {
+    /// The message starts in lower case, has no full stop, and holds no secret.
     pub fn new(class: ErrorClass, message: impl Into<String>) -> Self {
         Self(Box::new(Details { class, message: message.into(), place: None, hint: None, others: Vec::new() }))
     }
 
+    /// An error of the class [`ErrorClass::Input`].
     pub fn input(message: impl Into<String>) -> Self {
         Self::new(ErrorClass::Input, message)
     }
 
+    /// An error of the class [`ErrorClass::Refused`].
     pub fn refused(message: impl Into<String>) -> Self {
         Self::new(ErrorClass::Refused, message)
     }
 
+    /// An error of the class [`ErrorClass::Transient`].
     pub fn transient(message: impl Into<String>) -> Self {
         Self::new(ErrorClass::Transient, message)
     }
 
+    /// An error of the class [`ErrorClass::Permanent`].
     pub fn permanent(message: impl Into<String>) -> Self {
         Self::new(ErrorClass::Permanent, message)
     }
@@ -118,6 +140,7 @@ impl Error {
         self
     }
 
+    /// Replaces its class.
     #[must_use]
     pub fn with_class(mut self, class: ErrorClass) -> Self {
         self.0.class = class;
@@ -138,18 +161,22 @@ impl Error {
         self
     }
 
+    /// What kind of failure it is. Programs go by this, since messages may be reworded.
     pub fn class(&self) -> ErrorClass {
         self.0.class
     }
 
+    /// What went wrong, without place, hint or further problems.
     pub fn message(&self) -> &str {
         &self.0.message
     }
 
+    /// Where the mistake is, if it is in a file.
     pub fn place(&self) -> Option<&Place> {
         self.0.place.as_ref()
     }
 
+    /// What a person can do about it.
     pub fn hint(&self) -> Option<&str> {
         self.0.hint.as_deref()
     }
@@ -166,7 +193,17 @@ impl fmt::Display for Error {
             write!(f, "{place}: ")?;
         }
         f.write_str(self.message())?;
+        if let Some(hint) = self.hint() {
+            write!(f, " (hint: {hint})")?;
+        }
         self.0.others.iter().try_for_each(|other| write!(f, "\n{other}"))
+    }
+}
+
+/// It is what a `main` that fails prints.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if f.alternate() { fmt::Debug::fmt(&self.0, f) } else { fmt::Display::fmt(self, f) }
     }
 }
 
@@ -191,6 +228,7 @@ impl Problems {
         result.map_err(|error| self.add(error)).ok()
     }
 
+    /// Whether nothing was wrong so far.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -9,9 +9,13 @@ use serde::Serialize;
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Stage {
+    /// Networks, images and machines exist.
     Infrastructure,
+    /// The nodes are configured, and etcd and Kubernetes run.
     Talos,
+    /// The add-ons are installed, and the nodes are Ready.
     Addons,
+    /// Argo CD is installed, with its repository and root Application.
     ArgoCd,
 }
 
@@ -20,22 +24,30 @@ pub enum Stage {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Action {
+    /// Makes it.
     Create,
+    /// Changes it in place.
     Update,
     /// Deletes it and makes it anew.
     Replace,
+    /// Deletes it.
     Delete,
     /// Changes nothing: the step watches its subject until it is ready.
     Wait,
 }
 
+/// How far a step is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum StepState {
+    /// It has begun.
     Started,
+    /// It goes on, and says in its detail what it does or waits for.
     Running,
+    /// It has succeeded.
     Done,
+    /// Its detail says why.
     Failed,
 }
 
@@ -45,28 +57,43 @@ pub enum StepState {
 #[non_exhaustive]
 pub enum Event {
     /// A step is known by its kind and name. Steps run concurrently, so their events interleave.
+    #[non_exhaustive]
     Step {
+        /// What it does.
         action: Action,
+        /// The kind of its subject, such as `server`.
         kind: &'static str,
+        /// The name of its subject.
         name: String,
+        /// How far it is.
         state: StepState,
+        /// For people. It may be empty.
         #[serde(skip_serializing_if = "String::is_empty")]
         detail: String,
     },
     /// A running step has moved this many bytes. It comes at most once for each percent.
+    #[non_exhaustive]
     Transfer {
+        /// The step's kind.
         kind: &'static str,
+        /// The step's name.
         name: String,
+        /// The bytes so far.
         done: u64,
+        /// The bytes in all.
         total: u64,
     },
+    /// Something that a person should know, and that does not stop the run.
+    #[non_exhaustive]
     Warning {
+        /// For people.
         message: String,
     },
 }
 
 /// Where events go. The default drops them.
 #[derive(Clone)]
+#[doc(hidden)]
 pub struct Events(Arc<dyn Fn(Event) + Send + Sync>);
 
 impl Events {
@@ -128,15 +155,18 @@ impl Progress {
         }
     }
 
+    #[doc(hidden)]
     pub fn last_note(&self) -> String {
         self.last.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
+    #[doc(hidden)]
     pub fn done(&self, detail: impl Into<String>) {
         self.emit(StepState::Done, detail.into());
     }
 
     /// Ends the step as its result says. An error gains the step's name.
+    #[doc(hidden)]
     pub fn finish<T>(&self, result: crate::Result<T>) -> crate::Result<T> {
         match &result {
             Ok(_) => self.done(""),

@@ -13,6 +13,7 @@ pub struct Graph {
     spared: Vec<(&'static str, String)>,
 }
 
+#[doc(hidden)]
 pub struct Declaration {
     pub kind: Arc<dyn Kind>,
     pub name: String,
@@ -33,6 +34,7 @@ impl Graph {
         Handle::new(vec![index], move |values| restore::<R::State>(values.state(index)?).cloned())
     }
 
+    #[doc(hidden)]
     pub fn declarations(&self) -> &[Declaration] {
         &self.declarations
     }
@@ -43,6 +45,7 @@ impl Graph {
     }
 
     /// Holds these resources back, by kind and name, and no others.
+    #[doc(hidden)]
     pub fn hold(&mut self, held: &[(&'static str, String)]) {
         for each in &mut self.declarations {
             each.is_held = held.iter().any(|(kind, name)| *kind == each.kind.name() && *name == each.name);
@@ -50,6 +53,7 @@ impl Graph {
     }
 
     /// The kind and name of each resource that must not be deleted.
+    #[doc(hidden)]
     pub fn kept(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let declared = self.declarations.iter().map(|each| (each.kind.name(), each.name.as_str()));
         declared.chain(self.spared.iter().map(|(kind, name)| (*kind, name.as_str())))
@@ -81,6 +85,7 @@ impl<T: 'static> Handle<T> {
         Self { sources, read: Arc::new(read) }
     }
 
+    /// A value that waits for nothing.
     pub fn known(value: T) -> Self
     where
         T: Clone + Send + Sync,
@@ -89,24 +94,29 @@ impl<T: 'static> Handle<T> {
     }
 
     /// The indexes of the declarations that it waits for.
+    #[doc(hidden)]
     pub fn sources(&self) -> &[usize] {
         &self.sources
     }
 
+    /// A value that follows from this one. `convert` may run many times, and does no I/O.
     pub fn map<U: 'static>(&self, convert: impl Fn(T) -> U + Send + Sync + 'static) -> Handle<U> {
         self.try_map(move |value| Ok(convert(value)))
     }
 
+    /// The same where it may fail, which fails the step that needs the value.
     pub fn try_map<U: 'static>(&self, convert: impl Fn(T) -> Result<U> + Send + Sync + 'static) -> Handle<U> {
         let read = self.read.clone();
         Handle::new(self.sources.clone(), move |values| convert(read(values)?))
     }
 
+    /// Both values, once both are known.
     pub fn zip<U: 'static>(&self, other: &Handle<U>) -> Handle<(T, U)> {
         let (first, second) = (self.read.clone(), other.read.clone());
         Handle::new([&self.sources[..], &other.sources].concat(), move |values| Ok((first(values)?, second(values)?)))
     }
 
+    /// Every value, once all are known.
     pub fn all(handles: impl IntoIterator<Item = Self>) -> Handle<Vec<T>> {
         let handles: Vec<Self> = handles.into_iter().collect();
         let sources = handles.iter().flat_map(|handle| handle.sources.clone()).collect();
@@ -115,6 +125,7 @@ impl<T: 'static> Handle<T> {
 }
 
 /// The state of each resource of one [`Graph`], filled in as it becomes known.
+#[doc(hidden)]
 pub struct Values(Vec<SetOnce<Erased>>);
 
 impl Values {

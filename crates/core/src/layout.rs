@@ -6,11 +6,13 @@ use ipnet::IpNet;
 use crate::spec::{Delivery, Host};
 use crate::{Endpoints, Front, NodeName, Place};
 
-/// What Talos needs on a platform. It is known offline. Fields will be added, so end a literal with the default.
+/// What Talos needs on a platform. It is known offline.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Layout {
     /// Talos's name for the platform, as in image and installer names.
     pub platform: &'static str,
+    /// The disk that upgrades write to, such as `/dev/sda`.
     pub install_disk: String,
     /// The private ranges that the kubelet and etcd are pinned to.
     pub node_subnets: Vec<IpNet>,
@@ -24,6 +26,7 @@ pub struct Layout {
     pub external_cloud_provider: bool,
     /// The address at which nodes reach the Kubernetes API, if it is known before anything exists.
     pub node_endpoint: Option<IpAddr>,
+    /// What stands before the control planes.
     pub front: Front,
     /// The names of the API whose DNS records the provider makes.
     pub published_names: Vec<Host>,
@@ -53,4 +56,11 @@ pub struct Layout {
     pub lists_machines: bool,
     /// What is allowed but unwise.
     pub warnings: Vec<String>,
+}
+
+impl Layout {
+    /// A platform with every other field at its default. Set those that apply.
+    pub fn new(platform: &'static str) -> Self {
+        Self { platform, ..Self::default() }
+    }
 }

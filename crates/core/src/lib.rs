@@ -1,4 +1,8 @@
 //! The cluster spec, the provider traits, errors and events of talos-cloud. Nothing here does I/O.
+//!
+//! This crate is internal. `talos-cloud-sdk` exposes much of it, so what is documented here is promised to users,
+//! and what only our own crates need is `#[doc(hidden)]`.
+#![warn(missing_docs)]
 
 mod addon;
 mod endpoints;

@@ -16,11 +16,13 @@ macro_rules! name {
         pub struct $name(String);
 
         impl $name {
+            /// Fails if the text breaks the rule for such names.
             pub fn new(text: impl Into<String>) -> Result<Self> {
                 let text = text.into();
                 if $is_valid(&text) { Ok(Self(text)) } else { Err(Error::input(format!("`{text}` is not {}", $rule))) }
             }
 
+            /// The name as text.
             pub fn as_str(&self) -> &str {
                 &self.0
             }
@@ -72,7 +74,9 @@ impl ClusterName {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Owner {
+    /// Marks a resource as belonging to some cluster of this name.
     pub name: ClusterName,
+    /// Marks it as belonging to this one.
     pub id: ClusterId,
     /// For machines that cannot carry a mark: those that accept this are the cluster's. `None` before it has keys.
     pub talos_admin: Option<TalosAdmin>,
@@ -80,14 +84,27 @@ pub struct Owner {
     pub leaving: Vec<LeavingNode>,
 }
 
+/// A node that is still in the cluster, although the file no longer has it.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct LeavingNode {
+    /// Its name.
     pub name: NodeName,
+    /// The role that it had.
     pub role: Role,
+    /// Where other nodes reach it.
     pub address: IpAddr,
 }
 
+impl LeavingNode {
+    #[doc(hidden)]
+    pub fn new(name: NodeName, role: Role, address: IpAddr) -> Self {
+        Self { name, role, address }
+    }
+}
+
 impl Owner {
+    /// An owner with no keys and no leaving nodes.
     pub fn new(name: ClusterName, id: ClusterId) -> Self {
         Self { name, id, talos_admin: None, leaving: Vec::new() }
     }
@@ -95,10 +112,21 @@ impl Owner {
 
 /// Short-lived credentials for the Talos API, as PEM.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct TalosAdmin {
+    /// The certificate of the cluster's Talos authority.
     pub authority: String,
+    /// The client's certificate.
     pub certificate: String,
+    /// The client's key.
     pub key: Secret,
+}
+
+impl TalosAdmin {
+    #[doc(hidden)]
+    pub fn new(authority: String, certificate: String, key: Secret) -> Self {
+        Self { authority, certificate, key }
+    }
 }
 
 pub(crate) fn is_dns_label(text: &str) -> bool {

@@ -104,33 +104,56 @@ pub trait Provider: Send + Sync {
 }
 
 /// What a provider is asked to build.
+#[non_exhaustive]
 pub struct Request<'a> {
+    /// What exists of the cluster.
     pub observed: &'a Observed,
+    /// Who may reach its APIs.
     pub admins: &'a Admins,
+    /// What new machines boot.
     pub image: &'a Image,
     /// The version that the cluster runs, which its add-ons must suit.
     pub kubernetes: &'a KubernetesVersion,
+    /// Makes the configs that travel with new machines.
     pub user_data: &'a dyn UserData,
     /// The private address that each node has or last had. A rebuilt machine gets its own again, and no other does.
     pub addresses: &'a BTreeMap<NodeName, IpAddr>,
 }
 
+impl<'a> Request<'a> {
+    #[doc(hidden)]
+    pub fn new(
+        observed: &'a Observed,
+        admins: &'a Admins,
+        image: &'a Image,
+        kubernetes: &'a KubernetesVersion,
+        user_data: &'a dyn UserData,
+        addresses: &'a BTreeMap<NodeName, IpAddr>,
+    ) -> Self {
+        Self { observed, admins, image, kubernetes, user_data, addresses }
+    }
+}
+
 /// Who the firewall admits. A list is empty if the layout has no firewall, or if the caller is on the private network.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Admins {
+    /// To the Kubernetes API, on port 6443.
     pub kubernetes: Vec<IpNet>,
+    /// To the Talos API, on port 50000.
     pub talos: Vec<IpNet>,
     /// To a machine that is no node, such as one that builds an image.
     pub helpers: Vec<IpNet>,
 }
 
 impl Admins {
+    /// The same ranges for every purpose.
     pub fn alike(ranges: &[IpNet]) -> Self {
         Self { kubernetes: ranges.to_vec(), talos: ranges.to_vec(), helpers: ranges.to_vec() }
     }
 }
 
-/// Makes the user data of machines that get their config that way.
+/// Makes the user data of machines that get their config that way. Providers call it, and never implement it.
 pub trait UserData: Send + Sync {
     /// The node's user data, or `None` if it boots into maintenance mode. The result depends only on the endpoints that
     /// this node's config mentions, so a machine waits for no more than it needs. An autoscaled pool's template
@@ -145,23 +168,35 @@ pub trait UserData: Send + Sync {
 
 /// The Talos image to boot. The Image Factory has its schematic before any resource is created.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Image {
+    /// The release of Talos.
     pub version: TalosVersion,
     /// 64 hexadecimal digits.
     pub schematic: String,
+    /// The Image Factory that serves it.
     pub factory: Url,
 }
 
 impl Image {
+    #[doc(hidden)]
+    pub fn new(version: TalosVersion, schematic: String, factory: Url) -> Self {
+        Self { version, schematic, factory }
+    }
+
     /// Where the Image Factory serves a file such as `nocloud-amd64.raw.xz`.
     pub fn url(&self, file: &str) -> String {
         format!("{}/image/{}/{}/{file}", self.factory.as_str().trim_end_matches('/'), self.schematic, self.version)
     }
 }
 
+/// A kind of processor. It prints as in the Image Factory's file names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum Architecture {
+    /// x86-64.
     Amd64,
+    /// 64-bit Arm.
     Arm64,
 }
 
@@ -175,31 +210,54 @@ impl fmt::Display for Architecture {
 }
 
 /// What a provider hands over to the shared stages.
+#[non_exhaustive]
 pub struct Declared {
     /// Each node's machine, once it is switched on.
     pub machines: BTreeMap<NodeName, Handle<Machine>>,
+    /// Where the Kubernetes API will answer.
     pub endpoints: Handle<Endpoints>,
     /// The machines that differ from the file in a way that only a new one mends, each with how. Until one has been
     /// replaced, its drivers take it as it is.
     pub outdated: BTreeMap<NodeName, String>,
     /// The platform's own add-ons, in the order to install them.
     pub addons: Vec<Addon>,
+    /// Of the whole cluster, where the cloud gives prices.
     pub cost: Option<Cost>,
     /// What a person should know before approving the plan.
     pub notes: Vec<String>,
 }
 
+impl Declared {
+    /// With nothing outdated, and no add-ons, cost or notes.
+    pub fn new(machines: BTreeMap<NodeName, Handle<Machine>>, endpoints: Handle<Endpoints>) -> Self {
+        Self { machines, endpoints, outdated: BTreeMap::new(), addons: Vec::new(), cost: None, notes: Vec::new() }
+    }
+}
+
+/// The machines and endpoints that exist.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Survey {
+    /// The machine of each node that has one.
     pub machines: BTreeMap<NodeName, Machine>,
     /// The machines of autoscaled pools, which `up` leaves alone, by hostname.
     pub autoscaled: BTreeMap<NodeName, Machine>,
     /// Where listing means asking the machines: those that did not answer, and why. A plan does not ask them again.
     pub silent: BTreeMap<NodeName, String>,
+    /// `None` until the Kubernetes API has its addresses.
     pub endpoints: Option<Endpoints>,
 }
 
+impl Survey {
+    /// With no machine autoscaled or silent.
+    pub fn new(machines: BTreeMap<NodeName, Machine>, endpoints: Option<Endpoints>) -> Self {
+        Self { machines, endpoints, ..Self::default() }
+    }
+}
+
+/// What a node runs on.
 #[derive(Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Machine {
     /// The cloud's id. It changes when the machine is rebuilt.
     pub id: String,
@@ -217,6 +275,12 @@ pub struct Machine {
 }
 
 impl Machine {
+    /// A machine that knows its own addresses, and needs no patches.
+    pub fn new(id: impl Into<String>, public: Vec<IpAddr>, private: Option<IpAddr>) -> Self {
+        Self { id: id.into(), public, private, ..Self::default() }
+    }
+
+    /// Its addresses on that side, best first.
     pub fn addresses(&self, side: Side) -> &[IpAddr] {
         match side {
             Side::Public => &self.public,
@@ -239,20 +303,41 @@ impl fmt::Debug for Machine {
 
 /// What the whole cluster costs in a month, before tax and traffic.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Cost {
+    /// A code such as `EUR`.
     pub currency: String,
+    /// What it is made of.
     pub items: Vec<CostItem>,
 }
 
+/// Things of one kind and price.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct CostItem {
+    /// What they are.
     pub description: String,
+    /// How many there are.
     pub count: usize,
+    /// The price of one for a month.
     pub monthly_each: f64,
 }
 
+impl CostItem {
+    /// `count` things at that price each.
+    pub fn new(description: impl Into<String>, count: usize, monthly_each: f64) -> Self {
+        Self { description: description.into(), count, monthly_each }
+    }
+}
+
 impl Cost {
+    /// Items that are priced in one currency.
+    pub fn new(currency: impl Into<String>, items: Vec<CostItem>) -> Self {
+        Self { currency: currency.into(), items }
+    }
+
+    /// The sum of the items.
     pub fn monthly(&self) -> f64 {
         self.items.iter().map(|item| item.monthly_each * item.count as f64).sum()
     }

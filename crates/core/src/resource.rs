@@ -15,6 +15,7 @@ use crate::{ClusterId, Cost, Error, Progress, Result};
 pub trait Resource: Send + Sync + 'static {
     /// The name of this kind in plans and events.
     const KIND: &'static str;
+    /// When the engine deletes one that is not declared.
     const LIFETIME: Lifetime = Lifetime::Cluster;
     /// How many times the usual deadline one of its steps may take.
     const PATIENCE: u32 = 1;
@@ -32,6 +33,7 @@ pub trait Resource: Send + Sync + 'static {
         Ok(self.list().await?.into_iter().find(|found| found.name == name))
     }
 
+    /// Compares what is wanted with what exists, without I/O.
     fn diff(&self, spec: &Self::Spec, state: &Self::State) -> Diff;
 
     /// Makes the resource and waits for that. It may leave the rest to `update`.
@@ -67,6 +69,7 @@ pub trait Resource: Send + Sync + 'static {
 
 /// When the engine deletes a resource that is not declared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Lifetime {
     /// After the rest of `up`, and on `down`.
     Cluster,
@@ -88,6 +91,7 @@ pub enum Lifetime {
 /// How a resource differs from its spec.
 #[derive(Debug)]
 pub enum Diff {
+    /// It needs no write.
     Same,
     /// `update` can mend it. The text says what changes.
     Update(String),
@@ -95,32 +99,57 @@ pub enum Diff {
     Refuse(Error),
 }
 
+/// A resource as the cloud listed it.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Found<State> {
+    /// The name that it is declared under.
     pub name: String,
     /// The cluster id that it is marked with.
     pub owner: Option<ClusterId>,
+    /// What the cloud reports of it.
     pub state: State,
 }
 
+impl<State> Found<State> {
+    /// `owner` is `None` if it has no cluster's mark.
+    pub fn new(name: String, owner: Option<ClusterId>, state: State) -> Self {
+        Self { name, owner, state }
+    }
+}
+
 /// A spec or a state whose type only its driver knows.
+#[doc(hidden)]
 pub type Erased = Arc<dyn Any + Send + Sync>;
 
-/// A [`Resource`] as the engine sees it. Every `Resource` is one.
+/// A [`Resource`] as the engine sees it. Every `Resource` is one, and nothing else may implement it.
 #[async_trait]
 pub trait Kind: Send + Sync {
+    /// Its [`Resource::KIND`].
     fn name(&self) -> &'static str;
+    /// Its [`Resource::LIFETIME`].
     fn lifetime(&self) -> Lifetime;
+    #[doc(hidden)]
     fn patience(&self) -> u32;
+    #[doc(hidden)]
     async fn list_erased(&self) -> Result<Vec<Found<Erased>>>;
+    #[doc(hidden)]
     async fn find_erased(&self, name: &str) -> Result<Option<Found<Erased>>>;
+    #[doc(hidden)]
     fn diff_erased(&self, spec: &Erased, state: &Erased) -> Result<Diff>;
+    #[doc(hidden)]
     fn loss_erased(&self, state: &Erased) -> String;
+    #[doc(hidden)]
     fn needed_by_erased(&self, state: &Erased) -> Option<String>;
+    #[doc(hidden)]
     async fn cost_erased(&self, state: &Erased) -> Option<Cost>;
+    #[doc(hidden)]
     async fn claim_erased(&self, state: &Erased) -> Result<()>;
+    #[doc(hidden)]
     async fn create_erased(&self, name: &str, spec: &Erased, progress: &Progress) -> Result<Erased>;
+    #[doc(hidden)]
     async fn update_erased(&self, spec: &Erased, state: &Erased, progress: &Progress) -> Result<Erased>;
+    #[doc(hidden)]
     async fn delete_erased(&self, state: &Erased, progress: &Progress) -> Result<()>;
 }
 
@@ -192,10 +221,12 @@ pub(crate) fn restore<T: 'static>(value: &Erased) -> Result<&T> {
 pub struct Observed(BTreeMap<&'static str, Vec<Found<Erased>>>);
 
 impl Observed {
+    #[doc(hidden)]
     pub fn insert(&mut self, kind: &'static str, found: Vec<Found<Erased>>) {
         self.0.insert(kind, found);
     }
 
+    #[doc(hidden)]
     pub fn of_kind(&self, kind: &str) -> &[Found<Erased>] {
         self.0.get(kind).map_or(&[], Vec::as_slice)
     }
@@ -205,6 +236,7 @@ impl Observed {
         self.of_kind(R::KIND).iter().filter_map(|found| Some((found.name.as_str(), found.state.downcast_ref()?)))
     }
 
+    /// The state of the resource of that kind and name.
     pub fn get<R: Resource>(&self, name: &str) -> Option<&R::State> {
         self.all::<R>().find_map(|(found, state)| (found == name).then_some(state))
     }

@@ -13,10 +13,12 @@ use crate::{Error, Result};
 pub struct Secret(SecretString);
 
 impl Secret {
+    /// Hides the text.
     pub fn new(text: impl Into<String>) -> Self {
         Self(text.into().into())
     }
 
+    /// The text itself.
     pub fn expose(&self) -> &str {
         self.0.expose_secret()
     }
@@ -25,6 +27,7 @@ impl Secret {
 /// Where a secret named in the cluster file comes from.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum SecretRef {
     Literal(Secret),
     Env(String),

@@ -15,6 +15,7 @@ macro_rules! version {
         pub struct $name(semver::Version);
 
         impl $name {
+            /// A release with no suffix.
             pub const fn new(major: u64, minor: u64, patch: u64) -> Self {
                 Self(semver::Version::new(major, minor, patch))
             }

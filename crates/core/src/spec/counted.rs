@@ -16,12 +16,23 @@ const DEFAULT_COUNT: usize = 3;
 
 /// One of the places that a cluster is spread over. Each has every pool of the file.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Region {
     /// It becomes part of its nodes' names.
     pub name: String,
+    /// What it changes of the control planes.
     pub control_plane: RegionalPool,
+    /// What it changes of each worker pool, by name.
     pub workers: BTreeMap<String, RegionalPool>,
+    /// Where it stands in the file.
     pub place: Place,
+}
+
+impl Region {
+    /// One that changes nothing of any pool.
+    pub fn new(name: impl Into<String>, place: Place) -> Self {
+        Self { name: name.into(), control_plane: RegionalPool::default(), workers: BTreeMap::new(), place }
+    }
 }
 
 /// What one region changes of a pool.
@@ -40,6 +51,7 @@ pub struct RegionalPool {
 /// The fewest and the most nodes that the autoscaler may keep.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[doc(hidden)]
 pub struct Bounds {
     min: usize,
     max: usize,

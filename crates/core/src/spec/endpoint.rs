@@ -7,6 +7,7 @@ use super::Host;
 use crate::yaml::Node;
 use crate::{Error, Problems};
 
+/// The names of the Kubernetes API, and the way to it.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
@@ -23,11 +24,14 @@ pub struct Endpoint {
     pub bootstrap: Side,
 }
 
+/// One of the two ways to reach a machine or an endpoint.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 pub enum Side {
+    /// From the Internet.
     #[default]
     #[serde(rename = "publicIp")]
     Public,
+    /// From the nodes' own network.
     #[serde(rename = "privateIp")]
     Private,
 }
@@ -43,12 +47,14 @@ enum Way {
 
 /// What a client's config points at: the name if there is one, or else an address on that side.
 #[derive(Clone, Copy, Debug)]
+#[doc(hidden)]
 pub struct Target<'a> {
     pub side: Side,
     pub name: Option<&'a Host>,
 }
 
 impl Endpoint {
+    /// The name of the API's address on that side, if the file gives one.
     pub fn name_on(&self, side: Side) -> Option<&Host> {
         match side {
             Side::Public => self.host.as_ref(),
@@ -56,15 +62,18 @@ impl Endpoint {
         }
     }
 
+    /// Every name that the file gives.
     pub fn names(&self) -> impl Iterator<Item = &Host> {
         self.host.iter().chain(&self.private_host)
     }
 
+    #[doc(hidden)]
     pub fn kubeconfig(&self) -> Target<'_> {
         let usual = Target { side: self.bootstrap, name: self.name_on(self.bootstrap) };
         self.kubeconfig.map_or(usual, |way| self.target(way))
     }
 
+    #[doc(hidden)]
     pub fn talosconfig(&self) -> Target<'_> {
         self.talosconfig.map_or(Target { side: self.bootstrap, name: None }, |way| self.target(way))
     }

@@ -17,6 +17,7 @@ use crate::{ClusterName, Error, KubernetesVersion, NodeName, Result, TalosVersio
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[schemars(title = "talos-cloud cluster file", extend("required" = ["apiVersion", "name", "provider"]))]
+#[doc(hidden)]
 pub struct ClusterFile {
     pub(super) api_version: Option<ApiVersion>,
     /// Names the cluster and starts the name of each node and cloud resource.
@@ -124,6 +125,7 @@ pub(super) struct PoolKeys {
 /// How a new machine gets its config.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub enum Delivery {
     /// Over the Talos API in maintenance mode, which trusts any caller that the firewall admits.
     Api,

@@ -21,6 +21,7 @@ pub struct LabelKey(String);
 pub struct LabelValue(String);
 
 impl LabelKey {
+    /// The key as text.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -51,6 +52,7 @@ impl LabelKey {
 }
 
 impl LabelValue {
+    /// The value as text.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -88,16 +90,25 @@ fn is_word(text: &str) -> bool {
 
 /// Written as kubectl takes it (`key=value:Effect`) or as Kubernetes stores it (a mapping).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Taint {
+    /// What a toleration names.
     pub key: LabelKey,
+    /// It may be empty.
     pub value: LabelValue,
+    /// What it does to pods that do not tolerate it.
     pub effect: TaintEffect,
 }
 
+/// What a taint does to pods that do not tolerate it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub enum TaintEffect {
+    /// None is placed on the node.
     NoSchedule,
+    /// They are placed elsewhere if they can be.
     PreferNoSchedule,
+    /// None is placed on the node, and those that run there are evicted.
     NoExecute,
 }
 
@@ -108,6 +119,11 @@ impl fmt::Display for TaintEffect {
 }
 
 impl Taint {
+    #[doc(hidden)]
+    pub fn new(key: LabelKey, value: LabelValue, effect: TaintEffect) -> Self {
+        Self { key, value, effect }
+    }
+
     fn from_node(node: &Node) -> Result<Self> {
         #[derive(Deserialize)]
         #[serde(deny_unknown_fields)]

@@ -11,15 +11,29 @@ use crate::{Error, NodeName, Place, Problems};
 
 /// A machine that a provider's block lists. Its pool's `count` and `type` are then not used.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct ListedNode {
+    /// Its hostname.
     pub name: NodeName,
+    /// What it is for.
     pub role: Role,
+    /// Where it answers.
     pub address: IpAddr,
     /// The entry of `workers` whose labels, taints and patches a worker takes. Default: `general`, if there is one.
     pub pool: Option<String>,
+    /// Kubernetes labels, over its pool's.
     pub labels: BTreeMap<LabelKey, LabelValue>,
+    /// Machine config patches, applied after its pool's.
     pub patches: Vec<Node>,
+    /// Where it stands in the file.
     pub place: Place,
+}
+
+impl ListedNode {
+    /// One in the default pool, with no labels or patches of its own.
+    pub fn new(name: NodeName, role: Role, address: IpAddr, place: Place) -> Self {
+        Self { name, role, address, pool: None, labels: BTreeMap::new(), patches: Vec::new(), place }
+    }
 }
 
 pub(super) fn pools(file: &ClusterFile, listed: Vec<ListedNode>, root: &Node, problems: &mut Problems) -> Vec<Pool> {

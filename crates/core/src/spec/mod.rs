@@ -1,16 +1,20 @@
 //! The cluster file: its keys, and the checked form that the rest of the product reads.
 
 mod addons;
+#[doc(hidden)]
 mod argocd;
 mod counted;
 mod endpoint;
+#[doc(hidden)]
 mod features;
 mod file;
 mod labels;
 mod listed;
 mod network;
 mod nodes;
+#[doc(hidden)]
 mod registries;
+#[doc(hidden)]
 mod unavailable;
 
 use std::collections::BTreeMap;
@@ -36,30 +40,46 @@ use crate::{ClusterName, Error, KubernetesVersion, NodeName, Place, Plugin, Prob
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ClusterSpec {
+    /// It starts the names of the cluster's nodes and resources.
     pub name: ClusterName,
+    /// The chosen provider's name, which is also the key of its block.
     pub provider: String,
     /// `None` leaves the version as it was when the cluster was created.
+    #[doc(hidden)]
     pub talos_version: Option<TalosVersion>,
+    #[doc(hidden)]
     pub kubernetes_version: Option<KubernetesVersion>,
+    #[doc(hidden)]
     pub kubernetes_repository: Option<ImageRepository>,
-    /// Sorted, without repeats.
+    /// The system extensions in the image, sorted and without repeats.
     pub extensions: Vec<String>,
+    /// Built into the image.
     pub kernel_args: Vec<String>,
     /// Each is a path or an inline patch. These come before a pool's and a node's.
+    #[doc(hidden)]
     pub patches: Vec<Node>,
     /// Control planes first, then the worker pools by name. With regions, there is one for each pool in each region.
     pub pools: Vec<Pool>,
     /// The one region that this run may change, if it is limited to one.
     pub only_region: Option<String>,
+    /// The ranges of pods and services.
     pub network: Network,
     /// The nodes are known by IPv6 addresses, so that is the cluster's first family.
+    #[doc(hidden)]
     pub has_ipv6_nodes: bool,
+    /// The names of the Kubernetes API.
     pub endpoint: Endpoint,
+    #[doc(hidden)]
     pub tailscale: Option<Tailscale>,
+    #[doc(hidden)]
     pub disk_encryption: DiskEncryption,
+    #[doc(hidden)]
     pub registries: BTreeMap<RegistryHost, Registry>,
+    /// Which add-ons are switched on.
     pub addons: Addons,
+    #[doc(hidden)]
     pub argocd: ArgoCd,
+    #[doc(hidden)]
     pub deletion_protection: bool,
     root: Node,
 }
@@ -69,6 +89,7 @@ impl ClusterSpec {
     ///
     /// `provider` overrides the file's. `providers` are the names that may have a block in the file. `plugin` is
     /// the chosen provider's, if the program has it.
+    #[doc(hidden)]
     pub fn read(
         root: Node,
         provider: Option<&str>,
@@ -152,10 +173,12 @@ impl ClusterSpec {
         self.nodes().filter(|(pool, _)| self.only_region.is_none() || pool.region == self.only_region)
     }
 
+    /// The names of the control planes, in order.
     pub fn control_planes(&self) -> impl Iterator<Item = &NodeName> {
         self.nodes().filter(|(pool, _)| pool.role == Role::ControlPlane).map(|(_, node)| &node.name)
     }
 
+    /// Whether any worker pool has nodes or is autoscaled.
     pub fn has_workers(&self) -> bool {
         self.pools.iter().any(|pool| pool.role == Role::Worker && !pool.configured().is_empty())
     }
@@ -174,6 +197,7 @@ impl ClusterSpec {
     }
 
     /// The labels that a node gets from its pool and from its own entry.
+    #[doc(hidden)]
     pub fn labels_of(pool: &Pool, node: &NodeSpec) -> BTreeMap<LabelKey, LabelValue> {
         pool.labels.clone().into_iter().chain(node.labels.clone()).collect()
     }
@@ -185,6 +209,7 @@ impl ClusterSpec {
 
     /// The keys that name things which exist already, untyped: the provider's block, `talos`, `endpoint`,
     /// `network` and `addons`.
+    #[doc(hidden)]
     pub fn as_json(&self) -> serde_json::Value {
         let block = |key| self.root.get(key).and_then(|block| block.read::<serde_json::Value>().ok());
         serde_json::json!({

@@ -10,11 +10,13 @@ use crate::name::is_dns_name;
 use crate::yaml::Node;
 use crate::{Error, Problems, Result};
 
+/// The cluster's address ranges, and who may reach it.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Network {
     /// Who may reach the Talos and Kubernetes APIs on the machines. `auto`, the default, is the caller's address.
+    #[doc(hidden)]
     pub admin_cidrs: Vec<AdminRange>,
     /// Who may reach the Kubernetes API, in place of `adminCidrs`.
     kubernetes_api_cidrs: Option<Vec<AdminRange>>,
@@ -29,6 +31,7 @@ pub struct Network {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub enum Api {
     Kubernetes,
     Talos,
@@ -55,6 +58,7 @@ impl Default for Network {
 
 impl Network {
     /// The key that says who may reach an API, and its ranges.
+    #[doc(hidden)]
     pub fn admitted_to(&self, api: Api) -> (&'static str, &[AdminRange]) {
         match (api, &self.kubernetes_api_cidrs, &self.talos_api_cidrs) {
             (Api::Kubernetes, Some(ranges), _) => ("kubernetesApiCidrs", ranges),
@@ -114,6 +118,7 @@ impl TryFrom<String> for Cidr {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(inline)]
+#[doc(hidden)]
 pub enum AdminRange {
     Auto,
     Fixed(IpNet),
@@ -136,11 +141,14 @@ impl TryFrom<String> for AdminRange {
 #[serde(try_from = "String")]
 #[schemars(inline)]
 pub enum Host {
+    /// In lower case, with no dot at the end.
     Name(String),
+    /// Of either family.
     Address(IpAddr),
 }
 
 impl Host {
+    /// Such as `https://[2001:db8::1]:6443`.
     pub fn https_url(&self, port: u16) -> String {
         match self {
             Self::Address(IpAddr::V6(address)) => format!("https://[{address}]:{port}"),

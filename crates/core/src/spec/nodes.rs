@@ -13,10 +13,13 @@ pub(super) const MAX_NODES: usize = 5_000;
 pub(super) const DEFAULT_POOL: &str = "general";
 pub(super) const CONTROL_PLANE_POOL: &str = "cp";
 
+/// What a node is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
+    /// It runs etcd and the Kubernetes API.
     ControlPlane,
+    /// It runs workloads only.
     Worker,
 }
 
@@ -33,32 +36,47 @@ impl fmt::Display for Role {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Pool {
+    /// Its key under `workers`, or `cp`.
     pub name: String,
+    /// That of all its nodes.
     pub role: Role,
+    /// Where it is, if the cluster is spread over regions.
     pub region: Option<String>,
     /// The chosen provider's machine types in order of preference. None means its default.
     pub types: Vec<String>,
+    /// The Kubernetes labels of each node.
     pub labels: BTreeMap<LabelKey, LabelValue>,
+    /// The Kubernetes taints of each node.
     pub taints: Vec<Taint>,
+    #[doc(hidden)]
     pub patches: Vec<Node>,
+    /// The way that the file asks for, if it does.
     pub delivery: Option<Delivery>,
+    #[doc(hidden)]
     pub kubelet_version: Option<KubernetesVersion>,
+    #[doc(hidden)]
     pub max_unavailable: Option<MaxUnavailable>,
     /// Empty if the pool is autoscaled.
     pub nodes: Vec<NodeSpec>,
+    /// Its bounds, if the autoscaler decides its size.
     pub autoscale: Option<Autoscale>,
     /// Where the pool stands in the file.
     pub place: Place,
+    /// Where its `type` stands in the file, or else the pool.
     pub type_place: Place,
 }
 
+/// One node of a pool.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct NodeSpec {
+    /// Also its machine's name and its hostname.
     pub name: NodeName,
     /// Its number in the pool, from 1.
     pub number: usize,
+    /// Its own Kubernetes labels, over the pool's.
     pub labels: BTreeMap<LabelKey, LabelValue>,
+    #[doc(hidden)]
     pub patches: Vec<Node>,
 }
 
@@ -66,7 +84,9 @@ pub struct NodeSpec {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Autoscale {
+    /// The fewest nodes.
     pub min: usize,
+    /// The most nodes.
     pub max: usize,
     /// Stands for all of them. It has the group's name, and its config has no hostname.
     pub template: NodeSpec,
@@ -79,6 +99,7 @@ impl Pool {
     }
 
     /// Adds the node that a `count` of one more would give, and returns its name.
+    #[doc(hidden)]
     pub fn grow(&mut self) -> Result<NodeName> {
         let stem = self.nodes.last().and_then(|last| last.name.as_str().strip_suffix(&last.number.to_string()));
         let stem = stem.ok_or_else(|| Error::refused(format!("the pool {} has no numbered nodes", self.name)))?;

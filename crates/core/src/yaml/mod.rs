@@ -12,13 +12,17 @@ use serde::de::DeserializeOwned;
 
 use crate::{Place, Problems, Result};
 
+/// A YAML value, with the place where it was written. Providers read one, and never make one.
 #[derive(Clone)]
 pub struct Node {
+    /// Where it starts.
     pub place: Place,
+    #[doc(hidden)]
     pub value: Value,
 }
 
 #[derive(Clone)]
+#[doc(hidden)]
 pub enum Value {
     Scalar(Scalar),
     Sequence(Vec<Node>),
@@ -27,6 +31,7 @@ pub enum Value {
 }
 
 #[derive(Clone)]
+#[doc(hidden)]
 pub struct Scalar {
     pub text: String,
     /// Without quotes, a block indicator or a `!!str` tag, so its type depends on its spelling.
@@ -34,6 +39,7 @@ pub struct Scalar {
 }
 
 #[derive(Clone)]
+#[doc(hidden)]
 pub struct Entry {
     pub key: Scalar,
     pub key_place: Place,
@@ -53,6 +59,7 @@ impl Entry {
 }
 
 impl Node {
+    /// Whether it is null, or was left out after its key.
     pub fn is_null(&self) -> bool {
         matches!(&self.value, Value::Scalar(scalar) if scalar.is_null())
     }
@@ -74,6 +81,7 @@ impl Node {
     }
 
     /// The entries of a mapping, with merge keys expanded. Anything else has none.
+    #[doc(hidden)]
     pub fn entries(&self) -> Vec<&Entry> {
         let Value::Mapping(written) = &self.value else { return Vec::new() };
         let (merges, mut entries): (Vec<_>, Vec<_>) = written.iter().partition(|entry| entry.is_merge());
@@ -85,6 +93,7 @@ impl Node {
         entries
     }
 
+    /// The value of a mapping's key.
     pub fn get(&self, key: &str) -> Option<&Node> {
         self.entries().into_iter().find(|entry| entry.key.text == key).map(|entry| &entry.value)
     }

@@ -6,6 +6,7 @@ use granit_parser::{Event, Marker, Parser, ScalarStyle, Tag};
 use super::{Entry, Node, Scalar, Value};
 use crate::{Error, Place, Result};
 
+#[doc(hidden)]
 pub const MAX_FILE_BYTES: usize = 4 << 20;
 /// Limits on a file with its aliases expanded.
 const MAX_VALUES: usize = 250_000;
@@ -16,6 +17,7 @@ const NO_BREAK_SPACE: char = '\u{a0}';
 const NO_BREAK_HINT: &str = "replace the no-break space (U+00A0) with a plain one";
 
 /// Parses every document of a file, expanding aliases. Empty documents are left out.
+#[doc(hidden)]
 pub fn parse(file: &str, text: &str) -> Result<Vec<Node>> {
     if text.len() > MAX_FILE_BYTES {
         return Err(Error::input(format!("{file} is larger than the limit of 4 MiB")));

@@ -154,6 +154,7 @@ impl<T: JsonSchema> JsonSchema for Switch<T> {
 /// A level of the Pod Security Standards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[doc(hidden)]
 pub enum PodSecurity {
     Privileged,
     Baseline,
@@ -204,6 +205,7 @@ impl TryFrom<String> for NamespaceName {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(inline)]
+#[doc(hidden)]
 pub struct RemoteUrl(#[schemars(with = "String")] Url);
 
 impl RemoteUrl {

@@ -19,17 +19,21 @@ use crate::{Addon, BuiltIn, Chart, Error, Place, Problems, Result};
 /// Helm's limit.
 const LONGEST_NAME: usize = 53;
 
+/// What the file says under `addons`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Addons {
     /// All false unless Cilium is on.
+    #[doc(hidden)]
     pub cilium: CiliumOptions,
     /// Every built-in add-on, mentioned or not, and then the user's.
+    #[doc(hidden)]
     pub entries: Vec<AddonEntry>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct CiliumOptions {
     pub wire_guard: bool,
     pub native_routing: bool,
@@ -38,6 +42,7 @@ pub struct CiliumOptions {
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct AddonEntry {
     pub name: String,
     /// `None` leaves it to the default.
@@ -54,6 +59,7 @@ pub struct AddonEntry {
 
 /// Paths are as the file has them.
 #[derive(Clone, Debug)]
+#[doc(hidden)]
 pub enum AddonSource {
     BuiltIn { version: Option<String>, chart: Option<PathBuf>, values: Map<String, Value> },
     Chart(Addon),
@@ -74,10 +80,12 @@ impl Addons {
         self.entry(addon)?.enabled
     }
 
+    /// Whether Cilium takes the place of Flannel.
     pub fn has_cilium(&self) -> bool {
         self.wants(BuiltIn::Cilium) == Some(true)
     }
 
+    #[doc(hidden)]
     pub fn entry(&self, addon: BuiltIn) -> Option<&AddonEntry> {
         self.entries.iter().find(|entry| entry.name == addon.key())
     }
