@@ -39,16 +39,21 @@ pub struct Destroyed {
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
+#[warn(missing_docs)]
 pub struct Kept {
+    /// Such as `volume`.
     pub kind: &'static str,
+    /// Its name in the cloud.
     pub name: String,
     /// What deleting it would destroy, where its kind and name do not say.
     pub detail: String,
+    /// Why it stays.
     pub reason: String,
     /// The option of `down` that deletes it, if one does: `images` or `volumes`.
     pub deleted_with: Option<&'static str>,
     /// Before tax, where the cloud tells it.
     pub monthly_cost: Option<f64>,
+    /// That of the cost, such as `EUR`.
     pub currency: Option<String>,
 }
 

@@ -12,20 +12,27 @@ use crate::Engine;
 /// One line of a plan.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
+#[warn(missing_docs)]
 pub struct Change {
+    /// What is done.
     pub action: Action,
+    /// The kind of its subject, such as `server`.
     pub kind: &'static str,
+    /// The name of its subject.
     pub name: String,
+    /// For people. It may be empty.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub detail: String,
     /// The fields of a config that change, one a line, with secrets hidden.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub fields: Vec<String>,
+    /// Whether a node restarts for it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub reboots: bool,
 }
 
 impl Change {
+    #[doc(hidden)]
     pub fn new(action: Action, kind: &'static str, name: impl ToString, detail: impl Into<String>) -> Self {
         Self { action, kind, name: name.to_string(), detail: detail.into(), fields: Vec::new(), reboots: false }
     }

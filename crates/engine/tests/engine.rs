@@ -28,11 +28,8 @@ impl Resource for Things {
     type State = String;
 
     async fn list(&self) -> Result<Vec<Found<String>>> {
-        let found = |(name, owner): (&String, &&str)| Found {
-            name: name.clone(),
-            owner: ClusterId::new(*owner).ok(),
-            state: name.clone(),
-        };
+        let found =
+            |(name, owner): (&String, &&str)| Found::new(name.clone(), ClusterId::new(*owner).ok(), name.clone());
         Ok(self.owners.lock().unwrap().iter().map(found).collect())
     }
 

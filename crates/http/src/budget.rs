@@ -5,13 +5,22 @@ use tokio::time::Instant;
 
 /// A rate limit as a reply reports it: a bucket of requests that refills steadily.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Budget {
+    /// How many requests the bucket holds.
     pub limit: u32,
+    /// How many are left.
     pub remaining: u32,
+    /// How long it takes to fill, with no further request.
     pub full_in: Duration,
 }
 
 impl Budget {
+    /// `remaining` requests of `limit` are left.
+    pub fn new(limit: u32, remaining: u32, full_in: Duration) -> Self {
+        Self { limit, remaining, full_in }
+    }
+
     /// The time in which the bucket gains one request.
     fn refill(&self) -> Duration {
         self.full_in / self.limit.saturating_sub(self.remaining).max(1)

@@ -23,6 +23,7 @@ pub struct Dialer {
 }
 
 impl Dialer {
+    /// Fails if the proxy's variable is malformed.
     pub fn new(environment: &Environment) -> Result<Self> {
         let proxy = environment.url(PROXY_VARIABLE)?.map(socks_url).transpose()?;
         Ok(Self { proxy, answer: environment.pace.answer })

@@ -1,4 +1,5 @@
 //! The dialer and the HTTP transport that talos-cloud clients share.
+#![warn(missing_docs)]
 
 mod budget;
 mod dialer;

@@ -1,9 +1,19 @@
 use talos_cloud_core::{Error, Result};
 
 /// One page of a list, and the page number, token or link that leads to the next.
+#[non_exhaustive]
 pub struct Page<T, Cursor> {
+    /// What is on this page.
     pub items: Vec<T>,
+    /// `None` on the last page.
     pub next: Option<Cursor>,
+}
+
+impl<T, Cursor> Page<T, Cursor> {
+    /// `next` is `None` on the last page.
+    pub fn new(items: Vec<T>, next: Option<Cursor>) -> Self {
+        Self { items, next }
+    }
 }
 
 /// Reads a list to its end. `read` gets no cursor for the first page.

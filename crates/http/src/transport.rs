@@ -45,9 +45,14 @@ pub trait Dialect: Send + Sync {
     }
 }
 
+/// A successful reply, read to its end.
+#[non_exhaustive]
 pub struct Reply {
+    /// A 2xx code.
     pub status: StatusCode,
+    /// As they came.
     pub headers: HeaderMap,
+    /// It may be empty.
     pub body: Bytes,
 }
 
@@ -55,12 +60,21 @@ type Read<T> = fn(Reply) -> serde_json::Result<T>;
 
 /// An error, with the cloud's code for it if the cloud gave one.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Failure {
+    /// The cloud's word for it, such as `not_found`.
     pub code: Option<String>,
+    /// Its class decides whether it is tried again.
     pub error: Error,
 }
 
 impl Failure {
+    /// An error that the cloud gave a code.
+    pub fn new(code: impl Into<String>, error: Error) -> Self {
+        Self { code: Some(code.into()), error }
+    }
+
+    /// Whether the cloud gave this code.
     pub fn is(&self, code: &str) -> bool {
         self.code.as_deref() == Some(code)
     }
@@ -90,6 +104,7 @@ pub struct Transport<D> {
 }
 
 impl<D: Dialect> Transport<D> {
+    /// A client that follows no redirect.
     pub fn new(dialer: &Dialer, pace: Pace, dialect: D) -> Result<Self> {
         // A redirect would turn a write into a read, or send it twice.
         let builder = dialer.http()?.redirect(reqwest::redirect::Policy::none());
@@ -97,6 +112,7 @@ impl<D: Dialect> Transport<D> {
         Ok(Self { client, dialect, pacer: Pacer::new(pace.poll.saturating_mul(4)), pace })
     }
 
+    /// Starts a request, with a timeout.
     pub fn request(&self, method: Method, url: Url) -> RequestBuilder {
         self.client.request(method, url).timeout(self.pace.answer.saturating_mul(12))
     }

@@ -35,7 +35,8 @@ pub fn addon(spec: &ArgoCd, version: &ChartVersion, credentials: &Credentials) -
         Chart::Local,
     );
     let secrets = spec.repository.iter().map(|repository| repository_secret(repository, credentials)).collect();
-    let mut addon = Addon { secrets, ..Addon::new(RELEASE, NAMESPACE, chart, values) };
+    let mut addon = Addon::new(RELEASE, NAMESPACE, chart, values);
+    addon.secrets = secrets;
     if let Some(hosts) = spec.repository.as_ref().and_then(|repository| repository.known_hosts.as_ref()) {
         addon.merge_values(json!({"configs": {"ssh": {"extraHosts": hosts}}}));
     }
@@ -52,11 +53,10 @@ fn repository_secret(repository: &Repository, credentials: &Credentials) -> Kube
         }
         Credentials::SshKey(key) => data.push(("sshPrivateKey", key.clone())),
     }
-    KubeSecret {
-        name: "root-repository".to_owned(),
-        labels: BTreeMap::from([("argocd.argoproj.io/secret-type".to_owned(), "repository".to_owned())]),
-        data: data.into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
-    }
+    let data = data.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
+    let mut secret = KubeSecret::new("root-repository", data);
+    secret.labels.insert("argocd.argoproj.io/secret-type".to_owned(), "repository".to_owned());
+    secret
 }
 
 /// A new Redis password. It is written only if there is none, since running pods hold the old one.
@@ -64,7 +64,7 @@ pub fn redis_secret() -> Result<KubeSecret> {
     let mut password = [0; 24];
     aws_lc_rs::rand::fill(&mut password).map_err(|_| Error::permanent("the system gives no random bytes"))?;
     let data = BTreeMap::from([("auth".to_owned(), Secret::new(hex::encode(password)))]);
-    Ok(KubeSecret { name: "argocd-redis".to_owned(), labels: BTreeMap::new(), data })
+    Ok(KubeSecret::new("argocd-redis", data))
 }
 
 /// Whether Argo CD tracks the object: by annotation from version 3, by label before.
@@ -134,15 +134,20 @@ pub struct Application(DynamicObject);
 /// How an Application is doing, in Argo CD's words.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
+#[warn(missing_docs)]
 pub struct SyncResult {
+    /// Such as `Synced` or `OutOfSync`.
     pub sync: String,
+    /// Such as `Healthy` or `Degraded`.
     pub health: String,
+    /// The commit that it was compared with.
     pub revision: Option<String>,
     /// Why Argo CD cannot read or apply it.
     pub error: Option<String>,
 }
 
 impl SyncResult {
+    /// Whether it is synced and healthy, with no error.
     pub fn is_good(&self) -> bool {
         self.error.is_none() && self.sync == "Synced" && self.health == "Healthy"
     }

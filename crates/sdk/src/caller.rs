@@ -35,7 +35,9 @@ pub(crate) async fn admins(spec: &ClusterSpec, environment: &Environment, dialer
         });
         resolved.copied().collect::<BTreeSet<_>>().into_iter().collect()
     });
-    Ok(Admins { kubernetes, talos, helpers })
+    let mut admins = Admins::default();
+    (admins.kubernetes, admins.talos, admins.helpers) = (kubernetes, talos, helpers);
+    Ok(admins)
 }
 
 async fn own_ranges(environment: &Environment, dialer: &Dialer) -> Result<Vec<IpNet>> {

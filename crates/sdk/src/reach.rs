@@ -31,7 +31,7 @@ pub(crate) struct Reach {
 
 impl Reach {
     pub fn new(dialer: Dialer, secrets: Arc<Secrets>, side: Side, pace: Pace) -> Result<Self> {
-        let TalosAdmin { authority, certificate, key } = talos_admin(&secrets)?;
+        let TalosAdmin::new(authority, certificate, key) = talos_admin(&secrets)?;
         let admin = Trust::mutual(&authority, &certificate, &key)?;
         Ok(Self { pace, dialer, side, secrets, admin, control_planes: Mutex::default(), gateway: Default::default() })
     }
@@ -140,7 +140,7 @@ impl Reach {
 
 pub(crate) fn talos_admin(secrets: &Secrets) -> Result<TalosAdmin> {
     let credentials = secrets.talos_admin(CERTIFICATE_LIFETIME)?;
-    Ok(TalosAdmin { authority: credentials.ca, certificate: credentials.certificate, key: credentials.key })
+    Ok(TalosAdmin::new(credentials.ca, credentials.certificate, credentials.key))
 }
 
 /// Starts the attempts one after another without waiting for slow ones. If all fail, the error is the first one's.

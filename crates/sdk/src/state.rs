@@ -74,9 +74,7 @@ impl State {
     pub fn leaving(&self, spec: &ClusterSpec) -> Vec<LeavingNode> {
         let staying: BTreeSet<_> = spec.nodes().map(|(_, node)| &node.name).collect();
         let others = self.nodes.iter().filter(|(name, _)| !staying.contains(name));
-        others
-            .filter_map(|(name, it)| Some(LeavingNode { name: name.clone(), role: it.role, address: it.address? }))
-            .collect()
+        others.filter_map(|(name, it)| Some(LeavingNode::new(name.clone(), it.role, it.address?))).collect()
     }
 
     pub fn record_addresses(&mut self, machines: &BTreeMap<NodeName, Machine>) {

@@ -90,7 +90,7 @@ impl Account {
 }
 
 pub fn found(record: Record) -> Found<Record> {
-    Found { name: record.name(), owner: record.tags.owner(), state: record }
+    Found::new(record.name(), record.tags.owner(), record)
 }
 
 pub fn name_taken(kind: &str, name: &str) -> Error {

@@ -85,11 +85,10 @@ impl Addons<'_> {
             BTreeMap::from([("cloud-config".to_owned(), Secret::new(format!("{config:#}\n")))])
         });
         let repository = "https://raw.githubusercontent.com/kubernetes-sigs/cloud-provider-azure/master/helm/repo";
-        let late_secrets = vec![(CONFIG_SECRET.to_owned(), data)];
-        Ok(Addon {
-            late_secrets,
-            ..Addon::published(BuiltIn::CloudController, repository, "cloud-provider-azure", "1.36.0", values)
-        })
+        let mut addon =
+            Addon::published(BuiltIn::CloudController, repository, "cloud-provider-azure", "1.36.0", values);
+        addon.late_secrets = vec![(CONFIG_SECRET.to_owned(), data)];
+        Ok(addon)
     }
 
     fn disk_driver(&self) -> Addon {
@@ -111,9 +110,11 @@ impl Addons<'_> {
         let away = away.map(|region| json!({"name": format!("azure-disk-{}", region.name), "location": region.name}));
         let classes: Vec<_> = [json!({"name": "azure-disk"})].into_iter().chain(away).collect();
         let name = "azure-storage-classes";
-        let chart = Chart::Embedded { name, version: "1.0.0", files: CLASS_FILES };
+        let chart = Chart::embedded(name, "1.0.0", CLASS_FILES);
         let values = json!({"classes": classes, "tags": tags.join(",")});
-        Addon { part_of: Some(BuiltIn::Csi), ..Addon::new(name, "kube-system", chart, values) }
+        let mut addon = Addon::new(name, "kube-system", chart, values);
+        addon.part_of = Some(BuiltIn::Csi);
+        addon
     }
 
     fn autoscaler(&self) -> Addon {
@@ -143,8 +144,9 @@ impl Addons<'_> {
             ];
             data.into_iter().map(|(key, value)| (key.to_owned(), Secret::new(value))).collect()
         });
-        let late_secrets = vec![(AUTOSCALER.to_owned(), data)];
         let repository = "https://kubernetes.github.io/autoscaler";
-        Addon { late_secrets, ..Addon::published(BuiltIn::Autoscaler, repository, AUTOSCALER, "9.59.0", values) }
+        let mut addon = Addon::published(BuiltIn::Autoscaler, repository, AUTOSCALER, "9.59.0", values);
+        addon.late_secrets = vec![(AUTOSCALER.to_owned(), data)];
+        addon
     }
 }

@@ -17,21 +17,19 @@ pub fn layout(spec: &ClusterSpec, settings: &Settings) -> Layout {
             by_node.extend(pool.spec.configured().iter().map(|node| (node.name.clone(), patches.clone())));
         }
     }
-    Layout {
-        platform: "azure",
-        install_disk: "/dev/sda".to_owned(),
-        // The whole range, so that a new region changes no node's config.
-        node_subnets: vec![settings.range.into()],
-        reserved_subnets: vec![("the nodes' IPv6 range".to_owned(), settings.range_v6.into())],
-        external_cloud_provider: true,
-        user_data_limit: USER_DATA_LIMIT,
-        has_firewall: true,
-        can_autoscale: true,
-        patches: by_node,
-        // An upgrade needs the factory to know any other schematic than the plain one.
-        has_own_image: !settings.images.is_empty() && spec.extensions.is_empty() && spec.kernel_args.is_empty(),
-        ..Layout::default()
-    }
+    let mut layout = Layout::new("azure");
+    layout.install_disk = "/dev/sda".to_owned();
+    // The whole range, so that a new region changes no node's config.
+    layout.node_subnets = vec![settings.range.into()];
+    layout.reserved_subnets = vec![("the nodes' IPv6 range".to_owned(), settings.range_v6.into())];
+    layout.external_cloud_provider = true;
+    layout.user_data_limit = USER_DATA_LIMIT;
+    layout.has_firewall = true;
+    layout.can_autoscale = true;
+    layout.patches = by_node;
+    // An upgrade needs the factory to know any other schematic than the plain one.
+    layout.has_own_image = !settings.images.is_empty() && spec.extensions.is_empty() && spec.kernel_args.is_empty();
+    layout
 }
 
 fn patches(spec: &ClusterSpec, settings: &Settings, region: &RegionSettings, pool: &PoolSettings) -> Vec<Value> {

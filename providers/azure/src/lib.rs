@@ -42,11 +42,10 @@ impl Plugin for Azure {
 
     fn regions(&self, file: &Node, problems: &mut Problems) -> Vec<Region> {
         let block: Block = file.get(NAME).and_then(|block| block.salvage(problems)).unwrap_or_default();
-        let regions = block.regions.into_iter().map(|(name, region)| Region {
-            place: file.place_of(&[NAME, "regions", name.as_str()]).clone(),
-            name: name.to_string(),
-            control_plane: region.control_plane,
-            workers: region.workers,
+        let regions = block.regions.into_iter().map(|(name, block)| {
+            let mut region = Region::new(name.to_string(), file.place_of(&[NAME, "regions", name.as_str()]).clone());
+            (region.control_plane, region.workers) = (block.control_plane, block.workers);
+            region
         });
         regions.collect()
     }

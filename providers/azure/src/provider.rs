@@ -76,12 +76,12 @@ impl Provider for AzureProvider {
             Some((name, machine))
         });
         let public: Vec<_> = plan::api_addresses(&self.account.settings).map(|name| address(observed, &name)).collect();
-        Survey {
-            machines: machines.collect(),
-            autoscaled: observed.all::<ScaleSets>().flat_map(|(_, set)| set.machines.clone()).collect(),
-            endpoints: public.first().copied().flatten().map(|home| Endpoints::at(home, public.into_iter().flatten())),
-            ..Survey::default()
-        }
+        let mut survey = Survey::new(
+            machines.collect(),
+            public.first().copied().flatten().map(|home| Endpoints::at(home, public.into_iter().flatten())),
+        );
+        survey.autoscaled = observed.all::<ScaleSets>().flat_map(|(_, set)| set.machines.clone()).collect();
+        survey
     }
 
     async fn declare(&self, request: &Request<'_>, graph: &mut Graph) -> Result<Declared> {
@@ -135,13 +135,13 @@ pub fn address(observed: &Observed, name: &str) -> Option<IpAddr> {
 
 pub fn machine(name: &NodeName, record: &Record, interface: Option<&Record>, public: Option<IpAddr>) -> Machine {
     let public = public.filter(|_| interface.is_some_and(Interface::has_public_address));
-    Machine {
-        id: record.text("/vmId").to_owned(),
-        public: public.into_iter().collect(),
-        private: interface.and_then(Record::private_address),
-        // Azure's metadata does not reliably tell a machine its Standard public address.
-        patches: public.map(|public| json!({"machine": {"certSANs": [public]}})).into_iter().collect(),
-        certified_as: public.map(|_| name.clone()),
-        ..Machine::default()
-    }
+    let mut machine = Machine::new(
+        record.text("/vmId").to_owned(),
+        public.into_iter().collect(),
+        interface.and_then(Record::private_address),
+    );
+    // Azure's metadata does not reliably tell a machine its Standard public address.
+    machine.patches = public.map(|public| json!({"machine": {"certSANs": [public]}})).into_iter().collect();
+    machine.certified_as = public.map(|_| name.clone());
+    machine
 }

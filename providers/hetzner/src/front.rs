@@ -29,7 +29,7 @@ impl Front {
         let control_planes = pools.zip(private).zip(1..100).map(|((pool, private), number)| {
             let public = settings.placement(pool).has_ipv4.then(|| ipv4(number));
             let public = public.into_iter().chain([ipv6(number.into(), 1)]).collect();
-            Machine { public, private: Some(private.into()), ..Machine::default() }
+            Machine::new("", public, Some(private.into()))
         });
         Self {
             balancer: settings.load_balancer.iter().flat_map(|_| [ipv4(10), ipv6(0, 0x10)]).collect(),
@@ -48,13 +48,10 @@ impl Front {
             None => (own_public.clone(), own_private.clone()),
         };
         let public = self.floating.map_or(public, |floating| vec![floating]);
-        Endpoints {
-            nodes: Host::Address(nodes),
-            public: public.into_iter().map(Host::Address).collect(),
-            private: settings.addresses.alias.map_or(private, |alias| vec![alias.into()]),
-            others: [&self.balancer[..], &own_public, &own_private].concat(),
-            port: Endpoints::USUAL_PORT,
-        }
+        let mut endpoints = Endpoints::at(nodes, public);
+        endpoints.private = settings.addresses.alias.map_or(private, |alias| vec![alias.into()]);
+        endpoints.others = [&self.balancer[..], &own_public, &own_private].concat();
+        endpoints
     }
 }
 

@@ -28,32 +28,31 @@ pub fn layout(spec: &ClusterSpec) -> Result<Layout> {
         pool.configured().iter().map(move |node| (node.name.clone(), patches.clone()))
     });
     let published = settings.dns.iter().flat_map(|dns| &dns.names).map(|(_, name)| Host::Name(name.clone()));
-    let layout = Layout {
-        platform: "hcloud",
-        install_disk: DISK.to_owned(),
-        node_subnets: vec![addresses.subnet.into()],
-        // Pods and services may share the rest of the network's range, since their routes are more specific.
-        reserved_subnets: vec![
-            ("the gateway of the private network".to_owned(), single(addresses.gateway())),
-            ("the gateway of Hetzner's public interfaces".to_owned(), single(PUBLIC_GATEWAY)),
-        ],
-        // Left alone, Flannel takes the public interface, where the firewall drops its traffic.
-        flannel_args: vec![format!("--iface-can-reach={}", addresses.gateway())],
-        no_ipv6_flannel: Some("Flannel needs both families on one link, and Hetzner's private networks have no IPv6"),
-        external_cloud_provider: true,
-        endpoints: Some(Front::example(spec, &settings).endpoints(&settings)),
-        front: settings.front(),
-        published_names: published.collect(),
-        link_mtu: Some(1450),
-        user_data_limit: 32 * 1024,
-        has_firewall: true,
-        patches: patches.filter(|(_, patches)| !patches.is_empty()).collect(),
-        // An upgrade needs the factory to know any other schematic than the plain one.
-        has_own_image: !settings.images.is_empty() && spec.extensions.is_empty() && spec.kernel_args.is_empty(),
-        can_autoscale: true,
-        warnings: limits::warnings(spec, &settings),
-        ..Layout::default()
-    };
+    let mut layout = Layout::new("hcloud");
+    layout.install_disk = DISK.to_owned();
+    layout.node_subnets = vec![addresses.subnet.into()];
+    // Pods and services may share the rest of the network's range, since their routes are more specific.
+    layout.reserved_subnets = vec![
+        ("the gateway of the private network".to_owned(), single(addresses.gateway())),
+        ("the gateway of Hetzner's public interfaces".to_owned(), single(PUBLIC_GATEWAY)),
+    ];
+    // Left alone, Flannel takes the public interface, where the firewall drops its traffic.
+    layout.flannel_args = vec![format!("--iface-can-reach={}", addresses.gateway())];
+    layout.no_ipv6_flannel =
+        Some("Flannel needs both families on one link, and Hetzner's private networks have no IPv6");
+    layout.external_cloud_provider = true;
+    layout.endpoints = Some(Front::example(spec, &settings).endpoints(&settings));
+    layout.front = settings.front();
+    layout.published_names = published.collect();
+    layout.link_mtu = Some(1450);
+    layout.user_data_limit = 32 * 1024;
+    layout.has_firewall = true;
+    layout.patches = patches.filter(|(_, patches)| !patches.is_empty()).collect();
+    // An upgrade needs the factory to know any other schematic than the plain one.
+    layout.has_own_image = !settings.images.is_empty() && spec.extensions.is_empty() && spec.kernel_args.is_empty();
+    layout.can_autoscale = true;
+    layout.warnings = limits::warnings(spec, &settings);
+
     controllers::layout(spec, addresses.network, addresses.subnet, layout)
 }
 

@@ -56,5 +56,5 @@ pub fn describe<T: Named>(entity: &T) -> String {
 }
 
 pub fn found<T: Named>(entity: T) -> Found<T> {
-    Found { name: entity.name().to_owned(), owner: labels::owner(entity.labels()), state: entity }
+    Found::new(entity.name().to_owned(), labels::owner(entity.labels()), entity)
 }

@@ -76,11 +76,12 @@ impl HetznerProvider {
     /// A node's machine. A control plane gets the means to take the addresses that move.
     pub fn machine(&self, role: Option<Role>) -> impl Fn(&Server, Option<Id>, Option<IpAddr>) -> Machine + use<> {
         let (alias, token) = (self.settings.addresses.alias, self.project.api.token.clone());
-        move |server, network, floating| match role {
-            Some(Role::ControlPlane) => {
-                Machine { patches: moving_addresses(alias, floating, &token), ..machine(server, network) }
+        move |server, network, floating| {
+            let mut machine = machine(server, network);
+            if role == Some(Role::ControlPlane) {
+                machine.patches = moving_addresses(alias, floating, &token);
             }
-            _ => machine(server, network),
+            machine
         }
     }
 }
@@ -135,9 +136,9 @@ impl Provider for HetznerProvider {
             Some(_) => balancer.is_some(),
             None => !front.control_planes.is_empty() && (floating.is_some() || !settings.floating_ip_is_the_endpoint()),
         };
-        let (endpoints, autoscaled) =
-            (exists.then(|| front.endpoints(settings)), workloads::autoscaled(observed, network));
-        Survey { machines, autoscaled, endpoints, ..Survey::default() }
+        let mut survey = Survey::new(machines, exists.then(|| front.endpoints(settings)));
+        survey.autoscaled = workloads::autoscaled(observed, network);
+        survey
     }
 
     /// The token alone chooses the project, and the API does not say which one that is.

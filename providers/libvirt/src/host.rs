@@ -58,7 +58,7 @@ impl Host {
         let mut looks = Vec::new();
         for volume in names {
             let Some((name, owner)) = select(volume) else { continue };
-            looks.push(async move { Ok(self.volume(volume).await?.map(|state| Found { name, owner, state })) });
+            looks.push(async move { Ok(self.volume(volume).await?.map(|state| Found::new(name, owner, state))) });
         }
         try_join_all(looks).await.map(|found| found.into_iter().flatten().collect())
     }

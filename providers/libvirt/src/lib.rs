@@ -47,22 +47,20 @@ impl Plugin for Libvirt {
         // The kubelet takes an address from each node subnet, so it gets the IPv6 one only if pods have IPv6.
         let has_ipv6_pods = spec.network.pod_subnets.iter().any(|range| range.0.addr().is_ipv6());
         let (node_subnets, others) = lan.subnets().partition::<Vec<_>, _>(|it| has_ipv6_pods || it.addr().is_ipv4());
-        Ok(Layout {
-            platform: "nocloud",
-            install_disk: "/dev/vda".to_owned(),
-            node_subnets,
-            reserved_subnets: others.into_iter().map(|subnet| ("the node subnet".to_owned(), subnet)).collect(),
-            no_ipv6_flannel: lan.ipv6.is_none().then_some("`libvirt.subnets` has no IPv6 range"),
-            node_endpoint: Some(lan.vip.into()),
-            endpoints: Some(provider::endpoints(lan.vip)),
-            user_data_limit: cidata::USER_DATA_LIMIT,
-            // No firewall stands before a node, so anyone on its network could claim one in maintenance mode.
-            only_delivery: Some(Delivery::UserData),
-            patches: spec.nodes().map(|(pool, node)| (node.name.clone(), patches::of(&settings, pool))).collect(),
-            has_own_image: settings.image.is_some(),
-            warnings: settings.doubts(spec),
-            ..Layout::default()
-        })
+        let mut layout = Layout::new("nocloud");
+        layout.install_disk = "/dev/vda".to_owned();
+        layout.node_subnets = node_subnets;
+        layout.reserved_subnets = others.into_iter().map(|subnet| ("the node subnet".to_owned(), subnet)).collect();
+        layout.no_ipv6_flannel = lan.ipv6.is_none().then_some("`libvirt.subnets` has no IPv6 range");
+        layout.node_endpoint = Some(lan.vip.into());
+        layout.endpoints = Some(provider::endpoints(lan.vip));
+        layout.user_data_limit = cidata::USER_DATA_LIMIT;
+        // No firewall stands before a node, so anyone on its network could claim one in maintenance mode.
+        layout.only_delivery = Some(Delivery::UserData);
+        layout.patches = spec.nodes().map(|(pool, node)| (node.name.clone(), patches::of(&settings, pool))).collect();
+        layout.has_own_image = settings.image.is_some();
+        layout.warnings = settings.doubts(spec);
+        Ok(layout)
     }
 
     async fn connect(&self, spec: &ClusterSpec, owner: &Owner, environment: &Environment) -> Result<Box<dyn Provider>> {

@@ -59,11 +59,10 @@ impl Provider for LibvirtProvider {
 
     fn survey(&self, observed: &Observed) -> Survey {
         let domains = || observed.all::<Domains>();
-        Survey {
-            machines: domains().filter_map(|(name, it)| Some((NodeName::new(name).ok()?, it.machine()))).collect(),
-            endpoints: domains().find_map(|(_, domain)| Some(endpoints(domain.record()?.vip))),
-            ..Survey::default()
-        }
+        Survey::new(
+            domains().filter_map(|(name, it)| Some((NodeName::new(name).ok()?, it.machine()))).collect(),
+            domains().find_map(|(_, domain)| Some(endpoints(domain.record()?.vip))),
+        )
     }
 
     async fn declare(&self, request: &Request<'_>, graph: &mut Graph) -> Result<Declared> {

@@ -85,7 +85,7 @@ impl Resource for Logs {
     type State = ();
 
     async fn list(&self) -> Result<Vec<Found<()>>> {
-        let found = |_| Found { name: POOL.to_owned(), owner: Some(self.host.owner.id.clone()), state: () };
+        let found = |_| Found::new(POOL.to_owned(), Some(self.host.owner.id.clone()), ());
         Ok(pool::describe(&self.host, POOL).await?.filter(|pool| pool.is_at(FOLDER)).map(found).into_iter().collect())
     }
 

@@ -45,23 +45,21 @@ impl Plugin for Metal {
     fn layout(&self, spec: &ClusterSpec) -> Result<Layout> {
         let settings = Settings::read(spec)?;
         let is_fragile = matches!(settings.endpoint, Endpoint::BootstrapNode(_)) && spec.control_planes().count() > 1;
-        Ok(Layout {
-            platform: "metal",
-            reserved_subnets: settings.addresses().map(|(what, address)| (what, address.into())).collect(),
-            endpoints: Some(settings.endpoint.endpoints()),
-            only_delivery: Some(Delivery::Api),
-            patches: settings
-                .members
-                .iter()
-                .map(|member| (member.name().clone(), patches::of_file(&settings, member)))
-                .collect(),
-            checks_install: true,
-            lists_machines: true,
-            has_own_image: settings.installer.is_some(),
-            installer: settings.installer,
-            warnings: is_fragile.then(|| NO_SHARED_ENDPOINT.to_owned()).into_iter().collect(),
-            ..Layout::default()
-        })
+        let mut layout = Layout::new("metal");
+        layout.reserved_subnets = settings.addresses().map(|(what, address)| (what, address.into())).collect();
+        layout.endpoints = Some(settings.endpoint.endpoints());
+        layout.only_delivery = Some(Delivery::Api);
+        layout.patches = settings
+            .members
+            .iter()
+            .map(|member| (member.name().clone(), patches::of_file(&settings, member)))
+            .collect();
+        layout.checks_install = true;
+        layout.lists_machines = true;
+        layout.has_own_image = settings.installer.is_some();
+        layout.installer = settings.installer;
+        layout.warnings = is_fragile.then(|| NO_SHARED_ENDPOINT.to_owned()).into_iter().collect();
+        Ok(layout)
     }
 
     async fn connect(&self, spec: &ClusterSpec, owner: &Owner, environment: &Environment) -> Result<Box<dyn Provider>> {

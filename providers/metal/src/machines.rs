@@ -110,7 +110,7 @@ impl Site {
     }
 
     fn found(&self, name: &NodeName, state: Claimed) -> Found<Claimed> {
-        Found { name: name.to_string(), owner: Some(self.owner.clone()), state }
+        Found::new(name.to_string(), Some(self.owner.clone()), state)
     }
 
     fn seen(&self) -> MutexGuard<'_, BTreeMap<NodeName, Standing>> {

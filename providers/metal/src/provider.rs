@@ -77,12 +77,10 @@ impl Provider for MetalProvider {
             Standing::Silent(cause) => Some((member.name().clone(), cause.message().to_owned())),
             _ => None,
         };
-        Survey {
-            silent: self.site.settings.members.iter().filter_map(silence).collect(),
-            endpoints: (!machines.is_empty()).then(|| self.site.settings.endpoint.endpoints()),
-            machines,
-            ..Survey::default()
-        }
+        let endpoints = (!machines.is_empty()).then(|| self.site.settings.endpoint.endpoints());
+        let mut survey = Survey::new(machines, endpoints);
+        survey.silent = self.site.settings.members.iter().filter_map(silence).collect();
+        survey
     }
 
     async fn declare(&self, request: &Request<'_>, _: &mut Graph) -> Result<Declared> {
@@ -111,7 +109,9 @@ impl Provider for MetalProvider {
         problems.check(self.check_vip(request.observed).await);
         problems.finish()?;
         let endpoints = Handle::known(settings.endpoint.endpoints());
-        Ok(Declared { machines, endpoints, outdated: Default::default(), addons: Vec::new(), cost: None, notes })
+        let mut declared = Declared::new(machines, endpoints);
+        declared.notes = notes;
+        Ok(declared)
     }
 
     fn left_alone(&self) -> Vec<String> {
@@ -144,7 +144,9 @@ impl Provider for MetalProvider {
 }
 
 fn machine(address: IpAddr, patches: Vec<Value>) -> Machine {
-    Machine { id: address.to_string(), public: vec![address], private: Some(address), patches, ..Machine::default() }
+    let mut machine = Machine::new(address.to_string(), vec![address], Some(address));
+    machine.patches = patches;
+    machine
 }
 
 fn unreadable(member: &Member, cause: Error, request: &Request<'_>) -> Error {

@@ -136,8 +136,8 @@ fn read_block(file: &Node, problems: &mut Problems) -> (Block, Vec<Member>) {
             problems.add(Error::input(format!("the data disk `{name}` is this node's install disk")).at(&entry.place));
         }
         let NodeKeys { name, ip, role, pool, labels, patches, interface, .. } = keys;
-        let node =
-            ListedNode { name: name?, role: role?, address: ip?.0, pool, labels, patches, place: entry.place.clone() };
+        let mut node = ListedNode::new(name?, role?, ip?.0, entry.place.clone());
+        (node.pool, node.labels, node.patches) = (pool, labels, patches);
         Some(Member { node, install_disk, data_disks, interface: interface.map(|link| link.0) })
     };
     let members = entries.into_iter().filter_map(member).collect();

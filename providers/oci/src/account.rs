@@ -49,7 +49,7 @@ impl Account {
     pub fn marked<T>(&self, records: impl IntoIterator<Item = Record<T>>) -> Vec<Found<Record<T>>> {
         let found = |record: Record<T>| {
             let name = record.tags.get(tags::NAME)?.to_owned();
-            Some(Found { name, owner: record.tags.owner(), state: record })
+            Some(Found::new(name, record.tags.owner(), record))
         };
         let mut marked: Vec<_> = records.into_iter().filter_map(found).collect();
         marked.sort_by_key(|found| (found.owner.as_ref() != Some(&self.owner.id), !found.state.life().is_alive()));

@@ -38,14 +38,13 @@ pub fn addons(account: &Account, settings: &Settings, vcn: &Handle<Ocid>, subnet
         });
         Secret::new(format!("{config:#}\n"))
     });
-    let addon = |part_of, name: &'static str, files, secret: &str, key: &'static str| Addon {
-        part_of: Some(part_of),
-        release: name.to_owned(),
-        namespace: "kube-system".to_owned(),
-        chart: Chart::Embedded { name, version: VERSION, files },
-        values: json!({"image": format!("ghcr.io/oracle/cloud-provider-oci:v{VERSION}")}),
-        secrets: Vec::new(),
-        late_secrets: vec![(secret.to_owned(), config.map(move |config| BTreeMap::from([(key.to_owned(), config)])))],
+    let addon = |part_of, name: &'static str, files, secret: &str, key: &'static str| {
+        let values = json!({"image": format!("ghcr.io/oracle/cloud-provider-oci:v{VERSION}")});
+        let mut addon = Addon::new(name, "kube-system", Chart::embedded(name, VERSION, files), values);
+        addon.part_of = Some(part_of);
+        addon.late_secrets =
+            vec![(secret.to_owned(), config.map(move |config| BTreeMap::from([(key.to_owned(), config)])))];
+        addon
     };
     let csi = settings.csi.then(|| addon(BuiltIn::Csi, "oci-csi", CSI_FILES, "oci-volume-provisioner", "config.yaml"));
     let controller = addon(BuiltIn::CloudController, CONTROLLER, CONTROLLER_FILES, CONTROLLER, "cloud-provider.yaml");

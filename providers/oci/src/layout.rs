@@ -38,25 +38,20 @@ pub fn layout(spec: &ClusterSpec, settings: &Settings) -> Layout {
     if settings.pools.iter().any(|pool| pool.role == Role::ControlPlane && is_tiny(pool)) {
         warnings.push("a control plane with 1 GB of memory cannot run Kubernetes: Talos needs at least 2 GB".into());
     }
-    Layout {
-        platform: "oracle",
-        install_disk: "/dev/sda".to_owned(),
-        node_subnets: vec![IpNet::V4(settings.range)],
-        external_cloud_provider: true,
-        node_endpoint: balancer_address(settings.range).filter(|_| is_known).map(Into::into),
-        front: if settings.load_balancer { Front::Shared } else { Front::OneMachine },
-        user_data_limit: USER_DATA_LIMIT,
-        has_firewall: true,
-        patches: spec
-            .nodes()
-            .filter(|_| !patches.is_empty())
-            .map(|(_, node)| (node.name.clone(), patches.clone()))
-            .collect(),
-        // An upgrade needs the factory to know any other schematic than the plain one.
-        has_own_image: has_images && spec.extensions.is_empty() && spec.kernel_args.is_empty(),
-        warnings,
-        ..Layout::default()
-    }
+    let mut layout = Layout::new("oracle");
+    layout.install_disk = "/dev/sda".to_owned();
+    layout.node_subnets = vec![IpNet::V4(settings.range)];
+    layout.external_cloud_provider = true;
+    layout.node_endpoint = balancer_address(settings.range).filter(|_| is_known).map(Into::into);
+    layout.front = if settings.load_balancer { Front::Shared } else { Front::OneMachine };
+    layout.user_data_limit = USER_DATA_LIMIT;
+    layout.has_firewall = true;
+    layout.patches =
+        spec.nodes().filter(|_| !patches.is_empty()).map(|(_, node)| (node.name.clone(), patches.clone())).collect();
+    // An upgrade needs the factory to know any other schematic than the plain one.
+    layout.has_own_image = has_images && spec.extensions.is_empty() && spec.kernel_args.is_empty();
+    layout.warnings = warnings;
+    layout
 }
 
 pub fn is_dual_stack(spec: &ClusterSpec) -> bool {

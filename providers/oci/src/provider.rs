@@ -100,7 +100,7 @@ impl Provider for OciProvider {
             };
             Some(Endpoints::at(birth.endpoint.filter(|_| !public.is_empty())?.into(), public))
         });
-        Survey { machines, endpoints, ..Survey::default() }
+        Survey::new(machines, endpoints)
     }
 
     async fn declare(&self, request: &Request<'_>, graph: &mut Graph) -> Result<Declared> {

@@ -27,7 +27,8 @@ async fn the_image_is_downloaded_once_and_stays_while_any_disk_is_built_on_it() 
     assert!(events.lock().unwrap().iter().any(is_whole));
 
     down(&first, |options| options.images = true).await?;
-    let names_second = |event: &Event| matches!(event, Event::Warning { message } if message.contains("second-cp-1"));
+    let names_second =
+        |event: &Event| matches!(event, Event::Warning { message, .. } if message.contains("second-cp-1"));
     assert!(events.lock().unwrap().iter().any(names_second));
     assert!(changes(&second).await?.is_empty());
 

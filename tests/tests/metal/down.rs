@@ -101,7 +101,7 @@ async fn another_clusters_machine_is_neither_taken_nor_reset() -> Result<()> {
     let cluster = lab.cluster("lab", &file(&[11, 12]))?.with_listener({
         let warnings = warnings.clone();
         move |event| {
-            if let Event::Warning { message } = event {
+            if let Event::Warning { message, .. } = event {
                 warnings.lock().unwrap().push(message);
             }
         }

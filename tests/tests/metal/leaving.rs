@@ -21,10 +21,10 @@ async fn a_former_member_is_wiped_and_returns_with_its_old_talos() -> Result<()>
     let state: serde_json::Value = serde_json::from_slice(&std::fs::read(cluster.state_path())?)?;
     let admin = serde_json::from_value::<Secrets>(state["secrets"].clone())?.talos_admin(Duration::from_hours(1))?;
     let (mut rounds, name) = (Rounds::new(&lab, Metal, &cluster)?, NodeName::new("m12")?);
-    rounds.owner.talos_admin = Some(TalosAdmin { authority: admin.ca, certificate: admin.certificate, key: admin.key });
+    rounds.owner.talos_admin = Some(TalosAdmin::new(admin.ca, admin.certificate, admin.key));
     let before = rounds.survey(&both).await?.machines[&name].clone();
 
-    rounds.owner.leaving = vec![LeavingNode { name: name.clone(), role: Role::ControlPlane, address: ip("10.0.0.12") }];
+    rounds.owner.leaving = vec![LeavingNode::new(name.clone(), Role::ControlPlane, ip("10.0.0.12"))];
     let error = rounds.run(&both.replace("m12", "other")).await.err().context("the rename passes")?;
     assert!(error.to_string().contains("a node cannot be renamed"), "{error}");
     rounds.remove(&first, "m12").await?;

@@ -48,14 +48,10 @@ impl<'a, P: Plugin + Copy + 'static> Rounds<'a, P> {
     pub async fn run(&self, keys: &str) -> Result<(Vec<String>, Declared)> {
         let ((provider, engine, observed), mut graph) = (self.observe(keys).await?, Graph::default());
         let factory = self.lab.sandbox.world().factory_url().parse()?;
-        let request = Request {
-            observed: &observed,
-            admins: &talos_cloud_core::Admins::alike(&[talos_cloud_sandbox::world::DEFAULT_OPERATOR.into()]),
-            image: &Image { version: self.version.clone(), schematic: PLAIN_SCHEMATIC.to_owned(), factory },
-            kubernetes: &KubernetesVersion::new(1, 36, 3),
-            user_data: &AnyConfig,
-            addresses: &self.addresses,
-        };
+        let admins = talos_cloud_core::Admins::alike(&[talos_cloud_sandbox::world::DEFAULT_OPERATOR.into()]);
+        let image = Image::new(self.version.clone(), PLAIN_SCHEMATIC.to_owned(), factory);
+        let kubernetes = KubernetesVersion::new(1, 36, 3);
+        let request = Request::new(&observed, &admins, &image, &kubernetes, &AnyConfig, &self.addresses);
         let declared = provider.declare(&request, &mut graph).await?;
         let plan = engine.plan(&graph, &observed)?;
         ensure!(plan.refusals.is_empty(), "{:?}", plan.refusals);

@@ -30,11 +30,11 @@ impl Progress {
 
     pub fn show(&self, event: Event) {
         match event {
-            Event::Step { action, kind, name, state, detail } => {
+            Event::Step { action, kind, name, state, detail, .. } => {
                 self.step(action, format!("{kind} {name}"), state, &detail)
             }
-            Event::Transfer { kind, name, done, total } => self.transfer(&format!("{kind} {name}"), done, total),
-            Event::Warning { message } => self.warn(&message),
+            Event::Transfer { kind, name, done, total, .. } => self.transfer(&format!("{kind} {name}"), done, total),
+            Event::Warning { message, .. } => self.warn(&message),
             _ => {}
         }
     }

@@ -26,7 +26,7 @@ impl Dialect for Terse {
 
     fn failure(&self, _: &HeaderMap, body: &[u8]) -> Option<Failure> {
         let error = Error::new(ErrorClass::OutOfCapacity, "none left");
-        (body == b"sold_out").then(|| Failure { code: Some("sold_out".into()), error })
+        (body == b"sold_out").then(|| Failure::new("sold_out", error))
     }
 
     fn budget(&self, _: &HeaderMap) -> Option<Budget> {

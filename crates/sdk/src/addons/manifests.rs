@@ -92,9 +92,11 @@ fn parse(file: &str, text: &str) -> Result<Vec<Value>> {
     for (lines_before, document) in documents {
         let read = yaml::parse(file, &document).and_then(|nodes| nodes.iter().try_for_each(|it| add(it, &mut objects)));
         read.map_err(|error| match error.place() {
-            Some(place) => {
-                Error::input(error.message()).at(&Place { line: place.line + lines_before, ..place.clone() })
-            }
+            Some(place) => Error::input(error.message()).at(&Place::new(
+                place.file.clone(),
+                place.line + lines_before,
+                place.column,
+            )),
             None => error,
         })?;
     }

@@ -76,7 +76,7 @@ impl Blueprint {
         let Some(first) = self.spec.control_planes().next().filter(|_| self.spec.control_planes().count() > 1) else {
             return warnings;
         };
-        if front == (Front::Moving { private: false, public: false }) && endpoint.names().next().is_none() {
+        if front == Front::moving(false, false) && endpoint.names().next().is_none() {
             warnings.push(format!(
                 "nodes find the Kubernetes API at the address of {first}, so none may be able to join while it is down: \
                  give the cluster a load balancer, an address that moves or a name"

@@ -100,9 +100,7 @@ pub(super) async fn look_with<T, F: Future<Output = Result<T>>>(
         (Role::ControlPlane, _) => directly().await,
         (Role::Worker, Delivery::UserData) => through_control_plane.await,
         // Nothing forwards to a machine in maintenance mode. Trying both at once costs a dead one a single timeout.
-        (Role::Worker, Delivery::Api) => {
-            first_success(vec![through_control_plane.left_future(), directly().right_future()]).await
-        }
+        (Role::Worker, _) => first_success(vec![through_control_plane.left_future(), directly().right_future()]).await,
     };
     sight.unwrap_or_else(|error| Sight::Silent(error.message().to_owned()))
 }

@@ -79,7 +79,7 @@ fn receipt(item: &Item) -> Option<KubeSecret> {
     };
     let (kind, name) = item.title();
     let data = BTreeMap::from([(key.to_owned(), Secret::new(value))]);
-    Some(KubeSecret { name: format!("talos-cloud.{kind}.{name}"), labels: BTreeMap::new(), data })
+    Some(KubeSecret::new(format!("talos-cloud.{kind}.{name}"), data))
 }
 
 /// What stands in the receipt's place during a write, so that one which is cut off or fails is taken up again.
@@ -114,7 +114,7 @@ async fn secret_tasks(
     for (name, data) in &addon.late_secrets {
         // A plan may not know the data yet, and then shows the Secret as changing.
         let data = values.peek(data)?.unwrap_or_default();
-        secrets.push((KubeSecret { name: name.clone(), labels: BTreeMap::new(), data }, may_change));
+        secrets.push((KubeSecret::new(name, data), may_change));
     }
     let mut tasks = Vec::new();
     for (secret, is_kept_current) in secrets {

@@ -55,18 +55,11 @@ impl Site {
 
     async fn declare(&self, observed: Observed, state: &State) -> Result<Round> {
         let Self { provider, blueprint, surroundings, .. } = self;
-        let request = Request {
-            observed: &observed,
-            admins: &surroundings.admins,
-            image: &Image {
-                version: blueprint.versions.talos.clone(),
-                schematic: blueprint.schematic.id(),
-                factory: surroundings.factory.clone(),
-            },
-            kubernetes: &blueprint.versions.kubernetes,
-            user_data: &BootConfigs { blueprint: blueprint.clone(), secrets: Arc::new(state.secrets.clone()) },
-            addresses: &state.addresses(),
-        };
+        let image =
+            Image::new(blueprint.versions.talos.clone(), blueprint.schematic.id(), surroundings.factory.clone());
+        let user_data = BootConfigs { blueprint: blueprint.clone(), secrets: Arc::new(state.secrets.clone()) };
+        let (kubernetes, addresses) = (&blueprint.versions.kubernetes, state.addresses());
+        let request = Request::new(&observed, &surroundings.admins, &image, kubernetes, &user_data, &addresses);
         let mut graph = Graph::default();
         let declared = provider.declare(&request, &mut graph).await?;
         Ok(Round {

@@ -216,7 +216,7 @@ fn add_control_plane(legacy: &mut Value, cluster: &ClusterConfig<'_>, node: &Nod
             *label = "".into();
         }
     }
-    for Taint { key, value, effect } in node.taints {
+    for Taint { key, value, effect, .. } in node.taints {
         let taint = legacy.slot_at("machine.nodeTaints").slot(key.as_str());
         if !taint.is_nil() {
             return Err(Error::input(format!(

@@ -29,10 +29,12 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn on(talos: TalosVersion) -> Self {
+        let mut layout = Layout::new("nocloud");
+        layout.install_disk = "/dev/sda".into();
         Self {
             talos,
             secrets: SECRETS.clone(),
-            layout: Layout { platform: "nocloud", install_disk: "/dev/sda".into(), ..Layout::default() },
+            layout,
             api_sans: Vec::new(),
             pods: ranges(&["10.244.0.0/16"]),
             labels: BTreeMap::new(),

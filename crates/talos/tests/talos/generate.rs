@@ -19,7 +19,7 @@ fn demanding() -> Cluster {
         cluster.labels.insert(key.to_owned().try_into().unwrap(), value.to_owned().try_into().unwrap());
     }
     let (key, value) = ("gpu".to_owned().try_into().unwrap(), "true".to_owned().try_into().unwrap());
-    cluster.taints = vec![Taint { key, value, effect: TaintEffect::NoSchedule }];
+    cluster.taints = vec![Taint::new(key, value, TaintEffect::NoSchedule)];
     cluster
 }
 
@@ -165,7 +165,7 @@ fn pitfall_43_the_node_s_name_is_its_hostname_in_one_form() {
 
     let error = Cluster::on(V1_14).control_plane(&["machine:\n  network:\n    hostname: old"]).unwrap_err();
     assert_eq!(
-        error.to_string(),
+        format!("{}: {}", error.place().unwrap(), error.message()),
         "patch-0.yaml:3:5: Talos refuses a HostnameConfig document beside `machine.network.hostname`"
     );
 }

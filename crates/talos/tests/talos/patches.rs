@@ -154,6 +154,8 @@ fn pitfall_44_the_patch_at_fault_is_named_with_the_place_and_a_hint() {
         ),
     ] {
         let error = Cluster::on(V1_12).control_plane(&["debug: true", patch, "cluster: {network: {}}"]).unwrap_err();
-        assert_eq!((error.to_string().as_str(), error.hint()), (expected, hint));
+        let problems: Vec<_> =
+            error.problems().map(|it| format!("{}: {}", it.place().unwrap(), it.message())).collect();
+        assert_eq!((problems.join("\n").as_str(), error.hint()), (expected, hint));
     }
 }

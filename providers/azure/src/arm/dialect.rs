@@ -91,7 +91,7 @@ impl From<Fault> for Failure {
         } else {
             Error::permanent(message)
         };
-        Self { code: Some(fault.code), error }
+        Self::new(fault.code, error)
     }
 }
 
@@ -109,7 +109,7 @@ impl Dialect for ResourceManager {
     }
 
     fn reconsider(&self, status: StatusCode, failure: Failure) -> Failure {
-        let by_status = |error| Failure { code: Some(status.as_str().to_owned()), error };
+        let by_status = |error| Failure::new(status.as_str(), error);
         let is_permanent = failure.error.class() == ErrorClass::Permanent;
         match status {
             // A gateway's 404 does not mean that the resource is gone.

@@ -76,7 +76,7 @@ impl Arm {
         let second = &second;
         let read = |link: Option<Url>| async move {
             let page: Listing<T> = parse(&self.send(Method::GET, link.unwrap_or_else(|| second.clone()), None).await?)?;
-            Ok(Page { items: page.value, next: self.next_page(page.next_link)? })
+            Ok(Page::new(page.value, self.next_page(page.next_link)?))
         };
         match all_pages(read).await {
             Ok(rest) => all.extend(rest),

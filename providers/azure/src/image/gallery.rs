@@ -60,7 +60,7 @@ impl Resource for Galleries {
         let is_ready = group.life() == Life::Ready && gallery.as_ref().is_some_and(|it| it.life() == Life::Ready);
         let gallery = Gallery { id, region: gallery.unwrap_or(group).location };
         let state = Cache { gallery, is_ready, tenant: self.tenant().await? };
-        Ok(vec![Found { name: Self::NAME.to_owned(), owner: None, state }])
+        Ok(vec![Found::new(Self::NAME.to_owned(), None, state)])
     }
 
     fn diff(&self, _: &RegionName, cache: &Cache) -> Diff {

@@ -145,7 +145,7 @@ impl Images {
     async fn found(&self, definition: Record, users: &[Record]) -> Result<Found<Published>> {
         let (name, version) = (definition.name(), self.0.arm.get(&definition.id.join(VERSION)).await?);
         let user = users.iter().find(|set| set.tags.get(tags::IMAGE) == Some(&name)).map(Record::name);
-        Ok(Found { name, owner: None, state: Published { definition, version, user, may_have_upload: false } })
+        Ok(Found::new(name, None, Published { definition, version, user, may_have_upload: false }))
     }
 
     async fn settled(&self, version: &Id, progress: &Progress) -> Result<Option<Record>> {
@@ -231,8 +231,8 @@ fn sound_targets(version: &Record) -> impl Iterator<Item = &Value> {
 
 pub fn architecture_name(architecture: Architecture) -> &'static str {
     match architecture {
-        Architecture::Amd64 => "x64",
         Architecture::Arm64 => "Arm64",
+        _ => "x64",
     }
 }
 

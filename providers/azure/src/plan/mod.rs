@@ -93,14 +93,12 @@ pub async fn declare(
     let subnet = [Tier::Private, Tier::Public, Tier::ControlPlane].iter().find_map(|tier| home.subnets.get(tier));
     let subnet = subnet.ok_or_else(|| Error::permanent("the home region has no subnet"))?.id.clone();
     let addons = Addons { account, spec, kubernetes: request.kubernetes, client_id: controllers.client_id, subnet };
-    Ok(Declared {
-        outdated: sites.iter().flat_map(|site| planner.outdated(site)).collect(),
-        machines,
-        endpoints: endpoint.zip(&public).map(|(nodes, public)| Endpoints::at(nodes, public)),
-        addons: addons.all()?,
-        cost: None,
-        notes: planner.notes,
-    })
+    let mut declared =
+        Declared::new(machines, endpoint.zip(&public).map(|(nodes, public)| Endpoints::at(nodes, public)));
+    declared.outdated = sites.iter().flat_map(|site| planner.outdated(site)).collect();
+    declared.addons = addons.all()?;
+    declared.notes = planner.notes;
+    Ok(declared)
 }
 
 /// The names of the API's addresses. The first, in the home region, is the nodes' endpoint.

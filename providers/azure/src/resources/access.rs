@@ -147,7 +147,7 @@ fn description(account: &Account) -> String {
 async fn list(account: &Account, resource_type: &str) -> Result<Vec<Found<Record>>> {
     let read = |controller: &'static str| async move {
         let record = account.arm.get(&id(account, resource_type, controller)).await?;
-        Ok(record.map(|state| Found { name: controller.to_owned(), owner: Some(account.owner.id.clone()), state }))
+        Ok(record.map(|state| Found::new(controller.to_owned(), Some(account.owner.id.clone()), state)))
     };
     read_all(Vec::from(ACTIONS.map(|(controller, _)| read(controller)))).await
 }

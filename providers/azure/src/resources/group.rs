@@ -123,7 +123,7 @@ impl Groups {
 
     fn found(&self, group: Record) -> Found<Record> {
         let owner = if self.is_released(&group) { Some(self.0.owner.id.clone()) } else { group.tags.owner() };
-        Found { name: group.name(), owner, state: group }
+        Found::new(group.name(), owner, group)
     }
 
     /// What must outlive the cluster: its volumes, and whatever is not its own.

@@ -136,11 +136,7 @@ impl Resource for Peerings {
             let peerings = network.children("/virtualNetworkPeerings");
             let is_marked = account.is_marked(&network, Some(purpose::INFRASTRUCTURE));
             all.extend(peerings.filter(|peering| is_marked && peering.name().starts_with(PEERING_PREFIX)).map(
-                |peering| Found {
-                    name: format!("{}/{}", network.name(), peering.name()),
-                    owner: network.tags.owner(),
-                    state: peering,
-                },
+                |peering| Found::new(format!("{}/{}", network.name(), peering.name()), network.tags.owner(), peering),
             ));
         }
         Ok(all)

@@ -143,11 +143,11 @@ impl ScaleSets {
                 |nic: &&Record| Id::referred_by(&nic.properties["virtualMachine"]).as_ref() == Some(&instance.id);
             let private = interfaces.iter().find(is_its).and_then(Record::private_address);
             let name = NodeName::new(instance.text("/osProfile/computerName").to_lowercase()).ok()?;
-            Some((name, Machine { id: instance.text("/vmId").to_owned(), private, ..Machine::default() }))
+            Some((name, Machine::new(instance.text("/vmId"), Vec::new(), private)))
         };
         let machines =
             instances.iter().filter(|instance| instance.life() != Life::Deleting).filter_map(machine).collect();
-        Ok(Found { name: record.name(), owner: record.tags.owner(), state: ScaleSet { record, machines } })
+        Ok(Found::new(record.name(), record.tags.owner(), ScaleSet { record, machines }))
     }
 }
 

@@ -152,7 +152,7 @@ impl Resource for NodeRule {
         let group = group.filter(|group| self.0.is_marked(group, Some(purpose::INFRASTRUCTURE)));
         let found = group.and_then(|group| {
             let rule = group.children("/securityRules").find(|rule| rule.name() == NODES)?;
-            Some(Found { name: rule.name(), owner: group.tags.owner(), state: rule })
+            Some(Found::new(rule.name(), group.tags.owner(), rule))
         });
         Ok(found.into_iter().collect())
     }

@@ -103,7 +103,7 @@ async fn marked(account: &Account, resource_type: &str, purpose: Option<&str>) -
 }
 
 fn unproven(record: Record) -> Found<Record> {
-    Found { owner: None, ..found(record) }
+    Found::new(record.name(), None, record)
 }
 
 pub struct Workloads<W>(Arc<Account>, PhantomData<W>);

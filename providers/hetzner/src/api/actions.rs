@@ -37,15 +37,13 @@ impl Action {
         match (self.status.as_str(), self.error.clone()) {
             ("success", _) => Ok(false),
             ("error", error) => {
-                let unexplained = || Failure { code: Some(String::new()), error: Error::permanent("no reason given") };
-                let Failure { code, mut error } = error.map_or_else(unexplained, ApiError::into_failure);
-                if error.hint().is_none() {
-                    error = error.with_hint("run the same command to try again");
+                let unexplained = || Failure::new("", Error::permanent("no reason given"));
+                let mut failure = error.map_or_else(unexplained, ApiError::into_failure);
+                if failure.error.hint().is_none() {
+                    failure.error = failure.error.with_hint("run the same command to try again");
                 }
-                Err(Failure {
-                    code,
-                    error: error.context(format_args!("action {} ({}) failed", self.id, self.command)),
-                })
+                failure.error = failure.error.context(format_args!("action {} ({}) failed", self.id, self.command));
+                Err(failure)
             }
             _ => Ok(true),
         }

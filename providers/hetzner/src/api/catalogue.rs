@@ -39,8 +39,8 @@ impl ServerType {
 /// Hetzner's word for an architecture.
 pub fn architecture_name(architecture: Architecture) -> &'static str {
     match architecture {
-        Architecture::Amd64 => "x86",
         Architecture::Arm64 => "arm",
+        _ => "x86",
     }
 }
 

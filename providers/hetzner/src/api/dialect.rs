@@ -24,11 +24,11 @@ impl Dialect for HetznerDialect {
     fn budget(&self, headers: &HeaderMap) -> Option<Budget> {
         let number = |name| headers.get(name)?.to_str().ok()?.parse::<u32>().ok();
         let full_at = Duration::from_secs(number("ratelimit-reset")?.into());
-        Some(Budget {
-            limit: number("ratelimit-limit")?,
-            remaining: number("ratelimit-remaining")?,
-            full_in: full_at.saturating_sub(SystemTime::UNIX_EPOCH.elapsed().ok()?),
-        })
+        Some(Budget::new(
+            number("ratelimit-limit")?,
+            number("ratelimit-remaining")?,
+            full_at.saturating_sub(SystemTime::UNIX_EPOCH.elapsed().ok()?),
+        ))
     }
 }
 
@@ -46,7 +46,7 @@ impl ApiError {
     pub fn into_failure(self) -> Failure {
         let (class, hint) = meaning(&self.code);
         let error = Error::new(class, format!("Hetzner says: {}{} ({})", self.message, self.particulars(), self.code));
-        Failure { code: Some(self.code), error: hint.into_iter().fold(error, Error::with_hint) }
+        Failure::new(self.code, hint.into_iter().fold(error, Error::with_hint))
     }
 
     /// The fields or limits at fault.

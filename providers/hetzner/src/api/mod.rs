@@ -57,7 +57,7 @@ impl Api {
             let request = self.request(Method::GET, path).query(filters).query(&[("per_page", LARGEST_PAGE)]);
             let mut reply = self.send(request.query(&[("page", page.unwrap_or(1))])).await?;
             let items = reply.take(key)?;
-            Ok(Page { items, next: reply.meta.and_then(|meta| meta.pagination?.next_page) })
+            Ok(Page::new(items, reply.meta.and_then(|meta| meta.pagination?.next_page)))
         })
         .await
     }

@@ -36,6 +36,7 @@ pub fn addon(&Context { spec, location, network, token, .. }: &Context<'_>) -> A
         taints.map(|taint| json!({"key": taint.key, "operator": "Exists", "effect": taint.effect})).collect();
 
     let data = BTreeMap::from([("token".to_owned(), token.clone()), ("network".to_owned(), Secret::new(network))]);
-    let secrets = vec![KubeSecret { name: SECRET.to_owned(), labels: BTreeMap::new(), data }];
-    Addon { secrets, ..Addon::published(BuiltIn::CloudController, REPOSITORY, CHART, VERSION, values) }
+    let mut addon = Addon::published(BuiltIn::CloudController, REPOSITORY, CHART, VERSION, values);
+    addon.secrets = vec![KubeSecret::new(SECRET, data)];
+    addon
 }

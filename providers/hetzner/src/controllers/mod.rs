@@ -26,7 +26,7 @@ pub fn addons(context: &Context<'_>) -> Vec<Addon> {
 }
 
 /// With native routing, the cloud controller gives each node's pods a route in the network.
-pub fn layout(spec: &ClusterSpec, network_range: Ipv4Net, _node_subnet: Ipv4Net, layout: Layout) -> Result<Layout> {
+pub fn layout(spec: &ClusterSpec, network_range: Ipv4Net, _node_subnet: Ipv4Net, mut layout: Layout) -> Result<Layout> {
     if !spec.addons.cilium.native_routing {
         return Ok(layout);
     }
@@ -37,5 +37,6 @@ pub fn layout(spec: &ClusterSpec, network_range: Ipv4Net, _node_subnet: Ipv4Net,
         let hint = "choose `network.podSubnets` there, outside the node subnet, or widen `hetzner.networkRange`";
         return Err(error.at(spec.place_of(&["addons", "cilium", "nativeRouting"])).with_hint(hint));
     }
-    Ok(Layout { routed_range: Some(network), ..layout })
+    layout.routed_range = Some(network);
+    Ok(layout)
 }

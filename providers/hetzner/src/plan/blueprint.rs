@@ -65,8 +65,9 @@ impl Blueprint<'_> {
         let endpoints = self.endpoints(&foundation, &machines);
         self.admit_nodes(&machines, graph);
         self.publish(&endpoints, graph);
-        let addons = self.autoscaler(&foundation, graph)?.into_iter().collect();
-        Ok(Declared { machines, endpoints, addons, outdated: BTreeMap::new(), cost: None, notes: Vec::new() })
+        let mut declared = Declared::new(machines, endpoints);
+        declared.addons = self.autoscaler(&foundation, graph)?.into_iter().collect();
+        Ok(declared)
     }
 
     /// The images that the missing servers need.

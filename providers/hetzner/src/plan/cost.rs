@@ -15,8 +15,8 @@ pub async fn monthly(blueprint: &Blueprint<'_>, balancer: Option<&Product>) -> R
     let (observed, home) = (blueprint.request.observed, settings.location.name.as_str());
     let pricing = project.api.pricing().await?;
     let item = |what: String, location: &str, count, prices: &[LocalPrice]| match monthly_price(prices, location) {
-        Some(monthly_each) if location == home => Ok(CostItem { description: what, count, monthly_each }),
-        Some(monthly_each) => Ok(CostItem { description: format!("{what} in {location}"), count, monthly_each }),
+        Some(monthly_each) if location == home => Ok(CostItem::new(what, count, monthly_each)),
+        Some(monthly_each) => Ok(CostItem::new(format!("{what} in {location}"), count, monthly_each)),
         None => Err(Error::permanent(format!("Hetzner gives no price for {what} in {location}"))),
     };
 
@@ -51,10 +51,10 @@ pub async fn monthly(blueprint: &Blueprint<'_>, balancer: Option<&Product>) -> R
     // A snapshot's size is known only once it exists.
     for (name, image) in observed.all::<Snapshots>().filter(|(_, image)| is_of(blueprint.request.image, image)) {
         if let Some((size, price)) = image.image_size.zip(pricing.image.price_per_gb_month.before_tax()) {
-            items.push(CostItem { description: format!("snapshot {name}"), count: 1, monthly_each: size * price });
+            items.push(CostItem::new(format!("snapshot {name}"), 1, size * price));
         }
     }
-    Ok(Cost { currency: pricing.currency, items })
+    Ok(Cost::new(pricing.currency, items))
 }
 
 fn of_ipv4(families: &[AddressPricing]) -> &[LocalPrice] {

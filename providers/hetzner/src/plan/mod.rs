@@ -96,7 +96,8 @@ pub async fn declare(provider: &HetznerProvider, request: &Request<'_>, graph: &
         token: &project.api.token,
     });
     addons.append(&mut declared.addons);
-    Ok(Declared { outdated, addons, cost, notes, ..declared })
+    (declared.outdated, declared.addons, declared.cost, declared.notes) = (outdated, addons, cost, notes);
+    Ok(declared)
 }
 
 fn shop<'a>(
@@ -148,7 +149,7 @@ fn build_note(snapshot: &SnapshotSpec) -> Option<String> {
 
 pub fn machine(server: &Server, network: Option<Id>) -> Machine {
     let private = network.and_then(|network| server.address_in(network)).map(Into::into);
-    Machine { id: server.id.to_string(), public: server.public_addresses(), private, ..Machine::default() }
+    Machine::new(server.id.to_string(), server.public_addresses(), private)
 }
 
 /// The node's server, unless it is missing or about to be.

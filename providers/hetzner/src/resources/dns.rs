@@ -74,7 +74,7 @@ pub fn relative_name<'a>(name: &'a str, zone: &str) -> Option<&'a str> {
 
 fn found(zone: &Zone, set: RecordSet) -> Found<RecordSet> {
     let front = if set.name == "@" { String::new() } else { format!("{}.", set.name) };
-    Found { name: format!("{front}{}/{}", zone.name, set.kind), owner: labels::owner(&set.labels), state: set }
+    Found::new(format!("{front}{}/{}", zone.name, set.kind), labels::owner(&set.labels), set)
 }
 
 #[async_trait]

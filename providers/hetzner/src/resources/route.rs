@@ -66,10 +66,8 @@ impl Resource for Routes {
         let Some(Network { id: network, routes, labels, .. }) = network else { return Ok(Vec::new()) };
         let was_added = |route: &Route| matches!(self.scope, Scope::Own) && labels.contains_key(&label(route));
         let is_ours = |route: &Route| self.destinations.contains(&route.destination) || was_added(route);
-        let found = |route: Route| Found {
-            name: route.destination.to_string(),
-            owner: Some(owner.id.clone()),
-            state: PlacedRoute { network, route },
+        let found = |route: Route| {
+            Found::new(route.destination.to_string(), Some(owner.id.clone()), PlacedRoute { network, route })
         };
         Ok(routes.into_iter().filter(is_ours).map(found).collect())
     }

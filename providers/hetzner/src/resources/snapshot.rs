@@ -165,7 +165,7 @@ impl Resource for Snapshots {
         let found = |image: Image| {
             let plain = name(&image.labels);
             let name = if seen.insert(plain.clone()) { plain } else { format!("{plain}-{}", image.id) };
-            Found { name, owner: None, state: image }
+            Found::new(name, None, image)
         };
         Ok(images.into_iter().map(found).collect())
     }
@@ -192,8 +192,8 @@ impl Resource for Snapshots {
     async fn cost(&self, image: &Image) -> Option<Cost> {
         let pricing = self.0.api.pricing().await.ok()?;
         let monthly_each = image.image_size? * pricing.image.price_per_gb_month.before_tax()?;
-        let item = CostItem { description: format!("snapshot {}", image.id), count: 1, monthly_each };
-        Some(Cost { currency: pricing.currency, items: vec![item] })
+        let item = CostItem::new(format!("snapshot {}", image.id), 1, monthly_each);
+        Some(Cost::new(pricing.currency, vec![item]))
     }
 
     async fn delete(&self, image: &Image, _: &Progress) -> Result<()> {

@@ -138,14 +138,14 @@ impl Settings {
     pub fn front(&self) -> Front {
         match self.load_balancer {
             Some(_) => Front::Shared,
-            None => Front::Moving { private: self.addresses.alias.is_some(), public: self.has_floating_ip() },
+            None => Front::moving(self.addresses.alias.is_some(), self.has_floating_ip()),
         }
     }
 
     /// Whether nodes call the Kubernetes API from their public addresses, which the firewall must then admit.
     pub fn nodes_need_admission(&self, spec: &ClusterSpec) -> bool {
         let is_world = |range: &AdminRange| *range == AdminRange::Fixed(IpNet::V4(Ipv4Net::default()));
-        matches!(self.front(), Front::Moving { private: false, public } if public || spec.endpoint.host.is_some())
+        matches!(self.front(), Front::Moving { private: false, public, .. } if public || spec.endpoint.host.is_some())
             && spec.endpoint.private_host.is_none()
             && (self.firewall.is_some() || !spec.network.admitted_to(Api::Kubernetes).1.iter().any(is_world))
     }

@@ -106,11 +106,7 @@ impl Lab {
             ]),
             admin_cidrs: vec![DEFAULT_OPERATOR.into()],
             kubernetes_cidrs: None,
-            image: Image {
-                version: TalosVersion::new(1, 14, 0),
-                schematic,
-                factory: world.factory_url().parse().unwrap(),
-            },
+            image: Image::new(TalosVersion::new(1, 14, 0), schematic, world.factory_url().parse().unwrap()),
             addresses: BTreeMap::new(),
             poll: POLL,
             deadline: Duration::from_mins(2),
@@ -145,17 +141,10 @@ impl Lab {
         let writes = self.writes();
         let (provider, engine) = self.connect(keys).await?;
         let (observed, mut graph) = (engine.observe().await?.ours, Graph::default());
-        let request = Request {
-            addresses: &self.addresses,
-            observed: &observed,
-            admins: &Admins {
-                kubernetes: self.kubernetes_cidrs.as_ref().unwrap_or(&self.admin_cidrs).clone(),
-                ..Admins::alike(&self.admin_cidrs)
-            },
-            image: &self.image,
-            kubernetes: &talos_cloud_core::KubernetesVersion::new(1, 36, 3),
-            user_data: &ForWorkers,
-        };
+        let mut admins = Admins::alike(&self.admin_cidrs);
+        admins.kubernetes = self.kubernetes_cidrs.as_ref().unwrap_or(&self.admin_cidrs).clone();
+        let kubernetes = talos_cloud_core::KubernetesVersion::new(1, 36, 3);
+        let request = Request::new(&observed, &admins, &self.image, &kubernetes, &ForWorkers, &self.addresses);
         let declared = provider.declare(&request, &mut graph).await;
         assert_eq!(self.writes(), writes);
         let (declared, changes) = (declared?, engine.plan(&graph, &observed)?);

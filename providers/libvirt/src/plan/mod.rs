@@ -74,7 +74,9 @@ impl Planner<'_> {
         notes.extend(self.inherited_data(&members));
         let endpoints = Handle::known(provider::endpoints(self.settings.lan.vip));
         let outdated = members.iter().filter_map(|it| Some((it.name.clone(), self.difference(it)?))).collect();
-        Ok(Declared { machines, endpoints, outdated, addons: Vec::new(), cost: None, notes })
+        let mut declared = Declared::new(machines, endpoints);
+        (declared.outdated, declared.notes) = (outdated, notes);
+        Ok(declared)
     }
 
     /// The label and source of the image, unless every node has its system disk.

@@ -39,7 +39,7 @@ impl Resource for CidataVolumes {
         let earlier = |volume| CidataVolume { volume, is_from_this_run: false };
         Ok(volumes
             .into_iter()
-            .map(|Found { name, owner, state }| Found { name, owner, state: earlier(state) })
+            .map(|Found { name, owner, state, .. }| Found::new(name, owner, earlier(state)))
             .collect())
     }
 

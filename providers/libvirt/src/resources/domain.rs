@@ -65,12 +65,11 @@ impl Domain {
 
     pub fn machine(&self) -> Machine {
         let addresses = self.record().map(NodeRecord::addresses);
-        Machine {
-            id: self.description.uuid.clone(),
-            public: addresses.map(|addresses| addresses.all()).unwrap_or_default(),
-            private: addresses.map(|addresses| addresses.ipv4.into()),
-            ..Machine::default()
-        }
+        Machine::new(
+            self.description.uuid.clone(),
+            addresses.map(|addresses| addresses.all()).unwrap_or_default(),
+            addresses.map(|addresses| addresses.ipv4.into()),
+        )
     }
 
     /// The first way in which its hardware is not that. Devices that the user has added do not count.
@@ -131,7 +130,7 @@ impl Resource for Domains {
         let Some(state) = self.0.virsh.read(&["domstate", "--domain", name]).await? else { return Ok(None) };
         let is_original = description.metadata.node().is_some_and(|record| record.name == name);
         let owner = description.metadata.owner(&self.0.owner.name).filter(|_| is_original);
-        Ok(Some(Found { name: name.to_owned(), owner, state: Domain { description, state: state.trim().to_owned() } }))
+        Ok(Some(Found::new(name.to_owned(), owner, Domain { description, state: state.trim().to_owned() })))
     }
 
     fn diff(&self, spec: &DomainSpec, domain: &Domain) -> Diff {

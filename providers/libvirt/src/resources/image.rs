@@ -60,7 +60,7 @@ impl Resource for Images {
         let mut images: Vec<_> = volumes.iter().filter_map(|volume| image(volume, &volumes)).collect();
         // Two runs may have raced with downloads of two lengths.
         images.sort_by_key(|image| !image.is_whole);
-        Ok(images.into_iter().map(|state| Found { name: state.name.label.clone(), owner: None, state }).collect())
+        Ok(images.into_iter().map(|state| Found::new(state.name.label.clone(), None, state)).collect())
     }
 
     fn diff(&self, _: &Source, image: &Image) -> Diff {

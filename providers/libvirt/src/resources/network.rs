@@ -112,7 +112,7 @@ impl Resource for Networks {
         let Some(network) = describe(&self.0, name).await? else { return Ok(None) };
         let active = self.0.virsh.read_lines(&["net-list", "--name"]).await?;
         let state = Network { is_active: active.contains(&network.name), ..network };
-        Ok(Some(Found { name: name.to_owned(), owner: state.metadata.owner(&self.0.owner.name), state }))
+        Ok(Some(Found::new(name.to_owned(), state.metadata.owner(&self.0.owner.name), state)))
     }
 
     fn diff(&self, spec: &NetworkSpec, network: &Network) -> Diff {

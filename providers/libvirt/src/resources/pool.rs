@@ -55,7 +55,7 @@ impl Resource for Pools {
         let pool = if self.0.pool == TOOL { describe(&self.0, TOOL).await? } else { None };
         let Some(pool) = pool.filter(|pool| pool.is_at(FOLDER)) else { return Ok(Vec::new()) };
         let state = Pool { volumes: self.0.volume_names().await?.len(), ..pool };
-        Ok(vec![Found { name: TOOL.to_owned(), owner: None, state }])
+        Ok(vec![Found::new(TOOL.to_owned(), None, state)])
     }
 
     fn diff(&self, (): &(), pool: &Pool) -> Diff {

@@ -97,9 +97,9 @@ impl<'a> Call<'a> {
                 Err(failure) if self.needs_settling && may_be_unseen(&failure) && Instant::now() < settled => {
                     pauses.next().await;
                 }
-                Err(Failure { code, error }) if code.is_some() => {
+                Err(Failure { code: Some(code), error, .. }) => {
                     let error = error.context(format_args!("{} /{}", self.method, self.path.join("/")));
-                    return Err(Failure { code, error });
+                    return Err(Failure::new(code, error));
                 }
                 outcome => return outcome.map(Answer),
             }
@@ -151,7 +151,7 @@ impl<'a> Call<'a> {
                 Value::Object(mut collection) => collection.remove("items").unwrap_or_else(|| Value::Array(vec![])),
                 items => items,
             };
-            Ok(Page { items: typed(items)?, next: answer.header("opc-next-page") })
+            Ok(Page::new(typed(items)?, answer.header("opc-next-page")))
         })
         .await
     }

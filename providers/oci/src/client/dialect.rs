@@ -65,7 +65,7 @@ impl ApiError {
         let (class, hint) = self.meaning();
         let request = request_id.map(|id| format!(", request {id}")).unwrap_or_default();
         let error = Error::new(class, format!("OCI says: {} ({}{request})", self.message, self.code));
-        Failure { code: Some(self.code), error: hint.into_iter().fold(error, Error::with_hint) }
+        Failure::new(self.code, hint.into_iter().fold(error, Error::with_hint))
     }
 
     fn meaning(&self) -> (ErrorClass, Option<&'static str>) {
@@ -116,13 +116,14 @@ impl ApiError {
 }
 
 /// Each service has codes of its own beside the common ones, and Oracle's SDKs retry those by their status.
-fn by_status(status: StatusCode, Failure { code, error }: Failure) -> Failure {
-    let class = match (error.class(), status.as_u16()) {
+fn by_status(status: StatusCode, mut failure: Failure) -> Failure {
+    let class = match (failure.error.class(), status.as_u16()) {
         (ErrorClass::Permanent, 429) => ErrorClass::Throttled,
         (ErrorClass::Permanent, 408 | 500 | 502..) => ErrorClass::Transient,
         (class, _) => class,
     };
-    Failure { code, error: error.with_class(class) }
+    failure.error = failure.error.with_class(class);
+    failure
 }
 
 /// The thing that the URL names does not exist, or may not be seen.

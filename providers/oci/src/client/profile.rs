@@ -113,7 +113,7 @@ fn parse(file: &str, text: &str) -> Result<BTreeMap<String, Section>> {
     let mut sections = BTreeMap::from([(DEFAULT.to_owned(), Section::new())]);
     let mut current = None;
     for (index, line) in text.lines().map(str::trim).enumerate() {
-        let place = Place { file: file.into(), line: index + 1, column: 1 };
+        let place = Place::new(file, index + 1, 1);
         if line.is_empty() || line.starts_with(['#', ';']) {
             continue;
         }

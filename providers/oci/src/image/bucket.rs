@@ -105,7 +105,7 @@ impl Resource for Buckets {
         let list = account.client.get(Service::Objects, &["n", self.namespace().await?, "b"]);
         let all: Vec<Bucket> = list.compartment(&account.compartment).query("fields", "tags").all().await?;
         let marked = all.into_iter().filter(|bucket| account.is_namesake(&bucket.tags));
-        Ok(marked.map(|state| Found { name: state.name.clone(), owner: state.tags.owner(), state }).collect())
+        Ok(marked.map(|state| Found::new(state.name.clone(), state.tags.owner(), state)).collect())
     }
 
     fn diff(&self, (): &(), _: &Bucket) -> Diff {

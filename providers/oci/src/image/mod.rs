@@ -141,7 +141,7 @@ impl Resource for Images {
         let mut found = Vec::new();
         for record in all.into_iter().filter(|record| record.life() != Life::Gone) {
             if let Some(name) = record.tags.get(tags::IMAGE).map(str::to_owned) {
-                found.push(Found { name, owner: None, state: self.with_abilities(record).await? });
+                found.push(Found::new(name, None, self.with_abilities(record).await?));
             }
         }
         Ok(found)

@@ -77,7 +77,9 @@ pub async fn declare(
     let network = planner.network(&orders, graph)?;
     let (machines, endpoints) = planner.nodes(&orders, &network, &boots, graph)?;
     let addons = controllers::addons(account, settings, &network.vcn, &network.subnet(&sites.services)?);
-    Ok(Declared { machines, endpoints, outdated: planner.outdated(), addons, cost: None, notes })
+    let mut declared = Declared::new(machines, endpoints);
+    (declared.outdated, declared.addons, declared.notes) = (planner.outdated(), addons, notes);
+    Ok(declared)
 }
 
 impl<'a> Planner<'a> {
@@ -139,14 +141,11 @@ pub fn machine(name: &NodeName, node: &Node, shared: &[IpAddr]) -> Machine {
     if !shared.is_empty() {
         patches.push(json!({"cluster": {"apiServer": {"certSANs": public}}}));
     }
-    Machine {
-        id: node.instance.id.to_string(),
-        public,
-        private: node.private_address().map(Into::into),
-        patches,
-        certified_as: Some(name.clone()),
-        provider_id: Some(format!("oci://{}", node.instance.id)),
-    }
+    let mut machine = Machine::new(node.instance.id.to_string(), public, node.private_address().map(Into::into));
+    machine.patches = patches;
+    machine.certified_as = Some(name.clone());
+    machine.provider_id = Some(format!("oci://{}", node.instance.id));
+    machine
 }
 
 /// What the cluster's instances were told when they were launched.

@@ -176,7 +176,7 @@ impl Instances {
     }
 
     async fn complete(&self, found: Found<Record<Instance>>, all: &[Record<Attachment>]) -> Result<Found<Node>> {
-        Ok(Found { name: found.name, owner: found.owner, state: self.with_vnic(found.state, all).await? })
+        Ok(Found::new(found.name, found.owner, self.with_vnic(found.state, all).await?))
     }
 }
 

@@ -190,8 +190,8 @@ impl Resource for SecurityGroups {
     type State = SecurityGroup;
 
     async fn list(&self) -> Result<Vec<Found<SecurityGroup>>> {
-        let complete = |Found { name, owner, state }| async move {
-            Ok(Found { name, owner, state: self.with_rules(state).await? })
+        let complete = |Found { name, owner, state, .. }| async move {
+            Ok(Found::new(name, owner, self.with_rules(state).await?))
         };
         try_join_all(self.0.list().await?.into_iter().map(complete)).await
     }

@@ -78,7 +78,7 @@ impl Lab {
             variables: cloud.variables().unwrap().into_iter().collect(),
             id: "first",
             admin_cidrs: vec![DEFAULT_OPERATOR.into()],
-            image: Image { version: TalosVersion::new(1, 14, 0), schematic, factory: factory.parse().unwrap() },
+            image: Image::new(TalosVersion::new(1, 14, 0), schematic, factory.parse().unwrap()),
             addresses: BTreeMap::new(),
             events: Events::default(),
             poll: Duration::from_millis(5),
@@ -103,14 +103,7 @@ impl Lab {
         let (run, mut graph) = (self.observe(keys).await?, Graph::default());
         let (observed, admins) = (&run.observed, &talos_cloud_core::Admins::alike(&self.admin_cidrs));
         let kubernetes = &talos_cloud_core::KubernetesVersion::new(1, 36, 3);
-        let request = Request {
-            observed,
-            admins,
-            image: &self.image,
-            kubernetes,
-            user_data: &ForWorkers,
-            addresses: &self.addresses,
-        };
+        let request = Request::new(observed, admins, &self.image, kubernetes, &ForWorkers, &self.addresses);
         let declared = run.provider.declare(&request, &mut graph).await?;
         let plan = run.engine.plan(&graph, observed)?;
         plan.refusals.first().cloned().map_or(Ok((run, graph, declared, plan.changes)), Err)

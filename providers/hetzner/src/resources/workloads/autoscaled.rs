@@ -73,9 +73,8 @@ impl Resource for AutoscaledServers {
     async fn list(&self) -> Result<Vec<Found<Server>>> {
         let Project { api, owner, recent, .. } = &*self.0;
         let servers = api.list::<Server>(&[("label_selector", GROUP)]).await?.into_iter();
-        let found = |server: Server| {
-            Some(Found { name: server.name.clone(), owner: Some(owner_of(owner, &server.labels)?), state: server })
-        };
+        let found =
+            |server: Server| Some(Found::new(server.name.clone(), Some(owner_of(owner, &server.labels)?), server));
         Ok(servers.filter(|server| !recent.is_deleted(server.id)).filter_map(found).collect())
     }
 

@@ -158,7 +158,7 @@ impl Resource for ServiceBalancers {
             };
             balancer.is_older_than_cluster =
                 owner.is_some() && !is_claimed && evidence.founded.is_some_and(|founded| balancer.created < founded);
-            Some(Found { name: balancer.name.clone(), owner, state: balancer })
+            Some(Found::new(balancer.name.clone(), owner, balancer))
         };
         Ok(all.into_iter().filter_map(found).collect())
     }
@@ -185,8 +185,8 @@ impl Resource for ServiceBalancers {
 
     async fn cost(&self, balancer: &ServiceBalancer) -> Option<Cost> {
         let monthly_each = monthly_price(&balancer.load_balancer_type.prices, &balancer.location.name)?;
-        let item = CostItem { description: format!("load balancer {}", balancer.name), count: 1, monthly_each };
-        Some(Cost { currency: self.project.api.pricing().await.ok()?.currency, items: vec![item] })
+        let item = CostItem::new(format!("load balancer {}", balancer.name), 1, monthly_each);
+        Some(Cost::new(self.project.api.pricing().await.ok()?.currency, vec![item]))
     }
 
     /// Its targets go with the servers. The controller leaves further labels alone.

@@ -59,7 +59,7 @@ impl Resource for Volumes {
         // One with no id would count as a cluster of this name whose state is lost.
         let found = |mut volume: Volume| {
             volume.stranger = strangers.iter().find(|server| volume.server == Some(server.id)).map(describe);
-            Some(Found { name: volume.name.clone(), owner: Some(labels::owner(&volume.labels)?), state: volume })
+            Some(Found::new(volume.name.clone(), Some(labels::owner(&volume.labels)?), volume))
         };
         Ok(volumes.into_iter().filter_map(found).collect())
     }
@@ -90,8 +90,8 @@ impl Resource for Volumes {
     async fn cost(&self, volume: &Volume) -> Option<Cost> {
         let pricing = self.pricing.get_or_init(|| async { self.project.api.pricing().await.ok() }).await.as_ref()?;
         let monthly_each = volume.size * pricing.volume.price_per_gb_month.before_tax()?;
-        let item = CostItem { description: format!("volume {}", volume.name), count: 1, monthly_each };
-        Some(Cost { currency: pricing.currency.clone(), items: vec![item] })
+        let item = CostItem::new(format!("volume {}", volume.name), 1, monthly_each);
+        Some(Cost::new(pricing.currency.clone(), vec![item]))
     }
 
     async fn delete(&self, volume: &Volume, _: &Progress) -> Result<()> {

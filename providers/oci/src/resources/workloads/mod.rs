@@ -47,7 +47,7 @@ impl Workload for Volume {
         let made = account.all::<Self>().await?.into_iter();
         let made = made.filter(|record| record.tags.get(tags::ROLE) == Some(tags::WORKLOAD));
         let mut made: Vec<_> =
-            made.map(|state| Found { name: state.display_name.clone(), owner: state.tags.owner(), state }).collect();
+            made.map(|state| Found::new(state.display_name.clone(), state.tags.owner(), state)).collect();
         // Volumes pass to the next cluster of the name, but not from one that still runs.
         let is_ours = |found: &Found<Record<Self>>| found.owner.as_ref() == Some(&account.owner.id);
         if !made.iter().all(is_ours) {

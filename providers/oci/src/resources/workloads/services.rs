@@ -84,7 +84,7 @@ impl Traces {
                 false if self.is_marked(&record.tags) => record.tags.owner(),
                 _ => return None,
             };
-            Some(Found { name: record.display_name.clone(), owner, state: record.clone() })
+            Some(Found::new(record.display_name.clone(), owner, record.clone()))
         };
         Ok(all.iter().filter_map(judge).collect())
     }
@@ -195,7 +195,7 @@ impl Workload for ServiceGroup {
             None => traces.is_us(group.tags.owner().as_ref()) || own_vcns.contains(&group.vcn_id),
         };
         let owner = Some(&traces.account.owner.id);
-        let found = |state: Record<Self>| Found { name: state.display_name.clone(), owner: owner.cloned(), state };
+        let found = |state: Record<Self>| Found::new(state.display_name.clone(), owner.cloned(), state);
         Ok(groups.into_iter().filter(is_ours).map(found).collect())
     }
 
