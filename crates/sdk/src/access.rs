@@ -13,7 +13,7 @@ use crate::files::{read_text, write_private};
 /// As long as those from talosctl. New ones can be made at any time.
 const CERTIFICATE_LIFETIME: Duration = Duration::from_hours(365 * 24);
 
-/// The means to make an admin's credentials.
+/// The means to make an admin's credentials. [`Cluster::access`] gives it.
 pub struct Access {
     context: String,
     secrets: Secrets,
@@ -54,11 +54,11 @@ impl Addresses {
 }
 
 impl Cluster {
-    /// Asks the cloud for the addresses. The cluster itself need not answer.
+    /// Gets the means to make credentials. It asks the cloud for the addresses: the cluster itself need not answer.
     pub async fn access(&self) -> Result<Access> {
         let spec = self.definition.spec();
         let state = self.load_state().await?;
-        let survey = self.observe(state.as_ref()).await?.survey;
+        let survey = self.cancel.guard(self.observe(state.as_ref())).await?.survey;
         let state = state.ok_or_else(|| not_created(&format!("there is no cluster {}", spec.name)))?;
         let addresses = Addresses::new(spec, survey.endpoints.as_ref(), &survey.machines);
         Ok(Access { context: spec.name.to_string(), secrets: state.secrets, addresses })
@@ -86,11 +86,14 @@ impl Access {
         Self { context, secrets: self.secrets, addresses }
     }
 
+    /// A kubeconfig with a new admin certificate, which is valid for a year.
     pub fn kubeconfig(&self) -> Result<Secret> {
         let server = self.addresses.kubernetes_url().ok_or_else(|| not_created("the cluster has no API endpoint"))?;
         kubeconfig(&self.context, &self.secrets.kubernetes_admin(CERTIFICATE_LIFETIME)?, &server, None)
     }
 
+    /// A talosconfig with a new admin certificate, which is valid for a year.
+    ///
     /// Its default node is one control plane, so that a bare `talosctl reboot` cannot take the cluster down.
     pub fn talosconfig(&self) -> Result<Secret> {
         let (endpoints, node) = match (&self.addresses.talos_name, &self.addresses.control_planes[..]) {

@@ -24,18 +24,25 @@ const CHUNKS_IN_FLIGHT: usize = 8;
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Backup {
+    /// Where it was saved.
     pub file: PathBuf,
     /// The control plane that it came from.
     pub node: NodeName,
     /// Of the snapshot, before any encryption.
     pub bytes: u64,
+    /// Also before any encryption, in hexadecimal.
     pub sha256: String,
+    /// Whether it takes an age key to read it.
     pub encrypted: bool,
 }
 
 impl Cluster {
     /// Saves a snapshot of etcd, encrypted to these age public keys if there are any. It takes no lock.
     pub async fn backup(&self, file: &Path, recipients: &[String]) -> Result<Backup> {
+        self.cancel.guard(Box::pin(self.save_snapshot(file, recipients))).await
+    }
+
+    async fn save_snapshot(&self, file: &Path, recipients: &[String]) -> Result<Backup> {
         let keys = Recipients::parse(recipients)?;
         let state = self.existing_state().await?;
         let writer = Writer::create(file, &keys)?;

@@ -3,14 +3,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use talos_cloud_core::yaml::Node;
-use talos_cloud_core::{ClusterSpec, Error, Plugin, Problems, Result, yaml};
+use talos_cloud_core::{ClusterName, ClusterSpec, Error, Plugin, Problems, Result, yaml};
 
 use crate::Registry;
 use crate::blueprint::Blueprint;
 use crate::files::read_text;
 use crate::state::Versions;
 
-/// A cluster file that has been read, with its provider.
+/// What is wanted of a cluster: a file that has been read, or keys that were set in code, with their provider.
 ///
 /// Its patches are read only by what needs them, so a cluster can be inspected or deleted after they have gone.
 #[derive(Clone)]
@@ -22,10 +22,17 @@ pub struct Definition {
 }
 
 impl Definition {
-    /// `provider` overrides the file's. The error holds every problem that was found.
-    pub fn load(path: &Path, registry: &Registry, provider: Option<&str>) -> Result<Self> {
+    /// Reads a cluster file. `provider` overrides the file's. The error holds every problem that was found.
+    pub fn load(path: impl AsRef<Path>, registry: &Registry, provider: Option<&str>) -> Result<Self> {
+        let path = path.as_ref();
         let root = only_document(&path.display().to_string(), &read_text(path)?)?;
         Self::from_tree(root, path.parent().unwrap_or(Path::new("")), registry, provider)
+    }
+
+    /// Reads the text of a cluster file, as if that stood in `folder`.
+    pub fn from_yaml(text: &str, folder: impl AsRef<Path>, registry: &Registry) -> Result<Self> {
+        let root = only_document("the definition", text.trim_start_matches('\u{feff}'))?;
+        Self::from_tree(root, folder.as_ref(), registry, None)
     }
 
     /// `folder` is where the tree's relative paths start.
@@ -62,8 +69,26 @@ impl Definition {
         Ok(self)
     }
 
+    /// The cluster's name.
+    pub fn name(&self) -> &ClusterName {
+        &self.spec.name
+    }
+
+    /// The name of its provider.
+    pub fn provider(&self) -> &str {
+        &self.spec.provider
+    }
+
+    /// The definition as a provider reads it, for a provider's own tests.
     pub fn spec(&self) -> &ClusterSpec {
         &self.spec
+    }
+}
+
+/// Its keys may hold secrets.
+impl std::fmt::Debug for Definition {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Definition").field("name", self.name()).field("provider", &self.provider()).finish_non_exhaustive()
     }
 }
 

@@ -1,27 +1,39 @@
-//! Takes one file to a running Talos Linux cluster with Argo CD.
+//! Takes one file, or a few lines of code, to a running Talos Linux cluster with Argo CD.
+//!
+//! A [`Definition`] says what is wanted, a [`Registry`] holds the providers, and an [`Environment`] holds their
+//! credentials. Together they give a [`Cluster`], on which every operation starts.
 //!
 //! ```no_run
-//! use talos_cloud_sdk::{Cluster, Definition, Environment, Registry, Result, Stage};
+//! use talos_cloud_sdk::{Cluster, Definition, Environment, Registry, Result, Secret, Stage};
 //!
-//! async fn build(registry: &Registry) -> Result<()> {
-//!     let definition = Definition::load("talos-cloud.yaml".as_ref(), registry, None)?;
+//! async fn build(registry: &Registry) -> Result<Secret> {
+//!     let definition = Definition::load("talos-cloud.yaml", registry, None)?;
 //!     let cluster = Cluster::new(definition, Environment::new(std::env::vars()));
 //!     let up = cluster.up(Stage::ArgoCd).await?;
 //!     println!("{} changes", up.plan().changes.len());
 //!     up.apply().await?;
-//!     Ok(())
+//!     cluster.access().await?.kubeconfig()
 //! }
 //! ```
 //!
-//! Dropping any future cancels its run safely: the next `up` or `down` finishes the job.
+//! Every future is `Send` and needs a Tokio runtime. A run that is dropped, [cancelled](Cancel) or killed does no
+//! harm: the next `up` or `down` finishes the job.
 //!
-//! `k8s-openapi` leaves its Kubernetes version to the final program. So add it to yours, with the feature `earliest`.
+//! Scripts need only what is at the top of this crate, and a new cloud needs [`provider`]. What is documented in the
+//! two stays compatible. The crates that they come from are internal.
+//!
+//! # Features
+//!
+//! `k8s-earliest`, which is on by default, chooses the Kubernetes version that `k8s-openapi` demands. If your program
+//! chooses another, turn the default features off.
+#![warn(missing_docs)]
 
 mod access;
 mod addons;
 mod addresses;
 mod backup;
 mod blueprint;
+mod builder;
 mod caller;
 mod cancel;
 mod cluster;
@@ -30,6 +42,7 @@ mod down;
 mod files;
 mod ledger;
 mod nodes;
+pub mod provider;
 mod reach;
 mod registry;
 mod secrets;
@@ -41,6 +54,7 @@ mod wait;
 pub use access::Access;
 pub use backup::Backup;
 pub use blueprint::Validated;
+pub use builder::DefinitionBuilder;
 pub use cancel::Cancel;
 pub use cluster::Cluster;
 pub use definition::Definition;
@@ -48,10 +62,10 @@ pub use down::{Deleted, Down, DownOptions};
 pub use files::write_private;
 pub use registry::Registry;
 pub use status::{ArgoCdStatus, Certificate, NodeStatus, Status};
-pub use talos_cloud_core::spec::{AdminRange, Api, Host, Role};
+pub use talos_cloud_core::spec::{Host, Role};
 pub use talos_cloud_core::{
-    Action, ClusterId, ClusterName, ClusterSpec, Cost, Environment, Error, ErrorClass, Event, NodeName, Pace, Place,
-    Plugin, Result, Secret, Stage, StepState,
+    Action, ClusterId, ClusterName, Cost, CostItem, Environment, Error, ErrorClass, Event, NodeName, Pace, Place,
+    Result, Secret, Stage, StepState,
 };
 pub use talos_cloud_engine::{Change, Kept};
 pub use talos_cloud_kube::argocd::SyncResult;

@@ -7,7 +7,7 @@ use talos_cloud_core::{ClusterName, Error, Plugin, Result};
 use talos_cloud_kube::argocd;
 use talos_cloud_talos::compatibility::{DEFAULT_TALOS, default_kubernetes};
 
-/// The providers that a program knows.
+/// The providers that a program knows. The default has none.
 #[derive(Clone, Default)]
 pub struct Registry {
     plugins: Vec<Arc<dyn Plugin>>,
@@ -16,9 +16,11 @@ pub struct Registry {
 }
 
 impl Registry {
+    /// Adds a provider, in place of any that has its name.
     #[must_use]
     pub fn with(mut self, plugin: impl Plugin + 'static) -> Self {
         let name = plugin.name();
+        self.plugins.retain(|known| known.name() != name);
         self.plugins.push(Arc::new(plugin));
         self.tolerating(&[name])
     }

@@ -43,9 +43,11 @@ use crate::state::State;
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Plan {
+    /// Empty if the cluster matches its definition.
     pub changes: Vec<Change>,
     /// Of the whole cluster, not only of the changes.
     pub cost: Option<Cost>,
+    /// What a person should know before approving it.
     pub warnings: Vec<String>,
     /// Why the plan cannot be applied, if it cannot.
     pub refusals: Vec<Error>,
@@ -60,6 +62,7 @@ impl Plan {
     }
 }
 
+/// What a run of `up` came to.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -70,18 +73,24 @@ pub struct Summary {
     pub endpoint: Option<String>,
     /// The records for the names under `endpoint`, unless the provider makes them.
     pub records: Vec<DnsRecord>,
+    /// The plan that was carried out.
     pub changes: Vec<Change>,
+    /// How Argo CD's root Application is doing, if the run waited for one.
     pub root_application: Option<SyncResult>,
 }
 
+/// An A or AAAA record that is yours to make.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct DnsRecord {
+    /// The full name.
     pub name: String,
+    /// What it must point at.
     pub address: std::net::IpAddr,
 }
 
-/// A run of `up` that is planned and holds the state's lock.
+/// A run of `up` that is planned and holds the state's lock. Dropping it declines the plan.
+#[must_use = "nothing changes until it is applied"]
 pub struct Up {
     run: Run,
     plan: Plan,
@@ -161,6 +170,7 @@ impl Cluster {
 }
 
 impl Up {
+    /// What [`apply`](Self::apply) will do.
     pub fn plan(&self) -> &Plan {
         &self.plan
     }
