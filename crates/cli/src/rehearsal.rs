@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use talos_cloud_sandbox::Client;
-use talos_cloud_sandbox::world::DEFAULT_OPERATOR;
-use talos_cloud_sdk::{Access, AdminRange, Api, ClusterName, ClusterSpec, Error, ErrorClass, Host, Result};
+use talos_cloud_sdk::{Access, ClusterName, Definition, Error, ErrorClass, Host, Result};
 use talos_cloud_tools::Tool;
 
 use crate::args::Common;
@@ -31,13 +30,10 @@ pub async fn sandbox(options: &Common) -> Result<Client> {
 }
 
 /// These replace the process's variables, so no real credential is in reach. The caller is in the first admin range.
-pub async fn variables(options: &Common, spec: &ClusterSpec) -> Result<Vec<(String, String)>> {
-    let caller = match spec.network.admitted_to(Api::Talos).1.first() {
-        Some(AdminRange::Fixed(range)) if !range.contains(&DEFAULT_OPERATOR) => range.hosts().take(2).last(),
-        _ => None,
-    };
+pub async fn variables(options: &Common, definition: &Definition) -> Result<Vec<(String, String)>> {
+    let (file, caller) = talos_cloud_sandbox::scene(definition);
     let sandbox = sandbox(options).await?;
-    sandbox.seed(&spec.as_json()).await.map_err(failure)?;
+    sandbox.seed(&file).await.map_err(failure)?;
     Ok(sandbox.variables(caller).await.map_err(failure)?.into_iter().collect())
 }
 

@@ -83,13 +83,14 @@ impl Cluster {
         self
     }
 
+    /// Calls `listener` with each event, from the task that runs the step. It must not block.
     #[must_use]
     pub fn with_listener(mut self, listener: impl Fn(Event) + Send + Sync + 'static) -> Self {
         self.events = Events::new(listener);
         self
     }
 
-    /// Lets `cancel` stop its plans and changes.
+    /// Lets `cancel` stop whatever it does.
     #[must_use]
     pub fn with_cancel(mut self, cancel: Cancel) -> Self {
         self.cancel = cancel;

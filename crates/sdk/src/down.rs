@@ -8,6 +8,7 @@ use talos_cloud_store::Locked;
 use crate::cluster::Cloud;
 use crate::{Cancel, Cluster};
 
+/// What `down` deletes besides the cluster. The default is nothing.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct DownOptions {
@@ -29,10 +30,12 @@ pub struct Down {
     changes: Vec<Change>,
 }
 
+/// What a run of `down` came to.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Deleted {
+    /// It has more than the plan if the cluster's controllers were busy meanwhile.
     pub deleted: Vec<Change>,
     /// What stays, with any cost that it has.
     pub kept: Vec<Kept>,
@@ -56,8 +59,8 @@ impl Cluster {
             (state, Some(id)) => state.ok().flatten().filter(|state| state.id == *id),
         };
         let mut cloud = match &options.cluster_id {
-            Some(id) => self.observe_as(Some(id), state.as_ref()).await?,
-            None => self.observe(state.as_ref()).await?,
+            Some(id) => self.cancel.guard(self.observe_as(Some(id), state.as_ref())).await?,
+            None => self.cancel.guard(self.observe(state.as_ref())).await?,
         };
         if let Some(other) = cloud.namesakes.first() {
             let id = other.owner.as_ref().map_or("none", ClusterId::as_str);
@@ -72,10 +75,12 @@ impl Cluster {
 }
 
 impl Down {
+    /// What [`apply`](Self::apply) will delete.
     pub fn changes(&self) -> &[Change] {
         &self.changes
     }
 
+    /// Deletes it all, and sets the state aside.
     pub async fn apply(self) -> Result<Deleted> {
         let outcome = self.cancel.guard(self.lock.while_held(self.delete())).await;
         self.lock.release().await;

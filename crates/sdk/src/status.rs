@@ -17,33 +17,47 @@ use crate::cluster::Cloud;
 use crate::nodes::{Sight, look};
 use crate::reach::Reach;
 
+/// How a cluster is doing.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Status {
+    /// The cluster's name.
     pub name: ClusterName,
+    /// Whether every node is ready and there are no problems.
     pub healthy: bool,
     /// The URL of the Kubernetes API.
     pub endpoint: Option<String>,
     /// The voting members, by node name.
     pub etcd_members: Vec<String>,
+    /// Those of the definition, and the autoscaled ones.
     pub nodes: Vec<NodeStatus>,
+    /// How Argo CD is doing.
     pub argocd: ArgoCdStatus,
+    /// When the certificate authorities expire.
     pub certificates: Vec<Certificate>,
     /// What is wrong beyond single nodes.
     pub problems: Vec<String>,
 }
 
+/// How a node is doing.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct NodeStatus {
+    /// Its name.
     pub name: NodeName,
+    /// What it is for.
     pub role: Role,
+    /// The cloud's id of its machine, if it has one.
     pub machine_id: Option<String>,
+    /// Whether it has no problem.
     pub ready: bool,
+    /// The version that it runs, if it answers.
     pub talos_version: Option<String>,
+    /// That of its kubelet, if it has joined.
     pub kubernetes_version: Option<String>,
+    /// Where it is reached from outside, best first.
     pub public_addresses: Vec<IpAddr>,
     /// The address to give `talosctl --nodes`.
     pub private_address: Option<IpAddr>,
@@ -51,11 +65,14 @@ pub struct NodeStatus {
     pub problem: Option<String>,
 }
 
+/// How Argo CD is doing.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ArgoCdStatus {
+    /// Whether it is installed and its workloads are available.
     pub ready: bool,
+    /// `None` if there is no root Application.
     pub root_application: Option<SyncResult>,
 }
 
@@ -63,7 +80,9 @@ pub struct ArgoCdStatus {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Certificate {
+    /// What it signs for.
     pub name: &'static str,
+    /// The end of its validity.
     #[serde(with = "time::serde::rfc3339")]
     pub expires: OffsetDateTime,
 }
@@ -76,7 +95,12 @@ struct Workloads {
 }
 
 impl Cluster {
+    /// Looks at the cluster once. A sick cluster is no error: its status says what is wrong.
     pub async fn status(&self) -> Result<Status> {
+        self.cancel.guard(Box::pin(self.look_at_everything())).await
+    }
+
+    async fn look_at_everything(&self) -> Result<Status> {
         let spec = self.definition.spec();
         let state = self.load_state().await?;
         let Cloud { survey, provider, .. } = self.observe(state.as_ref()).await?;

@@ -122,7 +122,7 @@ impl Context<'_> {
         merge: fn(&Access, &Path) -> Result<Option<PathBuf>>,
     ) -> Result<Exit> {
         let definition = self.definition()?;
-        let name = definition.spec().name.clone();
+        let name = definition.name().clone();
         let mut access = self.cluster(definition).await?.access().await?;
         if self.options.sandbox {
             access = rehearsal::on_loopback(self.options, access, &name).await?;
@@ -152,8 +152,7 @@ impl Context<'_> {
     }
 
     pub(super) fn title(&self, definition: &Definition) -> String {
-        let spec = definition.spec();
         let place = if self.options.sandbox { "emulated " } else { "" };
-        format!("{} on {place}{}", spec.name, spec.provider)
+        format!("{} on {place}{}", definition.name(), definition.provider())
     }
 }

@@ -23,7 +23,7 @@ impl Context<'_> {
     /// The cluster in the real cloud, or in the sandbox, which is started if need be.
     pub(super) async fn cluster(&self, definition: Definition) -> Result<Cluster> {
         let variables = match self.options.sandbox {
-            true => rehearsal::variables(self.options, definition.spec()).await?,
+            true => rehearsal::variables(self.options, &definition).await?,
             false => process_variables(),
         };
         self.assemble(definition, variables)

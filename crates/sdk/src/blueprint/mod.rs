@@ -30,7 +30,9 @@ use crate::state::Versions;
 #[derive(Clone, Debug, serde::Serialize)]
 #[non_exhaustive]
 pub struct Validated {
+    /// How many nodes it describes.
     pub nodes: usize,
+    /// What is allowed but unwise.
     pub warnings: Vec<String>,
 }
 
