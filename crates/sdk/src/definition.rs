@@ -88,7 +88,10 @@ impl Definition {
 /// Its keys may hold secrets.
 impl std::fmt::Debug for Definition {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Definition").field("name", self.name()).field("provider", &self.provider()).finish_non_exhaustive()
+        f.debug_struct("Definition")
+            .field("name", self.name())
+            .field("provider", &self.provider())
+            .finish_non_exhaustive()
     }
 }
 

@@ -164,8 +164,13 @@ impl Cluster {
 
     async fn lock_and_plan(&self, until: Stage, errand: Errand) -> Result<Up> {
         let lock = self.state_entry().lock().await?;
-        let (run, plan) = self.cancel.guard(Box::pin(self.prepare(until, errand))).await?;
-        Ok(Up { run, plan, lock })
+        match self.cancel.guard(Box::pin(self.prepare(until, errand))).await {
+            Ok((run, plan)) => Ok(Up { run, plan, lock }),
+            Err(error) => {
+                lock.release().await;
+                Err(error)
+            }
+        }
     }
 }
 
@@ -179,9 +184,12 @@ impl Up {
     ///
     /// It looks again before each step, and stops if a node would be restarted or deleted that the plan did not name.
     pub async fn apply(mut self) -> Result<Summary> {
-        self.plan.check_applicable()?;
-        let ledger = Ledger::open(self.lock, self.run.stored.as_ref(), self.run.state.clone()).await?;
         let cancel = self.run.cluster.cancel.clone();
+        if let Err(error) = cancel.guard(async { self.plan.check_applicable() }).await {
+            self.lock.release().await;
+            return Err(error);
+        }
+        let ledger = Ledger::open(self.lock, self.run.stored.as_ref(), self.run.state.clone()).await?;
         let changes = ledger.lock.while_held(Box::pin(self.run.apply(&ledger, self.plan.changes)));
         let outcome = cancel.guard(changes).await;
         ledger.lock.release().await;
