@@ -16,17 +16,20 @@ const READY_SECRETS: &str = "ready-secrets.yaml";
 
 /// A sandbox of its own, and a folder for cluster files.
 pub struct Lab {
+    /// The emulated clouds and nodes.
     pub sandbox: Sandbox,
+    /// Aims its clusters at the sandbox, at a quick pace.
     pub environment: Environment,
     subject: Subject,
     folder: TempDir,
 }
 
 impl Lab {
+    /// Starts an empty one.
     pub async fn start(subject: &Subject) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         std::fs::write(folder.path().join(READY_SECRETS), ready_secrets().await?)?;
-        let sandbox = Sandbox::start(folder.path()).await?;
+        let sandbox = Sandbox::start(folder.path()).await?.with(subject.emulator.as_slice())?;
         (subject.hasten)(&sandbox);
         let mut environment = Environment::new(sandbox.variables(None)?);
         environment.pace.poll = Duration::from_millis(60);
@@ -34,6 +37,7 @@ impl Lab {
         Ok(Self { sandbox, environment, subject: subject.clone(), folder })
     }
 
+    /// A file in its folder.
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -43,6 +47,7 @@ impl Lab {
         Ok(self.cluster_with_own_secrets(name, keys)?.with_secrets_from(self.path(READY_SECRETS)))
     }
 
+    /// The same for a cluster that makes its own secrets, which takes a second or two.
     pub fn cluster_with_own_secrets(&self, name: &str, keys: &str) -> Result<Cluster> {
         let file = self.path(&format!("{name}.yaml"));
         std::fs::write(
@@ -72,6 +77,7 @@ impl Lab {
         Ok(())
     }
 
+    /// Every request so far that asked for a change, oldest first.
     pub fn writes(&self) -> Vec<Request> {
         self.sandbox.requests().into_iter().filter(|request| request.write).collect()
     }
@@ -105,6 +111,7 @@ impl Lab {
     }
 }
 
+/// Plans and applies.
 pub async fn up(cluster: &Cluster, until: Stage) -> talos_cloud_sdk::Result<Summary> {
     cluster.up(until).await?.apply().await
 }

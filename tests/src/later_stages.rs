@@ -20,6 +20,7 @@ argocd:
   repository: {url: 'https://git.example.com/lab.git', path: clusters/lab}
 ";
 
+/// Kills the `up` of three control planes and a worker at each step after the machines exist, and sees it finish.
 pub async fn later_stages_survive_interruption(subject: &Subject) -> Result<()> {
     let lab = Lab::start(subject).await?;
     let cluster = lab.cluster_with_own_secrets("lab", &(lab.size("lab", 3) + ARGOCD))?;

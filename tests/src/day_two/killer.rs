@@ -12,7 +12,9 @@ use crate::Lab;
 
 /// Where runs are killed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Kills {
+    /// Every run goes to its end.
     Never,
     /// At the start and the end of each kind of step, on the first control plane and the first worker to have it.
     AtEachKindOfStep,

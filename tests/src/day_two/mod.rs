@@ -16,12 +16,15 @@ use crate::{Lab, Machines, Subject, up};
 
 /// One thing that happens to the cluster. It starts with one control plane, one worker, Talos 1.12 and Kubernetes 1.34.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Act {
+    /// Scales the control planes to this many.
     ControlPlanes(usize),
     /// Where machines are made.
     Workers(usize),
     /// Gives every node the other machine type, or where machines are listed, replaces each.
     Retype,
+    /// Rebuilds a healthy node.
     Replace(&'static str),
     /// Where machines are made.
     KillAndReplace(&'static str),
@@ -31,8 +34,11 @@ pub enum Act {
     Lose(&'static str),
     /// A change of config that needs a reboot.
     Reconfigure,
+    /// Moves to these versions.
     Upgrade {
+        /// Such as `v1.14.0`.
         talos: &'static str,
+        /// Such as `1.35.2`.
         kubernetes: &'static str,
     },
     /// Takes a backup, loses every control plane where machines are made, and restores it.
@@ -64,12 +70,15 @@ impl Act {
 
 /// What an act came to.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Outcome {
+    /// How often its run was killed.
     pub kills: usize,
     /// By the client, during the act.
     pub acknowledged_writes: usize,
 }
 
+/// A living cluster on which [`Act`]s are played, one after another.
 pub struct DayTwo {
     lab: Lab,
     subject: Subject,
@@ -89,6 +98,7 @@ struct File {
 }
 
 impl DayTwo {
+    /// Builds the cluster, and starts the client.
     pub async fn start(subject: &Subject, kills: Kills) -> Result<Self> {
         let (is_retyped, is_reconfigured) = (false, false);
         let file =
