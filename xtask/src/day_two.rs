@@ -6,7 +6,6 @@ use std::time::Duration;
 use clap::ValueEnum;
 use talos_cloud_conformance::{Act, DayTwo, Kills, Machines, Subject};
 use talos_cloud_sandbox::{Sandbox, azure, hetzner, oci};
-use talos_cloud_sdk::Registry;
 
 use crate::report::Report;
 
@@ -68,20 +67,17 @@ async fn live(subject: &Subject, kills: Kills, acts: &[Act], report: &mut Report
 
 impl Provider {
     fn subject(self) -> Subject {
-        let (registry, made) = (Registry::default(), Machines::Made);
-        let (provider, registry, machines) = match self {
-            Self::Hetzner => ("hetzner", registry.with(talos_cloud_hetzner::Hetzner), made(["cpx22", "cpx32"])),
-            Self::Oci => {
-                ("oci", registry.with(talos_cloud_oci::Oci), made(["VM.Standard.E5.Flex", "VM.Standard.E4.Flex"]))
-            }
-            Self::Azure => {
-                ("azure", registry.with(talos_cloud_azure::Azure), made(["Standard_D2as_v5", "Standard_D2s_v5"]))
-            }
-            Self::Libvirt => ("libvirt", registry.with(talos_cloud_libvirt::Libvirt), made(["2cpu-2gb", "2cpu-3gb"])),
-            Self::Metal => ("metal", registry.with(talos_cloud_metal::Metal), Machines::Listed(rack_with_vip)),
-            Self::MetalWithoutVip => ("metal", registry.with(talos_cloud_metal::Metal), Machines::Listed(rack)),
+        let made = Machines::Made;
+        let mut subject = match self {
+            Self::Hetzner => Subject::new(talos_cloud_hetzner::Hetzner, made(["cpx22", "cpx32"])),
+            Self::Oci => Subject::new(talos_cloud_oci::Oci, made(["VM.Standard.E5.Flex", "VM.Standard.E4.Flex"])),
+            Self::Azure => Subject::new(talos_cloud_azure::Azure, made(["Standard_D2as_v5", "Standard_D2s_v5"])),
+            Self::Libvirt => Subject::new(talos_cloud_libvirt::Libvirt, made(["2cpu-2gb", "2cpu-3gb"])),
+            Self::Metal => Subject::new(talos_cloud_metal::Metal, Machines::Listed(rack_with_vip)),
+            Self::MetalWithoutVip => Subject::new(talos_cloud_metal::Metal, Machines::Listed(rack)),
         };
-        Subject { registry, provider, machines, hasten, add_strangers: |_| Box::pin(async { Ok(()) }) }
+        subject.hasten = hasten;
+        subject
     }
 }
 

@@ -1,4 +1,5 @@
 //! The `talos-cloud` command line, as a library so that another crate can build it with its own providers.
+#![warn(missing_docs)]
 
 mod args;
 mod commands;
@@ -8,6 +9,7 @@ mod show;
 use std::process::ExitCode;
 
 use clap::Parser;
+use talos_cloud_sandbox::Emulator;
 use talos_cloud_sdk::{Error, ErrorClass, Registry};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
@@ -27,6 +29,11 @@ enum Exit {
 
 /// Runs the command in the process's arguments.
 pub fn run(registry: &Registry) -> ExitCode {
+    run_with_emulators(registry, &[])
+}
+
+/// The same, with emulators for the providers that the sandbox lacks. `--sandbox` refuses one that has none.
+pub fn run_with_emulators(registry: &Registry, emulators: &[Emulator]) -> ExitCode {
     let args = Args::parse();
     if args.common.verbose {
         // Only our own crates: others log whole requests, and those hold secrets.
@@ -44,7 +51,7 @@ pub fn run(registry: &Registry) -> ExitCode {
                 tokio::select! {
                     biased;
                     () = interruption() => Ok(Exit::Interrupted),
-                    outcome = commands::run(&args, registry, &terminal) => outcome,
+                    outcome = commands::run(&args, registry, emulators, &terminal) => outcome,
                 }
             });
             // A prompt may still be waiting for its line.

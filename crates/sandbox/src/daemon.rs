@@ -19,7 +19,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, interval, timeout};
 
 use crate::control::{Contact, Lock, Operation};
-use crate::{Sandbox, create_private_folder, random_bytes};
+use crate::{Emulator, Sandbox, create_private_folder, random_bytes};
 
 const IDLE_LIMIT: Duration = Duration::from_secs(2 * 60 * 60);
 
@@ -29,7 +29,7 @@ type Call = (Operation, oneshot::Sender<Answer>);
 /// Runs an empty sandbox in `dir` for [`Client`](crate::Client)s.
 ///
 /// It ends on a client's `stop`, on SIGTERM or SIGINT, when `dir` is deleted, or after two idle hours.
-pub async fn serve(dir: impl AsRef<Path>) -> Result<()> {
+pub async fn serve(dir: impl AsRef<Path>, emulators: &[Emulator]) -> Result<()> {
     let dir = std::path::absolute(dir)?;
     create_private_folder(&dir)?;
     let lock = Lock::daemon(&dir)?;
@@ -38,7 +38,7 @@ pub async fn serve(dir: impl AsRef<Path>) -> Result<()> {
     acquired.ok().with_context(|| format!("a sandbox already runs in {}", dir.display()))??;
     fs::remove_file(Contact::file(&dir)).ok();
 
-    let sandbox = Sandbox::start(&dir).await?;
+    let sandbox = Sandbox::start(&dir).await?.with(emulators)?;
     let reason = attend(&sandbox, &dir).await;
     sandbox.stop().await;
     tracing::info!("the sandbox ended: {}", reason?);

@@ -110,6 +110,7 @@ impl Sandbox {
         self.oci.delete_machine(id);
         self.azure.delete_machine(id);
         self.libvirt.delete_machine(id);
+        self.guests.iter().for_each(|guest| guest.delete_machine(id));
         if self.world().machine(id).is_some_and(|machine| machine.platform == self.rack().name()) {
             self.world().remove_machine(id);
         }

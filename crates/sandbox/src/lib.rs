@@ -1,6 +1,6 @@
 //! Emulated clouds and Talos nodes on loopback.
 //!
-//! Tests run a [`Sandbox`] in their own process. The CLI runs one in the background with [`serve`],
+//! A script uses a [`Rehearsal`]. Tests run a [`Sandbox`] in their own process. The CLI runs one in the background with [`serve`],
 //! and talks to it through a [`Client`]. Either way the product is aimed at it by variables alone.
 //!
 //! ```no_run
@@ -19,6 +19,7 @@ mod daemon;
 mod fault;
 mod gitea;
 mod platforms;
+mod rehearsal;
 
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder};
@@ -46,7 +47,8 @@ pub use crate::client::Client;
 pub use crate::daemon::serve;
 pub use crate::fault::Fault;
 pub use crate::gitea::Gitea;
-use crate::platforms::Platform;
+pub use crate::platforms::{Emulator, Platform};
+pub use crate::rehearsal::{Rehearsal, scene};
 
 /// Holds the nodes' keys, data and logs, the stand-in for `virsh`, and the OCI user's key.
 const NODES_FOLDER: &str = "sandbox-nodes";
@@ -59,6 +61,7 @@ pub struct Sandbox {
     libvirt: Libvirt,
     oci: Oci,
     nodes: Nodes,
+    guests: Vec<Box<dyn Platform>>,
 }
 
 struct RunningWorld(World);
@@ -81,11 +84,20 @@ impl Sandbox {
         libvirt.add_default_network();
         let oci = Oci::start(&world.0, folder.join("oci"), oci::Options::default()).await?;
         let nodes = Nodes::start(world.0.clone(), folder).await?;
-        Ok(Self { world, azure, hetzner, libvirt, oci, nodes })
+        Ok(Self { world, azure, hetzner, libvirt, oci, nodes, guests: Vec::new() })
+    }
+
+    /// Starts further providers' emulators in it.
+    pub fn with(mut self, emulators: &[Emulator]) -> Result<Self> {
+        for start in emulators {
+            self.guests.push(start(&self.world.0)?);
+        }
+        Ok(self)
     }
 
     fn platforms(&self) -> impl Iterator<Item = &dyn Platform> {
-        [&self.hetzner as &dyn Platform, &self.oci, &self.azure, &self.libvirt, self.rack()].into_iter()
+        let own = [&self.hetzner as &dyn Platform, &self.oci, &self.azure, &self.libvirt, self.rack()];
+        own.into_iter().chain(self.guests.iter().map(|guest| &**guest as &dyn Platform))
     }
 
     /// Makes the existing things that a cluster file names, and leaves alone those that are there already.
@@ -93,6 +105,10 @@ impl Sandbox {
     /// `file` holds the file's `name`, `provider`, `talos`, `network`, `endpoint` and `addons`, and the provider's block.
     /// If its `endpoint.bootstrap` is `privateIp`, callers count as being on the cluster's private network.
     pub fn seed(&self, file: &Value) -> Result<()> {
+        // Such a provider might find real credentials by itself, and use them.
+        if let Some(name) = file["provider"].as_str().filter(|name| self.platforms().all(|it| it.name() != *name)) {
+            anyhow::bail!("this sandbox has no emulator for the provider `{name}`, so it cannot rehearse the cluster");
+        }
         if let Some(name) = file["name"].as_str() {
             self.world().visit(&format!("{name}-cp-"), file["endpoint"]["bootstrap"] == "privateIp");
         }

@@ -12,15 +12,24 @@ use talos_cloud_emulator_oci::Oci;
 use talos_cloud_emulator_talos::Rack;
 
 use crate::Item;
+use crate::world::{MachineId, World};
 
 const DEFAULT_TALOS: &str = "v1.14.0";
 const NO_EXTENSIONS: &str = "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba";
 
-pub(crate) trait Platform {
+/// Starts the emulator of a provider from another crate. It puts its machines into the world, where they boot Talos.
+pub type Emulator = fn(&World) -> Result<Box<dyn Platform>>;
+
+/// A provider's running emulator.
+pub trait Platform: Send + Sync {
     /// The provider's name, which is also the service's in the journal.
     fn name(&self) -> &'static str;
 
+    /// Everything that a client created and that still exists.
     fn inventory(&self) -> Vec<Item>;
+
+    /// Deletes a machine as someone else might, if it is one of its own.
+    fn delete_machine(&self, _id: MachineId) {}
 
     /// What aims the provider at the emulator.
     fn variables(&self) -> Result<Vec<(&'static str, String)>> {

@@ -125,6 +125,11 @@ impl Cluster {
         self
     }
 
+    /// What is wanted of it.
+    pub fn definition(&self) -> &Definition {
+        &self.definition
+    }
+
     /// The file that holds the cluster's keys, once it has been created.
     pub fn state_path(&self) -> PathBuf {
         self.state_entry().path()

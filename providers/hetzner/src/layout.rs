@@ -52,7 +52,6 @@ pub fn layout(spec: &ClusterSpec) -> Result<Layout> {
     layout.has_own_image = !settings.images.is_empty() && spec.extensions.is_empty() && spec.kernel_args.is_empty();
     layout.can_autoscale = true;
     layout.warnings = limits::warnings(spec, &settings);
-
     controllers::layout(spec, addresses.network, addresses.subnet, layout)
 }
 

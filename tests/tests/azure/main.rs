@@ -19,23 +19,20 @@ use serde_json::json;
 use talos_cloud_conformance::{Lab, Machines, Subject};
 use talos_cloud_sandbox::azure::Options;
 use talos_cloud_sandbox::{Effect, RequestFault, Sandbox};
-use talos_cloud_sdk::{Cluster, Registry, Stage};
+use talos_cloud_sdk::{Cluster, Stage};
 
 use crate::portal::{GROUP, Portal};
 
 const ONE_NODE: &str = "controlPlane: {count: 1}\nworkers: {}\n";
 
 fn azure() -> Subject {
-    Subject {
-        registry: Registry::default().with(talos_cloud_azure::Azure),
-        provider: "azure",
-        machines: Machines::Made(["Standard_D2as_v5", "Standard_D2s_v5"]),
-        hasten: |sandbox| {
-            let moment = Duration::from_millis(20);
-            sandbox.azure().set_options(Options { operation_time: moment, identity_lag: moment, ..Options::INSTANT });
-        },
-        add_strangers: |sandbox| Box::pin(add_strangers(sandbox)),
-    }
+    let mut subject = Subject::new(talos_cloud_azure::Azure, Machines::Made(["Standard_D2as_v5", "Standard_D2s_v5"]));
+    subject.hasten = |sandbox| {
+        let moment = Duration::from_millis(20);
+        sandbox.azure().set_options(Options { operation_time: moment, identity_lag: moment, ..Options::INSTANT });
+    };
+    subject.add_strangers = |sandbox| Box::pin(add_strangers(sandbox));
+    subject
 }
 
 /// Names are unique only within a group, so this one has the very name of the cluster's network.

@@ -3,6 +3,7 @@
 
 mod endpoints;
 mod moving_addresses;
+mod sdk;
 
 use std::time::Duration;
 
@@ -11,27 +12,23 @@ use serde_json::{Value, json};
 use talos_cloud_conformance::{Lab, Machines, Subject};
 use talos_cloud_sandbox::Sandbox;
 use talos_cloud_sandbox::hetzner::Options;
-use talos_cloud_sdk::Registry;
 
 /// Kubernetes runs for real, and one cluster at a time is enough for a small machine.
 static KUBERNETES: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(1);
 
 fn hetzner() -> Subject {
-    Subject {
-        registry: Registry::default().with(talos_cloud_hetzner::Hetzner),
-        provider: "hetzner",
-        machines: Machines::Made(["cpx22", "cpx32"]),
-        hasten: |sandbox| {
-            let moment = Duration::from_millis(30);
-            sandbox.hetzner().set_options(Options {
-                action_time: moment,
-                selector_lag: moment,
-                shutdown_delay: moment,
-                ..Options::INSTANT
-            });
-        },
-        add_strangers: |sandbox| Box::pin(add_strangers(sandbox)),
-    }
+    let mut subject = Subject::new(talos_cloud_hetzner::Hetzner, Machines::Made(["cpx22", "cpx32"]));
+    subject.hasten = |sandbox| {
+        let moment = Duration::from_millis(30);
+        sandbox.hetzner().set_options(Options {
+            action_time: moment,
+            selector_lag: moment,
+            shutdown_delay: moment,
+            ..Options::INSTANT
+        });
+    };
+    subject.add_strangers = |sandbox| Box::pin(add_strangers(sandbox));
+    subject
 }
 
 async fn get(lab: &Lab, path: &str) -> Result<Value> {

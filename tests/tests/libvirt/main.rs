@@ -11,18 +11,13 @@ mod storage;
 use anyhow::Result;
 use talos_cloud_conformance::{Machines, Subject};
 use talos_cloud_sandbox::Sandbox;
-use talos_cloud_sdk::Registry;
 
 use crate::host::{define, virsh};
 
 fn libvirt() -> Subject {
-    Subject {
-        registry: Registry::default().with(talos_cloud_libvirt::Libvirt),
-        provider: "libvirt",
-        machines: Machines::Made(["2cpu-2gb", "2cpu-3gb"]),
-        hasten: |_| {},
-        add_strangers: |sandbox| Box::pin(add_strangers(sandbox)),
-    }
+    let mut subject = Subject::new(talos_cloud_libvirt::Libvirt, Machines::Made(["2cpu-2gb", "2cpu-3gb"]));
+    subject.add_strangers = |sandbox| Box::pin(add_strangers(sandbox));
+    subject
 }
 
 async fn add_strangers(sandbox: &Sandbox) -> Result<()> {

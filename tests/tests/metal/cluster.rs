@@ -1,7 +1,7 @@
 //! Awkward machines: IPv6 only, two links on each, and a boot stick named like a disk.
 
 use anyhow::Result;
-use talos_cloud_conformance::{Lab, Machines, Subject};
+use talos_cloud_conformance::{Lab, Machines};
 use talos_cloud_sandbox::world::{Disk, Lan, Link, LinkKind, Machine, MachineId, NetworkId, Running};
 use talos_cloud_sandbox::{Sandbox, Server};
 use talos_cloud_sdk::{DownOptions, Stage};
@@ -22,16 +22,14 @@ async fn life_cycle() -> Result<()> {
         );
         format!("metal: {{endpoint: 'https://{name}.example.com:6443', {DISKS}, nodes: [{nodes}]}}\n")
     };
-    talos_cloud_conformance::life_cycle(&Subject {
-        machines: Machines::Listed(block),
-        add_strangers: |sandbox| {
-            let uplink = NetworkId(sandbox.world().next_id());
-            [11, 21].into_iter().for_each(|last| _ = add_machine(sandbox, uplink, last));
-            Box::pin(add_stranger(sandbox, "10.0.3.99"))
-        },
-        ..metal()
-    })
-    .await
+    let mut subject = metal();
+    subject.machines = Machines::Listed(block);
+    subject.add_strangers = |sandbox| {
+        let uplink = NetworkId(sandbox.world().next_id());
+        [11, 21].into_iter().for_each(|last| _ = add_machine(sandbox, uplink, last));
+        Box::pin(add_stranger(sandbox, "10.0.3.99"))
+    };
+    talos_cloud_conformance::life_cycle(&subject).await
 }
 
 #[tokio::test(flavor = "multi_thread")]

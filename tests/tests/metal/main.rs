@@ -16,7 +16,7 @@ use anyhow::{Context, Result, bail, ensure};
 use talos_cloud_conformance::{Lab, Machines, Subject, up};
 use talos_cloud_sandbox::world::{Disk, MachineId};
 use talos_cloud_sandbox::{Effect, RequestFault, Sandbox, Server};
-use talos_cloud_sdk::{Cluster, Registry, Stage};
+use talos_cloud_sdk::{Cluster, Stage};
 use talos_cloud_tools::Tool;
 use tokio::process::Command;
 use tokio::time::sleep;
@@ -26,13 +26,9 @@ const LONGHORN_SCHEMATIC: &str = "613e1592b2da41ae5e265e8789429f22e121aab91cb4de
 const LONGHORN_EXTENSIONS: &str = "talos: {extensions: [siderolabs/util-linux-tools, siderolabs/iscsi-tools]}";
 
 fn metal() -> Subject {
-    Subject {
-        registry: Registry::default().with(talos_cloud_metal::Metal),
-        provider: "metal",
-        machines: Machines::Listed(block),
-        hasten: |_| {},
-        add_strangers: |sandbox| Box::pin(add_stranger(sandbox, "10.0.3.99")),
-    }
+    let mut subject = Subject::new(talos_cloud_metal::Metal, Machines::Listed(block));
+    subject.add_strangers = |sandbox| Box::pin(add_stranger(sandbox, "10.0.3.99"));
+    subject
 }
 
 fn block(name: &str, control_planes: usize) -> String {

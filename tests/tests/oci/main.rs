@@ -12,19 +12,16 @@ use serde_json::json;
 use talos_cloud_conformance::{Machines, Subject};
 use talos_cloud_sandbox::Sandbox;
 use talos_cloud_sandbox::oci::Options;
-use talos_cloud_sdk::Registry;
 
 fn oci() -> Subject {
-    Subject {
-        registry: Registry::default().with(talos_cloud_oci::Oci),
-        provider: "oci",
-        machines: Machines::Made(["VM.Standard.E5.Flex", "VM.Standard.E4.Flex"]),
-        hasten: |sandbox| {
-            let moment = Duration::from_millis(20);
-            sandbox.oci().set_options(Options { operation_time: moment, identity_lag: moment, ..Options::INSTANT });
-        },
-        add_strangers: |sandbox| Box::pin(add_strangers(sandbox)),
-    }
+    let mut subject =
+        Subject::new(talos_cloud_oci::Oci, Machines::Made(["VM.Standard.E5.Flex", "VM.Standard.E4.Flex"]));
+    subject.hasten = |sandbox| {
+        let moment = Duration::from_millis(20);
+        sandbox.oci().set_options(Options { operation_time: moment, identity_lag: moment, ..Options::INSTANT });
+    };
+    subject.add_strangers = |sandbox| Box::pin(add_strangers(sandbox));
+    subject
 }
 
 /// Display names may repeat, so these have the very name of the cluster's VCN.

@@ -9,6 +9,7 @@ pub mod sandbox;
 pub mod state;
 mod target;
 
+use talos_cloud_sandbox::Emulator;
 use talos_cloud_sdk::{DownOptions, Registry, Result};
 
 use crate::Exit;
@@ -19,11 +20,12 @@ use crate::show::Terminal;
 struct Context<'a> {
     options: &'a Common,
     registry: &'a Registry,
+    emulators: &'a [Emulator],
     terminal: &'a Terminal,
 }
 
-pub async fn run(args: &Args, registry: &Registry, terminal: &Terminal) -> Result<Exit> {
-    let context = Context { options: &args.common, registry, terminal };
+pub async fn run(args: &Args, registry: &Registry, emulators: &[Emulator], terminal: &Terminal) -> Result<Exit> {
+    let context = Context { options: &args.common, registry, emulators, terminal };
     if args.common.sandbox && args.common.state.location.is_some() {
         terminal.warn("--state is not used: a rehearsal's state stays beside its file");
     }

@@ -112,7 +112,9 @@ impl Context<'_> {
         let folder = rehearsal::folder(self.options);
         let terminal = self.terminal;
         match command {
-            SandboxCommand::Serve { folder } => talos_cloud_sandbox::serve(folder).await.map_err(failure)?,
+            SandboxCommand::Serve { folder } => {
+                talos_cloud_sandbox::serve(folder, self.emulators).await.map_err(failure)?
+            }
             SandboxCommand::Start => {
                 let pid = rehearsal::sandbox(self.options).await?.pid();
                 let text = || format!("The sandbox, an emulated cloud, runs in {} as process {pid}.", folder.display());

@@ -16,7 +16,7 @@ async fn racing_starts_share_one_daemon_and_a_killed_one_is_replaced() {
     const SERVE: &str = "SANDBOX_TEST_SERVE";
     if let Some(dir) = env::var_os(SERVE) {
         assert_eq!(env::var_os("CARGO_MANIFEST_DIR"), None, "the daemon inherited its starter's environment");
-        return serve(dir).await.unwrap();
+        return serve(dir, &[]).await.unwrap();
     }
     let dir = tempfile::tempdir().unwrap();
     let start = async || {
@@ -45,7 +45,7 @@ async fn racing_starts_share_one_daemon_and_a_killed_one_is_replaced() {
 }
 
 async fn served(dir: &Path) -> (Client, tokio::task::JoinHandle<anyhow::Result<()>>) {
-    let daemon = tokio::spawn(serve(dir.to_owned()));
+    let daemon = tokio::spawn(serve(dir.to_owned(), &[]));
     loop {
         if let Some(client) = Client::connect(dir).await {
             return (client, daemon);
