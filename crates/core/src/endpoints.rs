@@ -36,11 +36,11 @@ impl Endpoints {
     }
 
     /// One host for everybody.
-    /// The hosts for people on that side, best first.
     pub fn only(host: Host, port: u16) -> Self {
         Self { public: vec![host.clone()], nodes: host, private: Vec::new(), others: Vec::new(), port }
     }
 
+    /// The hosts for people on that side, best first.
     pub fn on(&self, side: Side) -> Vec<Host> {
         match side {
             Side::Public => self.public.clone(),
