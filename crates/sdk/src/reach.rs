@@ -31,7 +31,7 @@ pub(crate) struct Reach {
 
 impl Reach {
     pub fn new(dialer: Dialer, secrets: Arc<Secrets>, side: Side, pace: Pace) -> Result<Self> {
-        let TalosAdmin::new(authority, certificate, key) = talos_admin(&secrets)?;
+        let TalosAdmin { authority, certificate, key, .. } = talos_admin(&secrets)?;
         let admin = Trust::mutual(&authority, &certificate, &key)?;
         Ok(Self { pace, dialer, side, secrets, admin, control_planes: Mutex::default(), gateway: Default::default() })
     }

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use talos_cloud_core::spec::{Host, Role};
+use talos_cloud_core::spec::Role;
 use talos_cloud_core::{ClusterSpec, Endpoints, Machine};
 
 use crate::settings::Settings;

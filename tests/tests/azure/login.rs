@@ -16,7 +16,7 @@ fn cluster(lab: &Lab, changes: &[(&str, &str)]) -> Result<Cluster> {
     variables.extend(changes.iter().map(|(name, value)| (name.to_string(), value.to_string())));
     let mut environment = Environment::new(variables);
     environment.pace = lab.environment.pace;
-    Ok(Cluster::new(Definition::load(&lab.path("lab.yaml"), &azure().registry, None)?, environment))
+    Ok(Cluster::new(Definition::load(lab.path("lab.yaml"), &azure().registry, None)?, environment))
 }
 
 #[tokio::test(flavor = "multi_thread")]

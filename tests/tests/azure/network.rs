@@ -17,7 +17,7 @@ const PASSER_BY: Source = Source::Operator(IpAddr::V4(std::net::Ipv4Addr::new(19
 
 fn load(lab: &Lab, text: &str, region: Option<&str>) -> Result<Cluster> {
     std::fs::write(lab.path("uk.yaml"), text)?;
-    let mut definition = Definition::load(&lab.path("uk.yaml"), &azure().registry, None)?;
+    let mut definition = Definition::load(lab.path("uk.yaml"), &azure().registry, None)?;
     if let Some(region) = region {
         definition = definition.only_in(region)?;
     }

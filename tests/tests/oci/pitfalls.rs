@@ -15,7 +15,7 @@ const ONE_NODE: &str = "controlPlane: {count: 1}\nworkers: {}";
 async fn the_always_free_example_is_refused_while_a1_is_sold_out_and_then_fits_its_limit() -> Result<()> {
     let lab = Lab::start(&oci()).await?;
     std::fs::write(lab.path("free.yaml"), include_str!("../../../examples/oci-always-free/talos-cloud.yaml"))?;
-    let definition = Definition::load(&lab.path("free.yaml"), &oci().registry, None)?;
+    let definition = Definition::load(lab.path("free.yaml"), &oci().registry, None)?;
     let cluster = Cluster::new(definition, lab.environment.clone());
     lab.sandbox.fault(Fault::SoldOut { server_type: "VM.Standard.A1.Flex".into(), location: None, hidden: false })?;
     let error = up(&cluster, Stage::Infrastructure).await.unwrap_err();

@@ -70,7 +70,7 @@ impl<'a, P: Plugin + Copy + 'static> Rounds<'a, P> {
     async fn observe(&self, keys: &str) -> Result<(Box<dyn Provider>, Engine, Observed)> {
         let (lab, owner) = (self.lab, &self.owner);
         lab.cluster("lab", keys)?;
-        let definition = Definition::load(&lab.path("lab.yaml"), &Registry::default().with(self.plugin), None)?;
+        let definition = Definition::load(lab.path("lab.yaml"), &Registry::default().with(self.plugin), None)?;
         let provider = self.plugin.connect(definition.spec(), owner, &lab.environment).await?;
         let engine = Engine::new(provider.kinds(), owner.id.clone(), Events::default(), lab.environment.pace);
         let observed = engine.observe().await?.ours;

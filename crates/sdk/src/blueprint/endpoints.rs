@@ -10,11 +10,11 @@ impl Blueprint {
     pub(super) fn node_endpoint(&self, endpoints: &Endpoints) -> Host {
         let names = &self.spec.endpoint;
         let name = match self.layout.front {
-            Front::Shared => None,
             Front::Moving { private, .. } => {
                 names.private_host.clone().or_else(|| private.then(|| self.inner_name())).or_else(|| names.host.clone())
             }
             Front::OneMachine => names.names().filter(|host| matches!(host, Host::Name(_))).last().cloned(),
+            _ => None,
         };
         name.unwrap_or_else(|| endpoints.nodes.clone())
     }

@@ -1,5 +1,6 @@
 use talos_cloud_libvirt::Libvirt;
-use talos_cloud_sdk::{Environment, ErrorClass, Plugin, Result};
+use talos_cloud_sdk::provider::Plugin;
+use talos_cloud_sdk::{Environment, ErrorClass, Result};
 
 use crate::{Project, assert_says};
 

@@ -118,6 +118,6 @@ impl Site {
         let variables = [("HCLOUD_ENDPOINT", hetzner.endpoint()), ("HCLOUD_TOKEN", hetzner.token())];
         let environment = product::environment(world, variables.map(|(name, value)| (name, value.to_owned())))?;
         let registry = Registry::default().with(talos_cloud_hetzner::Hetzner);
-        Ok(Cluster::new(Definition::load(&self.file(), &registry, None)?, environment))
+        Ok(Cluster::new(Definition::load(self.file(), &registry, None)?, environment))
     }
 }
