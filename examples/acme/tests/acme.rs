@@ -52,13 +52,13 @@ async fn each_api_has_its_own_list() -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "it takes minutes; run it with --ignored"]
+#[ignore = "it takes a minute; run it with --ignored"]
 async fn later_stages_survive_interruption() -> Result<()> {
     talos_cloud_conformance::later_stages_survive_interruption(&acme()).await
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "it takes minutes; run it with --ignored"]
+#[ignore = "it takes a minute; run it with --ignored"]
 async fn machines_come_and_go() -> Result<()> {
     let mut cluster = DayTwo::start(&acme(), Kills::Never).await?;
     for act in Act::MACHINES {
