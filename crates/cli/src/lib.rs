@@ -54,8 +54,8 @@ pub fn run_with_emulators(registry: &Registry, emulators: &[Emulator]) -> ExitCo
                     outcome = commands::run(&args, registry, emulators, &terminal) => outcome,
                 }
             });
-            // A prompt may still be waiting for its line.
-            runtime.shutdown_background();
+            // A rollout's tasks end their programs as they are dropped, but a prompt may wait for its line for ever.
+            runtime.shutdown_timeout(std::time::Duration::from_millis(500));
             outcome.and_then(|exit| terminal.check_output().map(|()| exit))
         });
     let exit = match outcome {
