@@ -4,6 +4,7 @@
 mod addons;
 mod clusters;
 mod day_two;
+mod examples;
 mod features;
 mod fleet_files;
 mod fleets;
