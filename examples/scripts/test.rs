@@ -16,3 +16,13 @@ fn cluster() {
     assert!(stdout.starts_with("healthy: true, kubeconfig: "), "{stdout}");
     assert!(stderr.contains("Create server demo-cp-1") && stderr.contains("Delete server demo-cp-1"), "{stderr}");
 }
+
+#[test]
+fn rollout() {
+    let (stdout, _) = run(env!("CARGO_BIN_EXE_rollout"));
+    let mut lines = stdout.lines();
+    for step in ["canary: all ", "canary: passed", "Approving the wave production", "eu: all ", "2 waves have passed"] {
+        assert!(lines.any(|line| line.starts_with(step)), "no {step:?} in its turn:\n{stdout}");
+    }
+    assert!(!stdout.contains("all 0 deployments"), "{stdout}");
+}

@@ -1,11 +1,15 @@
 //! The sandbox as a script uses it.
 #![warn(missing_docs)]
 
+use std::collections::BTreeMap;
+use std::future::ready;
 use std::net::{IpAddr, Ipv4Addr};
 
 use serde_json::Value;
 use talos_cloud_core::spec::{AdminRange, Api};
-use talos_cloud_sdk::{Access, Cluster, ClusterName, Definition, Environment, Error, Host, Result};
+use talos_cloud_sdk::{
+    Access, Cluster, ClusterName, Definition, Environment, Error, Fleet, FleetDefinition, Host, Result, Store,
+};
 use tempfile::TempDir;
 
 use crate::world::{DEFAULT_OPERATOR, World};
@@ -40,6 +44,21 @@ impl Rehearsal {
         Ok(rehearsed(definition, environment).with_state_in(self.folder.path()))
     }
 
+    /// Stands in for [`Fleet::new`]. Its gates get credentials as from [`Self::access`].
+    pub fn fleet(&self, definition: FleetDefinition) -> Result<Fleet> {
+        let prepared = definition.members().map(|member| Ok((member.name().clone(), self.prepare(member)?)));
+        let environments = prepared.collect::<Result<BTreeMap<_, _>>>()?;
+        let world = self.sandbox.world().clone();
+        // Its own environment leads here too, since a script may give it other clusters.
+        Ok(Fleet::new(definition, self.aimed(None)?)
+            .with_state(Store::in_folder(self.folder.path()))
+            .with_clusters(move |member, shared| {
+                let own = environments.get(member.name()).cloned();
+                rehearsed(member, own.unwrap_or(shared))
+            })
+            .with_access(move |name, access| ready(Ok(on_loopback(&world, &name, access)))))
+    }
+
     /// Stands in for [`Cluster::access`], with credentials that `kubectl` and other clients can use as they are.
     pub async fn access(&self, cluster: &Cluster) -> Result<Access> {
         Ok(on_loopback(self.sandbox.world(), cluster.definition().name(), cluster.access().await?))
@@ -58,6 +77,10 @@ impl Rehearsal {
     fn prepare(&self, definition: &Definition) -> Result<Environment> {
         let (file, caller) = scene(definition);
         self.sandbox.seed(&file).map_err(failure)?;
+        self.aimed(caller)
+    }
+
+    fn aimed(&self, caller: Option<IpAddr>) -> Result<Environment> {
         Ok(self.environment.with_variables(self.sandbox.variables(caller).map_err(failure)?))
     }
 }

@@ -8,7 +8,7 @@ use talos_cloud_conformance::{Lab, up};
 use talos_cloud_sandbox::{Effect, Rehearsal, RequestFault};
 use talos_cloud_sdk::{
     Access, Cancel, Cluster, Definition, DefinitionBuilder, Down, DownOptions, Environment, Error, ErrorClass, Event,
-    Plan, Registry, Stage, StepState, Up,
+    Fleet, Plan, Registry, Rollout, RolloutOptions, Stage, StepState, Up,
 };
 
 use crate::hetzner;
@@ -19,7 +19,7 @@ fn one_node() -> DefinitionBuilder {
 
 /// It passes by compiling.
 #[expect(dead_code)]
-fn every_future_can_be_spawned(cluster: Cluster, up: Up, down: Down) {
+fn every_future_can_be_spawned(cluster: Cluster, up: Up, down: Down, fleet: Fleet, rollout: Rollout) {
     fn send(_: impl Future + Send) {}
     fn shared<T: Send + Sync + 'static>() {}
     let path = Path::new("");
@@ -32,6 +32,10 @@ fn every_future_can_be_spawned(cluster: Cluster, up: Up, down: Down) {
     send(cluster.status());
     send(cluster.access());
     send(cluster.down(DownOptions::default()));
+    send(fleet.status(&[]));
+    send(fleet.plan(&RolloutOptions::default()));
+    send(fleet.rollout(&RolloutOptions::default()));
+    tokio::spawn(rollout.apply());
     tokio::spawn(up.apply());
     tokio::spawn(down.apply());
     shared::<(Access, Cancel, Cluster, Definition, DefinitionBuilder, Environment, Error, Event, Plan, Registry)>();
