@@ -18,33 +18,47 @@ use crate::nodes::{Sight, look};
 use crate::reach::Reach;
 use crate::state::State;
 
+/// How a cluster is doing.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Status {
+    /// The cluster's name.
     pub name: ClusterName,
+    /// Whether every node is ready and there are no problems.
     pub healthy: bool,
     /// The URL of the Kubernetes API.
     pub endpoint: Option<String>,
     /// The voting members, by node name.
     pub etcd_members: Vec<String>,
+    /// Those of the definition, and the autoscaled ones.
     pub nodes: Vec<NodeStatus>,
+    /// How Argo CD is doing.
     pub argocd: ArgoCdStatus,
+    /// When the certificate authorities expire.
     pub certificates: Vec<Certificate>,
     /// What is wrong beyond single nodes.
     pub problems: Vec<String>,
 }
 
+/// How a node is doing.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct NodeStatus {
+    /// Its name.
     pub name: NodeName,
+    /// What it is for.
     pub role: Role,
+    /// The cloud's id of its machine, if it has one.
     pub machine_id: Option<String>,
+    /// Whether it has no problem.
     pub ready: bool,
+    /// The version that it runs, if it answers.
     pub talos_version: Option<String>,
+    /// That of its kubelet, if it has joined.
     pub kubernetes_version: Option<String>,
+    /// Where it is reached from outside, best first.
     pub public_addresses: Vec<IpAddr>,
     /// The address to give `talosctl --nodes`.
     pub private_address: Option<IpAddr>,
@@ -52,11 +66,14 @@ pub struct NodeStatus {
     pub problem: Option<String>,
 }
 
+/// How Argo CD is doing.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ArgoCdStatus {
+    /// Whether it is installed and its workloads are available.
     pub ready: bool,
+    /// `None` if there is no root Application.
     pub root_application: Option<SyncResult>,
     /// That result is not about the source that the file names.
     #[serde(skip)]
@@ -67,7 +84,9 @@ pub struct ArgoCdStatus {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Certificate {
+    /// What it signs for.
     pub name: &'static str,
+    /// The end of its validity.
     #[serde(with = "time::serde::rfc3339")]
     pub expires: OffsetDateTime,
 }
@@ -80,7 +99,12 @@ struct Workloads {
 }
 
 impl Cluster {
+    /// Looks at the cluster once. A sick cluster is no error: its status says what is wrong.
     pub async fn status(&self) -> Result<Status> {
+        self.cancel.guard(Box::pin(self.look_at_everything())).await
+    }
+
+    async fn look_at_everything(&self) -> Result<Status> {
         let state = self.load_state().await?;
         let Cloud { survey, provider, .. } = self.observe(state.as_ref()).await?;
         self.status_of(state, &survey, provider.left_alone()).await

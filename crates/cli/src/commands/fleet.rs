@@ -41,7 +41,7 @@ impl Context<'_> {
         let (is_rehearsed, mut variables) = (self.options.sandbox, BTreeMap::new());
         if is_rehearsed {
             for member in definition.members() {
-                variables.insert(member.spec().name.clone(), rehearsal::variables(self.options, member.spec()).await?);
+                variables.insert(member.name().clone(), rehearsal::variables(self.options, member).await?);
             }
             let sandbox = Arc::new(rehearsal::sandbox(self.options).await?);
             fleet = fleet.with_access(move |name, access| {
@@ -51,8 +51,7 @@ impl Context<'_> {
         }
         Ok(fleet.with_clusters(move |member, mut environment| {
             if is_rehearsed {
-                environment =
-                    environment.with_variables(variables.get(&member.spec().name).cloned().unwrap_or_default());
+                environment = environment.with_variables(variables.get(member.name()).cloned().unwrap_or_default());
             }
             force.applied_to(new_cluster(member, environment, is_rehearsed))
         }))

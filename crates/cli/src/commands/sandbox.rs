@@ -127,7 +127,9 @@ impl Context<'_> {
         let folder = rehearsal::folder(self.options);
         let terminal = self.terminal;
         match command {
-            SandboxCommand::Serve { folder } => talos_cloud_sandbox::serve(folder).await.map_err(failure)?,
+            SandboxCommand::Serve { folder } => {
+                talos_cloud_sandbox::serve(folder, self.emulators).await.map_err(failure)?
+            }
             SandboxCommand::Start { latency, scale } => {
                 let latency = match (latency, scale) {
                     (Some(Speed::Realistic), _) => Some(Latency::Realistic { scale: scale.unwrap_or(1.0) }),

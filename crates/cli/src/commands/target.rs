@@ -16,7 +16,7 @@ impl Context<'_> {
             [name] => FleetDefinition::load_member(file, self.registry, provider, name),
             _ => {
                 let fleet = self.fleet_definition()?;
-                let names: Vec<_> = fleet.members().map(|member| member.spec().name.as_str()).collect();
+                let names: Vec<_> = fleet.members().map(|member| member.name().as_str()).collect();
                 let error = Error::input(format!("{} is a fleet, and this works on one cluster", file.display()));
                 let hint = format!("`rollout` applies them all, and --cluster names one of: {}", names.join(", "));
                 Err(error.with_hint(hint))
@@ -41,7 +41,7 @@ impl Context<'_> {
     /// The cluster in the real cloud, or in the sandbox, which is started if need be.
     pub(super) async fn cluster(&self, definition: Definition) -> Result<Cluster> {
         let variables = match self.options.sandbox {
-            true => rehearsal::variables(self.options, definition.spec()).await?,
+            true => rehearsal::variables(self.options, &definition).await?,
             false => process_variables(),
         };
         self.assemble(definition, variables)

@@ -36,13 +36,13 @@ impl Progress {
     /// `prefix` tells one cluster's steps from another's.
     pub fn show_after(&self, prefix: &str, event: Event) {
         match event {
-            Event::Step { action, kind, name, state, detail } => {
+            Event::Step { action, kind, name, state, detail, .. } => {
                 self.step(action, format!("{prefix}{kind} {name}"), state, &detail)
             }
-            Event::Transfer { kind, name, done, total } => {
+            Event::Transfer { kind, name, done, total, .. } => {
                 self.transfer(&format!("{prefix}{kind} {name}"), done, total)
             }
-            Event::Warning { message } => self.warn(&format!("{prefix}{message}")),
+            Event::Warning { message, .. } => self.warn(&format!("{prefix}{message}")),
             _ => {}
         }
     }

@@ -10,11 +10,11 @@ impl Blueprint {
     pub(super) fn node_endpoint(&self, endpoints: &Endpoints) -> Host {
         let names = &self.spec.endpoint;
         let name = match self.layout.front {
-            Front::Shared => None,
             Front::Moving { private, .. } => {
                 names.private_host.clone().or_else(|| private.then(|| self.inner_name())).or_else(|| names.host.clone())
             }
             Front::OneMachine => names.names().filter(|host| matches!(host, Host::Name(_))).last().cloned(),
+            _ => None,
         };
         name.unwrap_or_else(|| endpoints.nodes.clone())
     }
@@ -76,7 +76,7 @@ impl Blueprint {
         let Some(first) = self.spec.control_planes().next().filter(|_| self.spec.control_planes().count() > 1) else {
             return warnings;
         };
-        if front == (Front::Moving { private: false, public: false }) && endpoint.names().next().is_none() {
+        if front == Front::moving(false, false) && endpoint.names().next().is_none() {
             warnings.push(format!(
                 "nodes find the Kubernetes API at the address of {first}, so none may be able to join while it is down: \
                  give the cluster a load balancer, an address that moves or a name"

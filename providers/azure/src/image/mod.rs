@@ -157,7 +157,7 @@ impl Images {
         let (name, version) = (definition.name(), self.0.arm.get(&definition.id.join(VERSION)).await?);
         let user = users.iter().find(|set| set.tags.get(tags::IMAGE) == Some(&name)).map(Record::name);
         let state = Published { definition, version, user, may_have_upload: false, tidied_by: None };
-        Ok(Found { name, owner: None, state })
+        Ok(Found::new(name, None, state))
     }
 
     async fn settled(&self, version: &Id, progress: &Progress) -> Result<Option<Record>> {
@@ -243,8 +243,8 @@ fn sound_targets(version: &Record) -> impl Iterator<Item = &Value> {
 
 pub fn architecture_name(architecture: Architecture) -> &'static str {
     match architecture {
-        Architecture::Amd64 => "x64",
         Architecture::Arm64 => "Arm64",
+        _ => "x64",
     }
 }
 
