@@ -28,6 +28,12 @@ impl Definition {
         Self::from_tree(root, path.parent().unwrap_or(Path::new("")), registry, provider)
     }
 
+    /// Reads the text of a cluster file, as if that stood in `folder`.
+    pub fn from_yaml(text: &str, folder: impl AsRef<Path>, registry: &Registry) -> Result<Self> {
+        let root = only_document("the definition", text.trim_start_matches('\u{feff}'))?;
+        Self::from_tree(root, folder.as_ref(), registry, None)
+    }
+
     /// `folder` is where the tree's relative paths start.
     pub(crate) fn from_tree(root: Node, folder: &Path, registry: &Registry, provider: Option<&str>) -> Result<Self> {
         let mut problems = Problems::default();
