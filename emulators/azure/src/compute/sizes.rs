@@ -22,7 +22,7 @@ const fn series(pattern: &'static str, family: &'static str, memory: u64, traits
 }
 
 const RESOURCE_DISK: Option<(&str, u64)> = Some(("ResourceDisk", 75));
-pub static SERIES: [Series; 21] = [
+pub static SERIES: [Series; 22] = [
     Series { cores: &[2, 4, 8], ..series("A*_v2", "standardAv2Family", 2, "gen1 no-premium old") },
     Series { cores: &[2], ..series("B*s", "standardBSFamily", 2, "old") },
     Series { cores: &[2, 4, 8], ..series("B*ms", "standardBSFamily", 4, "old") },
@@ -40,6 +40,7 @@ pub static SERIES: [Series; 21] = [
     series("D*s_v6", "StandardDsv6Family", 4, "nvme"),
     series("D*as_v6", "standardDav6Family", 4, "nvme"),
     Series { local: Some(("NvmeDisk", 110)), ..series("D*ads_v6", "standardDadv6Family", 4, "nvme") },
+    Series { local: Some(("CacheDisk", 50)), ..series("E*as_v4", "standardEASv4Family", 8, "") },
     series("E*s_v5", "standardESv5Family", 8, ""),
     series("E*as_v5", "standardEASv5Family", 8, ""),
     series("E*ps_v5", "standardEPSv5Family", 8, "arm"),
