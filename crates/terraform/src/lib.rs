@@ -1,1 +1,5 @@
-//! Terraform.
+//! Reads Terraform's files, to move a cluster to talos-cloud.
+
+mod import;
+
+pub use import::{Finding, FindingKind, Import};

@@ -7,6 +7,7 @@ mod day_two;
 mod features;
 mod git;
 mod images;
+mod import;
 mod input;
 mod offline;
 mod project;
