@@ -1,0 +1,87 @@
+//! The YAML that variables hold as text, such as patches and Helm values, less its secrets.
+
+use talos_cloud_core::yaml::{self, Node, Value};
+
+use super::FindingKind::{Invalid, Secret};
+use super::variable::Variable;
+use super::yaml::{Data, Yaml};
+
+/// Below `machine.files` or `cluster.etcd`, a part without its secret may not be valid.
+const PATCH_DEPTH: usize = 2;
+const TO_A_FILE: &str = "`adopt` recovers it from the nodes; for a new cluster, put it in a patch file of its own";
+
+/// One patch for each document of a list of patches.
+pub fn patches(list: &Variable<'_>) -> Vec<Yaml> {
+    let mut patches = Vec::new();
+    for item in list.items() {
+        for mut patch in documents(&item) {
+            if matches!(patch.data, Data::Map(_)) && patch.get("kind").is_none() {
+                remove_secrets(&item, &mut patch, PATCH_DEPTH, TO_A_FILE);
+            } else if item.ledger.secrets.is_in(&patch) {
+                let kind = patch.get("kind").and_then(Yaml::spelling).unwrap_or("patch");
+                item.report(Secret, format!("its {kind} is left out, as it may hold a secret. {TO_A_FILE}"));
+                continue;
+            }
+            patches.extend((!patch.is_empty()).then_some(patch));
+        }
+    }
+    patches
+}
+
+/// A list of files of values, merged.
+pub fn helm_values(list: &Variable<'_>) -> Yaml {
+    let mut merged = Yaml::default();
+    for item in list.items() {
+        for mut values in documents(&item) {
+            if matches!(values.data, Data::Map(_)) {
+                remove_secrets(&item, &mut values, usize::MAX, "Helm stores values readably, so name a Secret instead");
+                merged.merge(values);
+            } else {
+                item.report(Invalid, "left out, since it is not a mapping");
+            }
+        }
+    }
+    merged
+}
+
+/// A program's arguments, by name.
+pub fn arguments(map: &Variable<'_>) -> Yaml {
+    let mut arguments = Yaml::from(map.text_map());
+    remove_secrets(map, &mut arguments, 1, TO_A_FILE);
+    arguments
+}
+
+fn remove_secrets(variable: &Variable<'_>, mapping: &mut Yaml, depth: usize, advice: &str) {
+    for path in variable.ledger.secrets.remove_from(mapping, depth) {
+        variable.report(Secret, format!("its `{path}` is left out, as it may hold a secret. {advice}"));
+    }
+}
+
+fn documents(variable: &Variable<'_>) -> Vec<Yaml> {
+    let nodes = yaml::parse("the text", &variable.verbatim().unwrap_or_default()).unwrap_or_else(|error| {
+        let line = error.place().map_or(1, |place| place.line);
+        variable.report(Invalid, format!("left out, because of its line {line}: {}", error.message()));
+        Vec::new()
+    });
+    let (texts, documents): (Vec<_>, Vec<_>) = nodes.iter().partition(|node| node.text().is_some());
+    if !texts.is_empty() {
+        variable.report(Invalid, "left out, since it is not a mapping");
+    }
+    documents.into_iter().map(tree).collect()
+}
+
+fn tree(node: &Node) -> Yaml {
+    // `0644` and `yes` mean what the field makes of them. With other characters than these, a scalar is text anywhere.
+    let may_be_typed =
+        |text: &str| text.chars().all(|letter| letter.is_ascii_alphanumeric() || "+-._".contains(letter));
+    let data = match &node.value {
+        Value::Scalar(scalar) if scalar.is_null() => Data::Plain("null".to_owned()),
+        Value::Scalar(scalar) if scalar.plain && may_be_typed(&scalar.text) => Data::Plain(scalar.text.clone()),
+        Value::Scalar(scalar) => Data::Text(scalar.text.clone()),
+        Value::Sequence(items) => Data::List(items.iter().map(tree).collect()),
+        Value::Mapping(_) => {
+            Data::Map(node.entries().into_iter().map(|entry| (entry.key.text.clone(), tree(&entry.value))).collect())
+        }
+    };
+    data.into()
+}

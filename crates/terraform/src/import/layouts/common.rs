@@ -1,0 +1,93 @@
+//! What every layout has in some form: a name, versions and secrets.
+
+use std::str::FromStr;
+
+use talos_cloud_core::spec::ChartVersion;
+use talos_cloud_core::{ClusterName, Error, KubernetesVersion, TalosVersion};
+use talos_cloud_talos::compatibility::{self, DEFAULT_TALOS};
+
+use crate::import::FindingKind::{Changed, Invalid, Obsolete, Secret};
+use crate::import::draft::Draft;
+use crate::import::variable::Variable;
+use crate::import::yaml::Yaml;
+
+const LEFT_OUT: &str = "so the version is left out. Upgrade a running cluster before you adopt it";
+
+/// Sets the cluster's name, and returns it.
+pub fn name(variable: &Variable<'_>, default: &str, draft: &mut Draft) -> String {
+    let written = variable.text_or(default);
+    let mut name = written.to_lowercase();
+    if ClusterName::new(&name).is_err() {
+        let words = name.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        name = Vec::from_iter(words).join("-");
+    }
+    if name != written {
+        variable.report(Changed, format!("a name has lower-case letters, digits, hyphens and dots, so it is {name}"));
+    }
+    draft.file.set("name", name.as_str());
+    name
+}
+
+/// Sets the Talos version and returns it, if it is one that is supported.
+pub fn talos_version(variable: &Variable<'_>, default: Option<&str>, draft: &mut Draft) -> Option<TalosVersion> {
+    let version: TalosVersion = version(variable, default)?;
+    if let Err(error) = compatibility::check(&version, &compatibility::default_kubernetes(&version)) {
+        variable.report(Obsolete, format!("{}, {LEFT_OUT}", error.message()));
+        return None;
+    }
+    draft.file.set("talos.version", version.to_string());
+    Some(version)
+}
+
+/// The Kubernetes version as the file spells it, if the file's Talos runs it.
+pub fn kubernetes_version(
+    variable: &Variable<'_>,
+    default: Option<&str>,
+    talos: Option<&TalosVersion>,
+) -> Option<String> {
+    let version: KubernetesVersion = version(variable, default)?;
+    if let Err(error) = compatibility::check(talos.unwrap_or(&DEFAULT_TALOS), &version) {
+        variable.report(Obsolete, format!("{}, {LEFT_OUT}", error.message()));
+        return None;
+    }
+    Some(version.to_string().trim_start_matches('v').to_owned())
+}
+
+fn version<T: FromStr<Err = Error>>(variable: &Variable<'_>, default: Option<&str>) -> Option<T> {
+    // A default would pass for the version that runs.
+    let text = variable.text().or_else(|| default.filter(|_| !variable.is_expression()).map(str::to_owned))?;
+    text.parse().map_err(|error: Error| variable.report(Invalid, format!("left out, since {}", error.message()))).ok()
+}
+
+/// A chart's version, which is kept even if it is older than `maintained`, since it is the one that runs.
+pub fn chart_version(variable: &Variable<'_>, default: Option<&str>, maintained: (u64, u64)) -> Option<String> {
+    let text = variable.text().or_else(|| default.filter(|_| !variable.is_expression()).map(str::to_owned))?;
+    let Ok(version) = ChartVersion::try_from(text).map(String::from) else {
+        variable.report(Invalid, "left out, since it is not one full version such as 1.2.3");
+        return None;
+    };
+    let mut numbers = version.split('.').filter_map(|number| number.parse::<u64>().ok());
+    if numbers.next().zip(numbers.next()).is_some_and(|release| release < maintained) {
+        let (major, minor) = maintained;
+        variable
+            .report(Obsolete, format!("{version} is kept, but it is out of date: move to {major}.{minor} or later"));
+    }
+    Some(version)
+}
+
+/// A reference that stands for the secret, whether that is in the file or Terraform got it another way.
+pub fn secret(variable: &Variable<'_>, environment: &str) -> Yaml {
+    variable.settle();
+    variable.report(Secret, format!("a secret, which the file reads from the variable {environment}"));
+    reference(environment)
+}
+
+pub fn reference(environment: &str) -> Yaml {
+    let mut reference = Yaml::default();
+    reference.set("env", environment);
+    reference
+}
+
+pub fn dns_domain(variable: &Variable<'_>, draft: &mut Draft) {
+    draft.patch.set_any("cluster.network.dnsDomain", variable.text().filter(|domain| domain != "cluster.local"));
+}
