@@ -2,12 +2,14 @@
 
 use talos_cloud_core::yaml::{self, Node, Value};
 
-use super::FindingKind::{Invalid, Secret};
+use super::FindingKind::{Invalid, Obsolete, Secret};
 use super::variable::Variable;
 use super::yaml::{Data, Yaml};
 
 /// Below `machine.files` or `cluster.etcd`, a part without its secret may not be valid.
 const PATCH_DEPTH: usize = 2;
+const JSON_PATCH: &str =
+    "left out, since Talos takes no JSON patch for a config of several documents: write a merge patch";
 const TO_A_FILE: &str = "`adopt` recovers it from the nodes; for a new cluster, put it in a patch file of its own";
 
 /// One patch for each document of a list of patches.
@@ -15,14 +17,16 @@ pub fn patches(list: &Variable<'_>) -> Vec<Yaml> {
     let mut patches = Vec::new();
     for item in list.items() {
         for mut patch in documents(&item) {
-            if matches!(patch.data, Data::Map(_)) && patch.get("kind").is_none() {
-                remove_secrets(&item, &mut patch, PATCH_DEPTH, TO_A_FILE);
-            } else if item.ledger.secrets.is_in(&patch) {
-                let kind = patch.get("kind").and_then(Yaml::spelling).unwrap_or("patch");
-                item.report(Secret, format!("its {kind} is left out, as it may hold a secret. {TO_A_FILE}"));
-                continue;
+            match (&patch.data, patch.get("kind").and_then(Yaml::spelling)) {
+                (Data::List(_), _) => item.report(Obsolete, JSON_PATCH),
+                (_, Some(kind)) if item.ledger.secrets.is_in(&patch) => {
+                    item.report(Secret, format!("its {kind} is left out, as it may hold a secret. {TO_A_FILE}"));
+                }
+                _ => {
+                    remove_secrets(&item, &mut patch, PATCH_DEPTH, TO_A_FILE);
+                    patches.extend((!patch.is_empty()).then_some(patch));
+                }
             }
-            patches.extend((!patch.is_empty()).then_some(patch));
         }
     }
     patches

@@ -130,7 +130,7 @@ impl<'a> Variable<'a> {
     /// Reports it if it is left out. `instead` says what the file has then.
     pub fn required(self, instead: &str) -> Self {
         if !self.is_set() {
-            self.report(Missing, format!("it is not given, so {instead}"));
+            self.report(Missing, format!("not given, so {instead}"));
         }
         self
     }

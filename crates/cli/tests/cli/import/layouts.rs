@@ -8,12 +8,7 @@ use crate::project::Project;
 
 #[test]
 fn each_sample_imports_validates_and_gets_its_machines() {
-    for (sample, nodes, machine) in [
-        (HOMELAB, 5, None),
-        (HETZNER, 6, Some("server")),
-        (OCI, 8, Some("instance")),
-        (AZURE, 12, Some("virtualMachines")),
-    ] {
+    for (sample, nodes) in [(HOMELAB, 5), (HETZNER, 6), (OCI, 8), (AZURE, 12)] {
         let project = Project::empty();
         project.write("terraform.tfvars", sample);
         let run = project.run("import terraform.tfvars").exits(0).hides("not-a-real");
@@ -27,11 +22,11 @@ fn each_sample_imports_validates_and_gets_its_machines() {
         expected.import.findings.iter().for_each(|finding| assert!(run.stderr.contains(&finding.variable)));
 
         project.run("up --sandbox --yes --until infrastructure").exits(0);
-        if let Some(machine) = machine {
-            let inventory = project.inventory();
-            let machines = inventory.iter().filter(|thing| thing["kind"].as_str().unwrap().ends_with(machine));
-            assert_eq!(machines.count(), nodes, "{inventory:?}");
-        }
+        let inventory = project.inventory();
+        let is_machine =
+            |thing: &&Value| matches!(thing["kind"].as_str(), Some("server" | "instance" | "virtual_machine"));
+        // A homelab's machines exist already.
+        assert_eq!(inventory.iter().filter(is_machine).count(), if sample == HOMELAB { 0 } else { nodes });
     }
 }
 

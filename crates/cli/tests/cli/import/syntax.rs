@@ -2,17 +2,17 @@
 
 use serde_json::{Map, Value, json};
 use talos_cloud_sdk::ErrorClass;
-use talos_cloud_terraform::FindingKind::{Expression, Invalid, NoEquivalent, Unknown};
+use talos_cloud_terraform::FindingKind::{Expression, Invalid, NoEquivalent, Obsolete, Unknown};
 
 use super::{AZURE, HETZNER, HOMELAB, OCI, REQUIRED, hetzner, import, try_import};
 
 #[test]
-fn a_byte_order_mark_crlf_and_a_module_block_change_nothing() {
+fn a_byte_order_mark_crlf_trailing_spaces_and_a_module_block_change_nothing() {
     for sample in [HOMELAB, HETZNER, OCI, AZURE] {
         let in_module = format!(
             "terraform {{}}\nmodule \"dns\" {{ source = \"./dns\" }}\nmodule \"k8s\" {{\nsource = \"./k8s\"\n{sample}\n}}\n"
         );
-        for variant in [format!("\u{feff}{}", sample.replace('\n', "\r\n")), sample.trim_end().to_owned(), in_module] {
+        for variant in [format!("\u{feff}{}", sample.replace('\n', " \r\n")), sample.trim_end().to_owned(), in_module] {
             assert_eq!(import(&variant).import.text, import(sample).import.text);
         }
     }
@@ -101,10 +101,12 @@ fn whatever_no_mapping_takes_is_reported() {
         r#"enable_alais_ip = false
         worker_nodes = [{ id = 1, type = "cx23", count = 3, taints = "a" }]
         tailscale = { enabled = "maybe", "a\nb: c" = 1 }
+        talos_control_plane_extra_config_patches = [jsonencode([{ op = "remove", path = "/debug" }])]
         cilium_version = "~> 1.19""#,
     );
     assert_eq!(imported.reported(Unknown), ["enable_alais_ip", r#"tailscale["a\nb: c"]"#, "worker_nodes[0].count"]);
     assert_eq!(imported.reported(Invalid), ["cilium_version", "tailscale.enabled", "worker_nodes[0].taints"]);
+    assert_eq!(imported.reported(Obsolete), ["talos_control_plane_extra_config_patches[0]"]);
     assert!(imported.import.text.contains("the nearest is enable_alias_ip"));
     assert_eq!(import(&format!("module \"a\" {{\ncount = 2\n{REQUIRED}}}")).reported(NoEquivalent), ["count"]);
 }
@@ -143,6 +145,7 @@ fn a_file_that_cannot_be_read_gets_its_cause() {
         ("a = 1\na = 2".into(), ":2:1: not valid HCL: invalid attribute; expected unique"),
         ("a = { b = 1, \"b\" = 2 }".into(), ":1:14: the key \"b\" is given twice"),
         (r#"{"a": {"b": 1, "b": 2}}"#.into(), "the key \"b\" is given twice"),
+        ("a = \u{201c}b\u{201d}".into(), "U+201C"),
         ("a = 1\nkubernetes {}".into(), "needs `=`"),
     ] {
         // The parser's deepest calls need more than a test thread's stack, in a build that is not optimised.

@@ -37,7 +37,7 @@ fn convert(variables: &Variable<'_>, draft: &mut Draft) {
     let pools = worker_pools(&instances);
     let places = control_planes.keys().chain(pools.values().flat_map(Spread::keys));
     let regions: IndexSet<_> = places.map(String::as_str).collect();
-    file.at("azure").note("a new cluster gets a resource group and networks of its own, unless you name yours");
+    file.at("azure").note("a new cluster gets a resource group and networks of its own");
     file.set("azure.region", regions.first().copied()).note("the home, which holds the nodes' endpoint");
     regions.iter().for_each(|region| _ = file.at("azure.regions").entry(region));
     spread("controlPlane", &control_planes, &regions, file);

@@ -13,11 +13,19 @@ use super::{Inputs, Value};
 const MAX_GROWTH: usize = 8;
 
 pub fn parse(file: &str, text: &str) -> Result<Vec<Inputs>> {
+    let text = &without_blanks_after_heredoc_starts(text);
     let source = Source { file, text };
     // The error's own `Display` quotes the line, which may hold a secret.
     let body = hcl_edit::parser::parse_body(text).map_err(|error| {
         let place = Place { file: file.into(), line: error.location().line(), column: error.location().column() };
-        Error::input(format!("not valid HCL: {}", error.message())).at(&place)
+        let letter = error.line().chars().nth(place.column.saturating_sub(1));
+        let error = Error::input(format!("not valid HCL: {}", error.message())).at(&place);
+        match letter.filter(|letter| !letter.is_ascii_graphic() && !letter.is_ascii_whitespace()) {
+            Some(odd) => {
+                error.with_hint(format!("U+{:04X} stands there, as in pasted text: retype it", u32::from(odd)))
+            }
+            None => error,
+        }
     })?;
     let Some(first) = body.blocks().next() else {
         return Ok(vec![Inputs { module: None, variables: source.arguments(&body)? }]);
@@ -31,6 +39,16 @@ pub fn parse(file: &str, text: &str) -> Result<Vec<Inputs>> {
         Ok(Inputs { module: Some(name.to_owned()), variables: source.arguments(&block.body)? })
     });
     modules.collect()
+}
+
+/// Nobody can see them, and the parser takes them for a mistake.
+fn without_blanks_after_heredoc_starts(text: &str) -> String {
+    let is_marker = |(_, name): (_, &str)| name.chars().all(|letter| letter.is_alphanumeric() || "-_".contains(letter));
+    let lines = text.split('\n').map(|line| match line.trim_end() {
+        bare if bare.rsplit_once("<<").is_some_and(is_marker) => bare,
+        _ => line,
+    });
+    Vec::from_iter(lines).join("\n")
 }
 
 struct Source<'a> {

@@ -50,7 +50,7 @@ fn text_of(path: &Path) -> Result<String> {
         Error::input(format!("{name} is not UTF-8 text"))
             .with_hint("save it as UTF-8: Notepad's \"Unicode\" and Windows PowerShell's `>` write UTF-16")
     })?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 impl Value {

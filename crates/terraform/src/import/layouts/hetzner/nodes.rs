@@ -9,8 +9,8 @@ use crate::import::embedded;
 use crate::import::variable::Variable;
 use crate::import::yaml::Yaml;
 
-/// What a Hetzner network holds.
 const MOST_SERVERS: usize = 100;
+const TOO_MANY: &str = "left out, since a network holds no more than 100 servers";
 /// Types that are no longer sold, by the one that follows them.
 const SUCCESSORS: [(&str, &[&str]); 8] = [
     ("cx23", &["cx11", "cx21", "cx22"]),
@@ -81,14 +81,18 @@ fn counted(count: &Variable<'_>, types: Vec<String>) -> Servers {
             (1..=count).map(|id| (id, Sort { types: types.clone(), ..Sort::default() })).collect()
         }
         _ => {
-            count.report(Invalid, format!("left out, since a network holds {MOST_SERVERS} servers"));
+            count.report(Invalid, TOO_MANY);
             Vec::new()
         }
     }
 }
 
 fn add_listed(list: &Variable<'_>, location: &str, servers: &mut Servers) {
-    for node in list.items() {
+    let nodes = list.items();
+    if nodes.len() > MOST_SERVERS {
+        return list.dismiss(Invalid, TOO_MANY);
+    }
+    for node in nodes {
         let id = node.get("id").number().unwrap_or(servers.len() + 1);
         let mut taints = Vec::from_iter(node.get("taints").whole_items().iter().map(taint));
         taints.sort();
@@ -110,7 +114,7 @@ fn types(variable: &Variable<'_>, default: Option<&str>, location: &str) -> Vec<
     match SUCCESSORS.into_iter().find(|(_, retired)| retired.contains(&name.as_str()) && !is_sold) {
         Some((successor, _)) => {
             variable
-                .report(Obsolete, format!("{name} is no longer sold. Servers keep it, and new ones get {successor}"));
+                .report(Obsolete, format!("{name} is no longer sold. New servers get {successor}; keep {name} listed only while some run on it"));
             vec![successor.to_owned(), name]
         }
         None => vec![name],
