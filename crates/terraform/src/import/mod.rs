@@ -18,9 +18,6 @@ pub use finding::{Finding, FindingKind};
 use serde::Serialize;
 use talos_cloud_core::Result;
 
-use self::draft::Draft;
-use self::variable::Ledger;
-
 /// The cluster file that stands for a module's variables. It holds none of their secrets.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -38,12 +35,7 @@ impl Import {
     pub fn read(path: &Path, module: Option<&str>) -> Result<Self> {
         let (layout, inputs) = layouts::choose(source::read(path)?, module)
             .map_err(|error| error.context(format_args!("cannot import {}", path.display())))?;
-        let (ledger, mut draft) = (Ledger::new(&inputs.variables), Draft::new(layout.provider));
-        if inputs.module.is_some() {
-            layouts::meta_arguments(&ledger.root());
-        }
-        (layout.convert)(&ledger.root(), &mut draft);
-        let findings = ledger.close();
+        let (draft, findings) = layout.apply(&inputs);
         Ok(Self { layout: layout.name, text: draft.finish(layout.name, &finding::notes(&findings)), findings })
     }
 

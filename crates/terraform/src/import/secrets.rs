@@ -24,6 +24,8 @@ const HARMLESS_ENDINGS: [&str; 13] = [
 /// The last is `-----BEGIN` in base64.
 const SECRET_MARKS: [&str; 6] = ["PRIVATE KEY", "AGE-SECRET-KEY-", "tskey-", "glpat-", "Bearer ", "LS0tLS1CRUdJT"];
 const SHORTEST_KNOWN: usize = 8;
+/// A shorter password may well be the name of the cluster or of a host too.
+const SHORTEST_UNMISTAKABLE: usize = 16;
 const SHORTEST_RANDOM: usize = 24;
 
 /// The values of variables that are named like secrets. Patches often repeat them.
@@ -86,6 +88,12 @@ impl Known {
         is_named && has_substance(value) || self.is_in(value)
     }
 
+    /// The test for ordinary settings, which a false alarm would take out of the file.
+    pub fn is_surely_in(&self, text: &str) -> bool {
+        self.0.iter().any(|known| known.len() >= SHORTEST_UNMISTAKABLE && text.contains(known))
+            || SECRET_MARKS.iter().any(|mark| text.contains(mark))
+    }
+
     /// The text may be a file, a manifest, a command line or a variable of its own.
     fn is_in_text(&self, text: &str) -> bool {
         self.0.iter().any(|known| text.contains(known))
@@ -98,14 +106,16 @@ impl Known {
 }
 
 pub fn has_url_with_credentials(text: &str) -> bool {
-    text.match_indices("://").any(|(at, _)| {
-        let url = text[at + 3..].split(char::is_whitespace).next().unwrap_or_default();
-        // A password may have a slash in it, and a path may have an `@`. Only a port has a colon and then digits alone.
-        let has_user = url.split_once('@').is_some_and(|(before, _)| match before.split_once('/') {
+    // A password may have a slash in it, and a path may have an `@`. Only a port has a colon and then digits alone.
+    let has_login = |(scheme, rest): (&str, &str)| {
+        rest.split_once('@').is_some_and(|(before, _)| match before.split_once('/') {
             Some((host, _)) => host.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err()),
-            None => before.contains(':') || !text[..at].ends_with("ssh"),
-        });
-        has_user || url.split_once('?').is_some_and(|(_, query)| assigns_secret(query))
+            None => before.contains(':') || !scheme.ends_with("ssh"),
+        })
+    };
+    text.split_whitespace().filter(|word| word.contains("://")).any(|word| {
+        word.split("://").zip(word.split("://").skip(1)).any(has_login)
+            || word.split_once('?').is_some_and(|(_, query)| assigns_secret(query))
     })
 }
 

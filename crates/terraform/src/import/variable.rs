@@ -62,13 +62,22 @@ impl<'a> Variable<'a> {
         matches!(self.value, Value::Expression(_))
     }
 
+    pub fn is_object(&self) -> bool {
+        matches!(self.value, Value::Object(_))
+    }
+
+    /// The same variable, as if it had been given this value.
+    pub fn with_value(&self, value: &'a Value) -> Self {
+        Self { ledger: self.ledger, path: self.path.clone(), value }
+    }
+
     pub fn get(&self, key: &str) -> Self {
-        self.open(matches!(self.value, Value::Object(_)), "an object");
+        self.open(self.is_object(), "an object");
         self.field(key, self.value.get(key).unwrap_or(&Value::Null))
     }
 
     pub fn entries(&self) -> Vec<(String, Self)> {
-        self.open(matches!(self.value, Value::Object(_)), "an object");
+        self.open(self.is_object(), "an object");
         let Value::Object(entries) = self.value else { return Vec::new() };
         entries.iter().map(|(key, value)| (key.clone(), self.field(key, value))).collect()
     }
@@ -163,6 +172,10 @@ impl<'a> Variable<'a> {
         let text = self.verbatim()?;
         if secrets::has_url_with_credentials(&text) {
             self.report(Secret, "left out, since the URL holds credentials");
+            return None;
+        }
+        if self.ledger.secrets.is_surely_in(&text) {
+            self.report(Secret, "left out, since it holds a secret");
             return None;
         }
         Some(text)

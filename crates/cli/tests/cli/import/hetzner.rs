@@ -139,6 +139,33 @@ fn a_private_cluster_in_an_existing_network() {
 }
 
 #[test]
+fn an_expression_in_a_rule_opens_nothing_without_a_word() {
+    let imported = hetzner(
+        r#"firewall_kube_api_source = ["0.0.0.0/0"]
+        extra_firewall_rules = [
+          { direction = "in", protocol = "tcp", port = "6443", source_ips = var.office },
+          { description = "To ${var.name}", direction = "out", protocol = "icmp", destination_ips = ["10.0.0.0/8"] },
+          { direction = "out", protocol = "tcp", port = "443", destination_ips = var.proxies },
+          { direction = "in", protocol = "tcp", port = var.port, source_ips = ["0.0.0.0/0"] },
+        ]"#,
+    )
+    .validated();
+    assert_eq!(imported.file["network"]["kubernetesApiCidrs"], json!(["auto"]));
+    assert_eq!(
+        imported.file["hetzner"]["firewallRules"],
+        json!([{"direction": "out", "protocol": "icmp", "cidrs": ["10.0.0.0/8"]}])
+    );
+    assert_eq!(imported.reported(Changed)[..2], ["extra_firewall_rules[2]", "extra_firewall_rules[3]"]);
+    assert!(imported.import.notes().iter().any(|note| note.contains("[2]") && note.ends_with("lets everything out")));
+}
+
+#[test]
+fn a_server_that_is_reported_as_left_out_is_not_counted() {
+    let imported = hetzner(r#"worker_nodes = [{ id = 1, type = "cx23" }, "cx33", null, var.node]"#);
+    assert_eq!(imported.file["workers"], json!({"worker": {"count": 1, "type": "cx23"}}));
+}
+
+#[test]
 fn control_planes_that_differ_share_what_they_can() {
     let nodes = r#"[
       { id = 2, type = "cx33", labels = { a = "1", rack = "b" }, taints = [{ key = "k", value = "", effect = "NoExecute" }] },

@@ -1,7 +1,7 @@
 //! What each sample becomes, and how a layout is chosen.
 
 use serde_json::{Value, json};
-use talos_cloud_terraform::FindingKind::{Changed, Missing, NoEquivalent, Obsolete, Secret, Unknown};
+use talos_cloud_terraform::FindingKind::{Changed, Invalid, Missing, NoEquivalent, Obsolete, Secret, Unknown};
 
 use super::{AZURE, HETZNER, HOMELAB, OCI, REQUIRED, import, try_import};
 use crate::project::Project;
@@ -168,6 +168,60 @@ fn the_stacks_defaults_stand_for_what_is_left_out() {
     let azure = import("controlplane = { uksouth = { count = 1 } }").validated();
     assert_eq!(azure.file["endpoint"], json!({"host": "api.cluster.local", "kubeconfig": "publicIp"}));
     assert_eq!(azure.reported(Obsolete), ["controlplane.all.version", "controlplane.uksouth.type"]);
+}
+
+#[test]
+fn a_file_with_few_variables_is_recognised_if_none_is_foreign() {
+    for (content, layout) in [
+        ("cluster_name = \"a\"\nlocation_name = \"nbg1\"", "hcloud-talos"),
+        ("tenancy_ocid = \"t\"\ncompartment_ocid = \"ocid1.compartment.oc1..a\"", "terraform-talos/oracle"),
+        ("gallery_name = \"g\"\nzones = [1]", "terraform-talos/azure"),
+        ("controlplane = { westeurope = { count = 3 } }", "terraform-talos/azure"),
+    ] {
+        assert_eq!(import(content).validated().import.layout, layout);
+    }
+    let without_nodes = import("module \"a\" {\nsource = \"./a\"\nnodes = var.nodes\n}");
+    assert_eq!(without_nodes.import.layout, "homelab");
+    for content in [
+        "tenancy_ocid = \"t\"\nprivate_key_path = \"k\"",
+        "project = \"a\"\nregion = \"europe-west1\"",
+        "controlplane = { europe-west1 = { count = 3 } }",
+        "cluster_name = \"a\"\nnodes = 3",
+        "cluster_name = \"a\"\nhcloud_token = \"t\"",
+    ] {
+        assert!(try_import(content).unwrap_err().message().contains("no known layout"), "{content}");
+    }
+}
+
+#[test]
+fn a_version_that_is_lost_says_what_takes_its_place_and_takes_its_images_along() {
+    for version in ["\"v1.9.5\"", "\"v1.99.0\"", "\"1.13\"", "var.version", "null"] {
+        let variables = HETZNER.replace("\"v1.13.9\"", version).replace("\"1.35.3\"", version);
+        let imported = import(&variables);
+        for (variable, ours) in [("talos_version", "v1.14.0"), ("kubernetes_version", "v1.36.3")] {
+            let words = format!("a new cluster gets {ours}");
+            let mut own = imported.import.findings.iter().filter(|finding| finding.variable == variable);
+            assert!(own.any(|finding| finding.message.contains(&words)), "{}", imported.import.text);
+        }
+        assert_eq!(imported.file["hetzner"]["images"], Value::Null);
+        assert!(imported.reported(Obsolete).contains(&"talos_image_id_x86"));
+    }
+}
+
+#[test]
+fn the_installers_tag_stands_for_a_talos_version_that_is_not_known() {
+    for version in ["null", "var.version"] {
+        let imported = import(&HOMELAB.replace("\"v1.14.0\"", version).replace(":v1.14.0", ":v1.13.2")).validated();
+        assert_eq!(imported.file["talos"]["version"], "v1.13.2");
+        assert_eq!(imported.reported(Changed), ["talos_installer_image"]);
+    }
+}
+
+#[test]
+fn a_second_key_for_an_availability_domain_does_not_replace_the_first() {
+    let imported = import(&OCI.replace("Abcd:EU-FRANKFURT-1-AD-2", "Abcd:UK-LONDON-1-AD-1"));
+    assert_eq!(imported.file["workers"]["worker-ad1"]["count"], 2);
+    assert_eq!(imported.reported(Invalid), [r#"instances["Abcd:UK-LONDON-1-AD-1"]"#]);
 }
 
 #[test]

@@ -90,6 +90,32 @@ fn values_arguments_registries_and_urls_lose_theirs() {
 }
 
 #[test]
+fn a_secret_that_an_ordinary_setting_repeats_is_left_out() {
+    for line in [
+        r#"sysctls_extra_args = { a = "hunter2-and-so-on" }"#,
+        r#"extraManifests = ["https://example.com/hunter2-and-so-on/a.yaml"]"#,
+        r#"kernel_modules_to_load = [{ name = "a", parameters = ["b=hunter2-and-so-on"] }]"#,
+        r#"worker_nodes = [{ id = 1, type = "cx23", labels = { a = "tskey-hunter2" } }]"#,
+    ] {
+        let imported = hetzner(&format!("hcloud_token = \"hunter2-and-so-on\"\n{line}"));
+        assert_hidden(&imported, line.split(' ').next().unwrap());
+    }
+    assert_eq!(import(&HOMELAB.replace("EXAMPLE#not-a-real-$${password}", "basement")).file["name"], "basement");
+}
+
+#[test]
+fn no_form_of_a_repositorys_login_is_printed() {
+    let sample = HOMELAB.replace("\"argocd\"", "null");
+    for start in ["https://hunter2:x-oauth-basic@", "https://hunter2:@", "https://u:1/hunter2@", "u:hunter2@"] {
+        assert_hidden(&import(&sample.replace("https://git.", &format!("{start}git."))), "gitea_repository_url");
+    }
+    for url in ["git@git.example.com:lab/cluster.git", "ssh://git@git.example.com:2222/lab/cluster.git"] {
+        let imported = import(&sample.replace("https://git.example.com/lab/cluster.git", url));
+        assert_eq!(imported.file["argocd"]["repository"]["url"], url);
+    }
+}
+
+#[test]
 fn mistakes_are_described_without_their_values() {
     let findings = hetzner(
         r#"other = "hunter2"

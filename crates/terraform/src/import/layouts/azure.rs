@@ -9,8 +9,10 @@ use crate::import::source::Value;
 use crate::import::variable::Variable;
 use crate::import::yaml::Yaml;
 
-pub const LAYOUT: Layout = Layout { name: "terraform-talos/azure", provider: "azure", recognises, convert };
+pub const LAYOUT: Layout =
+    Layout { name: "terraform-talos/azure", provider: "azure", recognises, hints: &MARKS, convert };
 
+const MARKS: [&str; 3] = ["gallery_name", "acr", "controlplane_role_definition"];
 /// Beside the regions, this key holds the Kubernetes version and its registry.
 const ALL: &str = "all";
 const KUBERNETES: &str = "v1.27.3";
@@ -20,9 +22,18 @@ const REGISTRY: &str = "registry.k8s.io";
 type Spread = IndexMap<String, (usize, String)>;
 
 fn recognises(variables: &Value) -> bool {
-    let has_marks = variables.has("gallery_name") || variables.has("acr");
+    let has_marks = MARKS.iter().any(|name| variables.has(name));
     let mut own = ["controlplane", "instances", "kubernetes"].into_iter().filter_map(|name| variables.get(name));
-    own.any(|value| has_marks || value.has_text_starting("Standard_") || value.has("uksouth"))
+    own.any(|value| has_marks || value.has_text_starting("Standard_") || has_region(value))
+}
+
+/// Azure alone writes a bearing into one word with the place, as in `uksouth` and `eastus2`.
+fn has_region(value: &Value) -> bool {
+    let has_bearing = |key: &str| {
+        ["north", "east", "south", "west", "central"].into_iter().any(|bearing| key.contains(bearing) && key != bearing)
+    };
+    let is_region = |key: &String| key.chars().all(|letter| letter.is_ascii_alphanumeric()) && has_bearing(key);
+    matches!(value, Value::Object(entries) if entries.keys().any(is_region))
 }
 
 fn convert(variables: &Variable<'_>, draft: &mut Draft) {
@@ -43,8 +54,8 @@ fn convert(variables: &Variable<'_>, draft: &mut Draft) {
     spread("controlPlane", &control_planes, &regions, file);
     file.at("controlPlane").note("counts and sizes hold in each region, unless `azure.regions` gives others");
 
-    let kubelet = instances.get(ALL).get("version");
-    let kubelet = common::kubernetes_version(&kubelet, None, None).filter(|own| Some(own) != version.as_ref());
+    let kubelet =
+        common::kubelet_version(&instances.get(ALL).get("version")).filter(|own| Some(own) != version.as_ref());
     let zones = zones(&variables.get("zones"));
     for (&(role, ephemeral_gb), places) in &pools {
         let name = match ephemeral_gb.filter(|_| pools.keys().filter(|(other, _)| *other == role).count() > 1) {

@@ -3,15 +3,13 @@
 use std::str::FromStr;
 
 use talos_cloud_core::spec::ChartVersion;
-use talos_cloud_core::{ClusterName, Error, KubernetesVersion, TalosVersion};
+use talos_cloud_core::{ClusterName, Error, KubernetesVersion, Result, TalosVersion};
 use talos_cloud_talos::compatibility::{self, DEFAULT_TALOS};
 
-use crate::import::FindingKind::{Changed, Invalid, Obsolete, Secret};
+use crate::import::FindingKind::{Changed, Invalid, Missing, Obsolete, Secret};
 use crate::import::draft::Draft;
 use crate::import::variable::Variable;
 use crate::import::yaml::Yaml;
-
-const LEFT_OUT: &str = "so the version is left out. Upgrade a running cluster before you adopt it";
 
 /// Sets the cluster's name, and returns it.
 pub fn name(variable: &Variable<'_>, default: &str, draft: &mut Draft) -> String {
@@ -30,11 +28,8 @@ pub fn name(variable: &Variable<'_>, default: &str, draft: &mut Draft) -> String
 
 /// Sets the Talos version and returns it, if it is one that is supported.
 pub fn talos_version(variable: &Variable<'_>, default: Option<&str>, draft: &mut Draft) -> Option<TalosVersion> {
-    let version: TalosVersion = version(variable, default)?;
-    if let Err(error) = compatibility::check(&version, &compatibility::default_kubernetes(&version)) {
-        variable.report(Obsolete, format!("{}, {LEFT_OUT}", error.message()));
-        return None;
-    }
+    let check = |version: &TalosVersion| compatibility::check(version, &compatibility::default_kubernetes(version));
+    let version = version(variable, default, &DEFAULT_TALOS.to_string(), check)?;
     draft.file.set("talos.version", version.to_string());
     Some(version)
 }
@@ -45,24 +40,53 @@ pub fn kubernetes_version(
     default: Option<&str>,
     talos: Option<&TalosVersion>,
 ) -> Option<String> {
-    let version: KubernetesVersion = version(variable, default)?;
-    if let Err(error) = compatibility::check(talos.unwrap_or(&DEFAULT_TALOS), &version) {
-        variable.report(Obsolete, format!("{}, {LEFT_OUT}", error.message()));
-        return None;
-    }
-    Some(version.to_string().trim_start_matches('v').to_owned())
+    let talos = talos.cloned().unwrap_or(DEFAULT_TALOS);
+    let ours = compatibility::default_kubernetes(&talos).to_string();
+    version(variable, default, &ours, |version| compatibility::check(&talos, version)).as_ref().map(without_v)
 }
 
-fn version<T: FromStr<Err = Error>>(variable: &Variable<'_>, default: Option<&str>) -> Option<T> {
-    // A default would pass for the version that runs.
-    let text = variable.text().or_else(|| default.filter(|_| !variable.is_expression()).map(str::to_owned))?;
-    text.parse().map_err(|error: Error| variable.report(Invalid, format!("left out, since {}", error.message()))).ok()
+/// The same for workers, which need no version of their own.
+pub fn kubelet_version(variable: &Variable<'_>) -> Option<String> {
+    if !variable.is_set() {
+        variable.settle();
+        return None;
+    }
+    let check = |version: &KubernetesVersion| compatibility::check(&DEFAULT_TALOS, version);
+    version(variable, None, "that of its control planes", check).as_ref().map(without_v)
+}
+
+fn without_v(version: &KubernetesVersion) -> String {
+    version.to_string().trim_start_matches('v').to_owned()
+}
+
+/// A version that is left out means `ours`, which is mostly newer, so every way to lose one is reported with that.
+fn version<T: FromStr<Err = Error>>(
+    variable: &Variable<'_>,
+    default: Option<&str>,
+    ours: &str,
+    check: impl FnOnce(&T) -> Result<()>,
+) -> Option<T> {
+    let (kind, cause) = match version_text(variable, default).map(|text| text.parse()) {
+        None => (Missing, "not known".to_owned()),
+        Some(Err(error)) => (Invalid, Error::message(&error).to_owned()),
+        Some(Ok(version)) => match check(&version) {
+            Ok(()) => return Some(version),
+            Err(error) => (Obsolete, error.message().to_owned()),
+        },
+    };
+    let effect = format!("a new cluster gets {ours}, and `adopt` keeps the one that runs if it is supported");
+    variable.report(kind, format!("{cause}, so the file has no version: {effect}"));
+    None
+}
+
+fn version_text(variable: &Variable<'_>, default: Option<&str>) -> Option<String> {
+    // In place of an expression, a default would pass for the version that runs.
+    variable.text().or_else(|| default.filter(|_| !variable.is_expression()).map(str::to_owned))
 }
 
 /// A chart's version, which is kept even if it is older than `maintained`, since it is the one that runs.
 pub fn chart_version(variable: &Variable<'_>, default: Option<&str>, maintained: (u64, u64)) -> Option<String> {
-    let text = variable.text().or_else(|| default.filter(|_| !variable.is_expression()).map(str::to_owned))?;
-    let Ok(version) = ChartVersion::try_from(text).map(String::from) else {
+    let Ok(version) = ChartVersion::try_from(version_text(variable, default)?).map(String::from) else {
         variable.report(Invalid, "left out, since it is not one full version such as 1.2.3");
         return None;
     };

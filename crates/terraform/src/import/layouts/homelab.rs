@@ -1,35 +1,39 @@
 //! Machines that wait in maintenance mode, and Argo CD pointed at Gitea.
 
+use talos_cloud_core::TalosVersion;
+
 use super::{Layout, common};
-use crate::import::FindingKind::{Obsolete, Secret};
+use crate::import::FindingKind::{Changed, Obsolete, Secret};
 use crate::import::draft::Draft;
 use crate::import::secrets::has_url_with_credentials;
 use crate::import::source::Value;
 use crate::import::variable::Variable;
 use crate::import::yaml::Yaml;
 
-pub const LAYOUT: Layout = Layout { name: "homelab", provider: "metal", recognises, convert };
+pub const LAYOUT: Layout = Layout { name: "homelab", provider: "metal", recognises, hints: &MARKS, convert };
 
+const MARKS: [&str; 5] =
+    ["nodes", "talos_installer_image", "install_disk", "gitea_repository_url", "argocd_chart_version"];
+const TALOS: &str = "v1.14.0";
 const PASSWORD: &str = "GITEA_PASSWORD";
 
 fn recognises(variables: &Value) -> bool {
-    let marks = ["nodes", "talos_installer_image", "install_disk", "gitea_repository_url", "argocd_chart_version"];
-    marks.into_iter().filter(|name| variables.has(name)).count() > 1
+    MARKS.into_iter().filter(|name| variables.has(name)).count() > 1
         || variables.get("nodes").is_some_and(|nodes| nodes.any(&|node| node.has("ip") && node.has("role")))
 }
 
 fn convert(variables: &Variable<'_>, draft: &mut Draft) {
     common::name(&variables.get("cluster_name"), "home-services", draft);
-    let talos = common::talos_version(&variables.get("talos_version"), Some("v1.14.0"), draft);
-    let kubernetes = variables.get("kubernetes_version").required("the file has talos-cloud's default");
-    draft.file.set_any("kubernetes.version", common::kubernetes_version(&kubernetes, None, talos.as_ref()));
+    let installer = variables.get("talos_installer_image");
+    let talos = talos_version(&variables.get("talos_version"), &installer, draft);
+    let kubernetes = common::kubernetes_version(&variables.get("kubernetes_version"), None, talos.as_ref());
+    draft.file.set_any("kubernetes.version", kubernetes);
 
     let metal = draft.file.at("metal");
     metal.set_any("endpoint", variables.get("cluster_endpoint").text());
     let disk = variables.get("install_disk").text_or("/dev/vda");
     metal.set("installDisk", disk).note("erased when `up` installs a new node");
-    let installer = variables.get("talos_installer_image");
-    if talos.is_none() && !variables.get("talos_version").is_expression() {
+    if talos.is_none() {
         installer.dismiss(Obsolete, "left out with the Talos version, which its tag has to match");
     } else if let Some(image) = installer.text() {
         metal.set("installerImage", image).note("its tag moves with talos.version");
@@ -42,6 +46,18 @@ fn convert(variables: &Variable<'_>, draft: &mut Draft) {
     if let Some(repository) = repository(variables) {
         draft.file.set("argocd.repository", repository).note("add `path` for a root Application");
     }
+}
+
+/// The nodes run what their installer installs, so its tag is a better default than the layout's.
+fn talos_version(variable: &Variable<'_>, installer: &Variable<'_>, draft: &mut Draft) -> Option<TalosVersion> {
+    let tag = installer.text().and_then(|image| image.split('@').next()?.rsplit_once(':')?.1.parse().ok());
+    let Some(tag) = tag.filter(|_| variable.text().is_none()).as_ref().map(TalosVersion::to_string) else {
+        return common::talos_version(variable, Some(TALOS), draft);
+    };
+    if tag != TALOS {
+        installer.report(Changed, format!("its tag {tag} stands for talos_version, which is not known"));
+    }
+    common::talos_version(&variable.with_value(&Value::Text(tag)), None, draft)
 }
 
 fn node(variable: &Variable<'_>) -> Yaml {
@@ -58,7 +74,7 @@ fn repository(variables: &Variable<'_>) -> Option<Yaml> {
         ["gitea_repository_url", "gitea_username", "gitea_password"].map(|name| variables.get(name));
     let written = address.verbatim().unwrap_or_default();
     let (url, login) = split_login(written.trim());
-    if url.is_empty() || has_url_with_credentials(&url) {
+    if url.is_empty() || may_hold_credentials(&url) {
         if !url.is_empty() {
             address.report(Secret, "left out, since the URL holds credentials");
         }
@@ -73,8 +89,7 @@ fn repository(variables: &Variable<'_>) -> Option<Yaml> {
         repository.set("sshKey", common::reference("GITEA_SSH_KEY")).note("the private key");
         return Some(repository);
     }
-    // With no colon, the login may be a token.
-    let user = username.text().or_else(|| Some(login?.split_once(':')?.0.to_owned()));
+    let user = username.text().or_else(|| user_of(login?));
     let has_password = password.is_expression() || password.verbatim().is_some_and(|text| !text.is_empty());
     if login.is_some() {
         address.report(Secret, format!("its credentials are taken out, and the file reads the secret from {PASSWORD}"));
@@ -84,6 +99,18 @@ fn repository(variables: &Variable<'_>) -> Option<Yaml> {
         repository.set("password", common::secret(&password, PASSWORD));
     }
     Some(repository)
+}
+
+/// Only an SSH user may stand before an `@`.
+fn may_hold_credentials(url: &str) -> bool {
+    let is_login = |(before, _): (&str, _)| before.trim_start_matches("ssh://").contains(':');
+    has_url_with_credentials(url) || url.rsplit_once('@').is_some_and(is_login)
+}
+
+/// With no real password beside it, the user is a token.
+fn user_of(login: &str) -> Option<String> {
+    let (user, password) = login.split_once(':')?;
+    (!matches!(password, "" | "x-oauth-basic")).then(|| user.to_owned())
 }
 
 /// An HTTP URL without what stands before its `@`, and that.

@@ -9,19 +9,39 @@ mod stack;
 
 use talos_cloud_core::{Error, Result};
 
-use super::FindingKind::NoEquivalent;
+use super::Finding;
+use super::FindingKind::{Invalid, NoEquivalent, Unknown};
 use super::draft::Draft;
 use super::source::{Inputs, Value};
-use super::variable::Variable;
+use super::variable::{Ledger, Variable};
 
 const ALL: [&Layout; 4] = [&homelab::LAYOUT, &hetzner::LAYOUT, &oci::LAYOUT, &azure::LAYOUT];
 
 pub struct Layout {
     pub name: &'static str,
-    pub provider: &'static str,
+    provider: &'static str,
     /// Whether the variables have marks that those of other modules lack.
     recognises: fn(&Value) -> bool,
-    pub convert: fn(&Variable<'_>, &mut Draft),
+    /// Names that other modules may have too. One is enough in a file with nothing that is foreign to the layout.
+    hints: &'static [&'static str],
+    convert: fn(&Variable<'_>, &mut Draft),
+}
+
+impl Layout {
+    pub fn apply(&self, inputs: &Inputs) -> (Draft, Vec<Finding>) {
+        let (ledger, mut draft) = (Ledger::new(&inputs.variables), Draft::new(self.provider));
+        if inputs.module.is_some() {
+            meta_arguments(&ledger.root());
+        }
+        (self.convert)(&ledger.root(), &mut draft);
+        (draft, ledger.close())
+    }
+
+    fn fits(&self, inputs: &Inputs) -> bool {
+        let is_foreign = |finding: &Finding| matches!(finding.kind, Unknown | Invalid);
+        (self.recognises)(&inputs.variables)
+            || self.hints.iter().any(|name| inputs.variables.has(name)) && !self.apply(inputs).1.iter().any(is_foreign)
+    }
 }
 
 /// The one set of inputs that has a known layout. `module` narrows the choice to a block.
@@ -33,7 +53,7 @@ pub fn choose(mut all: Vec<Inputs>, module: Option<&str>) -> Result<(&'static La
         let name = module.map(|name| format!(" {name:?}")).unwrap_or_default();
         return Err(Error::input(format!("it has no `module` block{name}")));
     }
-    let layouts_of = |inputs: &Inputs| Vec::from_iter(ALL.into_iter().filter(|it| (it.recognises)(&inputs.variables)));
+    let layouts_of = |inputs: &Inputs| Vec::from_iter(ALL.into_iter().filter(|layout| layout.fits(inputs)));
     let (mut known, unknown): (Vec<_>, Vec<_>) = all.into_iter().partition(|inputs| !layouts_of(inputs).is_empty());
     if known.len() > 1 {
         let error = Error::input(format!("several of its modules are clusters: {}", module_names(&known)));
@@ -48,7 +68,7 @@ pub fn choose(mut all: Vec<Inputs>, module: Option<&str>) -> Result<(&'static La
 }
 
 /// The arguments of a `module` block that are Terraform's own.
-pub fn meta_arguments(arguments: &Variable<'_>) {
+fn meta_arguments(arguments: &Variable<'_>) {
     for name in ["source", "version", "providers", "depends_on"] {
         arguments.get(name).settle();
     }

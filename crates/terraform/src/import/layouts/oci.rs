@@ -1,5 +1,7 @@
 //! The oracle/ stack of sergelogvinov/terraform-talos.
 
+use std::collections::BTreeSet;
+
 use super::{Layout, stack};
 use crate::import::FindingKind::{Changed, Invalid, Missing, NoEquivalent, Secret};
 use crate::import::draft::Draft;
@@ -7,15 +9,17 @@ use crate::import::source::Value;
 use crate::import::variable::Variable;
 use crate::import::yaml::Yaml;
 
-pub const LAYOUT: Layout = Layout { name: "terraform-talos/oracle", provider: "oci", recognises, convert };
+pub const LAYOUT: Layout =
+    Layout { name: "terraform-talos/oracle", provider: "oci", recognises, hints: &ACCOUNT, convert };
 
 /// A shape, with the OCPUs and gigabytes that it gets if it is flexible.
 type Size = (&'static str, usize, usize);
 
+const ACCOUNT: [&str; 2] = ["compartment_ocid", "tenancy_ocid"];
 const MICRO: Size = ("VM.Standard.E2.1.Micro", 1, 1);
 
 fn recognises(variables: &Value) -> bool {
-    let has_account = variables.has("compartment_ocid") || variables.has("tenancy_ocid");
+    let has_account = ACCOUNT.iter().any(|name| variables.has(name));
     let mut own = ["controlplane", "instances", "kubernetes"].into_iter().filter_map(|name| variables.get(name));
     own.any(|value| has_account || value.has_text_starting("VM.") || value.has("ocpus"))
 }
@@ -34,8 +38,12 @@ fn convert(variables: &Variable<'_>, draft: &mut Draft) {
     file.set_any("oci.compartment", compartment.text());
     defined_tags(&variables.get("tags"), file);
     control_planes(&variables.get("controlplane"), file);
+    let mut seen = BTreeSet::new();
     for (domain, counts) in variables.get("instances").entries() {
         match domain.rsplit_once("-AD-").and_then(|(_, number)| number.parse().ok()) {
+            Some(number) if !seen.insert(number) => {
+                counts.dismiss(Invalid, format!("left out, since an earlier key is for domain {number} too"));
+            }
             Some(number) => ["web", "worker"].into_iter().for_each(|role| workers(&counts, role, number, file)),
             None if counts.is_expression() => drop(counts.entries()),
             None => counts.dismiss(Invalid, "left out, since an availability domain's name ends in -AD-NUMBER"),

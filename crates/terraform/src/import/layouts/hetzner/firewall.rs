@@ -47,11 +47,16 @@ pub fn convert(variables: &Variable<'_>, file: &mut Yaml) {
         file.set(key, vec!["auto"]).note("the address of whoever runs `up`");
     }
     for ((direction, protocol, port), variable) in rules {
+        let ranges = ranges(&variable, &direction);
+        if ranges.is_empty() {
+            leave_out(&variable, &direction);
+            continue;
+        }
         let mut rule = Yaml::default();
         rule.set_any("direction", Some(direction.as_str()).filter(|direction| *direction != "in"));
         rule.set("protocol", protocol);
         rule.set_any("port", port.map(|port| port.parse::<usize>().map_or(Yaml::from(port), Yaml::from)));
-        rule.set("cidrs", ranges(&variable, &direction));
+        rule.set("cidrs", ranges);
         rule.set_any("description", variable.get("description").text());
         file.list("hetzner.firewallRules").push(rule);
     }
@@ -59,13 +64,24 @@ pub fn convert(variables: &Variable<'_>, file: &mut Yaml) {
 
 fn extra_rules<'a>(list: &Variable<'a>) -> IndexMap<Traffic, Variable<'a>> {
     let mut rules = IndexMap::new();
-    for rule in list.whole_items() {
-        let traffic = (rule.get("direction").text_or("in"), rule.get("protocol").text_or(""), rule.get("port").text());
-        if let Some(earlier) = rules.insert(traffic, rule) {
+    for rule in list.items().into_iter().filter(Variable::is_set) {
+        let keys = ["direction", "protocol", "port"].map(|key| rule.get(key));
+        let [direction, protocol, port] = keys.each_ref().map(Variable::text);
+        let direction = direction.unwrap_or_else(|| "in".to_owned());
+        let Some(protocol) = protocol.filter(|_| !keys.iter().any(Variable::is_expression)) else {
+            leave_out(&rule, &direction);
+            continue;
+        };
+        if let Some(earlier) = rules.insert((direction, protocol, port), rule) {
             earlier.unused("a later rule has the same direction, protocol and port");
         }
     }
     rules
+}
+
+fn leave_out(rule: &Variable<'_>, direction: &str) {
+    let warning = if direction == "out" { ". With no outbound rule at all, Hetzner lets everything out" } else { "" };
+    rule.dismiss(Changed, format!("left out, since its traffic or its ranges are not known{warning}"));
 }
 
 fn ranges(rule: &Variable<'_>, direction: &str) -> Vec<String> {

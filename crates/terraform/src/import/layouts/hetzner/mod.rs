@@ -11,8 +11,15 @@ use crate::import::FindingKind::{NoEquivalent, Obsolete, Secret};
 use crate::import::draft::Draft;
 use crate::import::source::Value;
 use crate::import::variable::Variable;
+use crate::import::yaml::Yaml;
 
-pub const LAYOUT: Layout = Layout { name: "hcloud-talos", provider: "hetzner", recognises, convert };
+pub const LAYOUT: Layout = Layout {
+    name: "hcloud-talos",
+    provider: "hetzner",
+    recognises,
+    hints: &["location_name", "datacenter_name", "control_plane_nodes", "worker_nodes"],
+    convert,
+};
 
 /// Other modules have one of these, but not two.
 const MARKS: [&str; 11] = [
@@ -44,16 +51,12 @@ fn recognises(variables: &Value) -> bool {
 fn convert(variables: &Variable<'_>, draft: &mut Draft) {
     let name = common::name(&variables.get("cluster_name").required("the name is made up"), "imported", draft);
     variables.get("hcloud_token").dismiss(Secret, "a secret, which is read from the variable HCLOUD_TOKEN");
-    versions(variables, draft);
+    let images = versions(variables, draft);
     let location = location(variables);
     draft.file.at("hetzner").note("the token comes from HCLOUD_TOKEN").set("location", location.as_str());
     network::convert(variables, draft);
     firewall::convert(variables, &mut draft.file);
-    for (variable, key) in [("talos_image_id_x86", "amd64"), ("talos_image_id_arm", "arm64")] {
-        if let Some(id) = variables.get(variable).number() {
-            draft.file.at("hetzner.images").note("take these out when talos.version changes").set(key, id);
-        }
-    }
+    draft.file.set_any("hetzner.images", images);
     nodes::convert(variables, &name, &location, draft);
     config::convert(variables, draft);
     addons::convert(variables, draft);
@@ -62,13 +65,22 @@ fn convert(variables: &Variable<'_>, draft: &mut Draft) {
     }
 }
 
-fn versions(variables: &Variable<'_>, draft: &mut Draft) {
-    const OURS: &str = "the file has talos-cloud's default";
-    let talos = common::talos_version(&variables.get("talos_version").required(OURS), None, draft);
+/// Sets the versions, and returns the snapshots that have that Talos on them.
+fn versions(variables: &Variable<'_>, draft: &mut Draft) -> Yaml {
+    let talos = common::talos_version(&variables.get("talos_version"), None, draft);
     let default = variables.get("datacenter_name").is_set().then_some("1.30.3");
-    let kubernetes = variables.get("kubernetes_version");
-    let kubernetes = if default.is_some() { kubernetes } else { kubernetes.required(OURS) };
-    draft.file.set_any("kubernetes.version", common::kubernetes_version(&kubernetes, default, talos.as_ref()));
+    let kubernetes = common::kubernetes_version(&variables.get("kubernetes_version"), default, talos.as_ref());
+    draft.file.set_any("kubernetes.version", kubernetes);
+
+    let mut images = Yaml::default();
+    for (name, key) in [("talos_image_id_x86", "amd64"), ("talos_image_id_arm", "arm64")] {
+        match talos {
+            Some(_) => images.set_any(key, variables.get(name).number()),
+            None => variables.get(name).dismiss(Obsolete, "left out with the Talos version, which it has to match"),
+        }
+    }
+    images.note("take these out when talos.version changes");
+    images
 }
 
 fn location(variables: &Variable<'_>) -> String {

@@ -98,7 +98,7 @@ fn add_listed(list: &Variable<'_>, location: &str, servers: &mut Servers) {
         taints.sort();
         let sort =
             Sort { types: types(&node.get("type"), None, location), labels: node.get("labels").text_map(), taints };
-        servers.extend(node.is_set().then_some((id, sort)));
+        servers.extend(node.is_object().then_some((id, sort)));
     }
     servers.sort_by_key(|(id, _)| *id);
 }
