@@ -10,6 +10,7 @@ mod fleet_files;
 mod fleets;
 mod git;
 mod images;
+mod import;
 mod input;
 mod offline;
 mod project;
