@@ -50,7 +50,7 @@ impl Rehearsal {
         let environments = prepared.collect::<Result<BTreeMap<_, _>>>()?;
         let world = self.sandbox.world().clone();
         // Its own environment leads here too, since a script may give it other clusters.
-        Ok(Fleet::new(definition, self.aimed(None)?)
+        Ok(Fleet::new(definition, self.aimed(self.sandbox.variables(None))?)
             .with_state(Store::in_folder(self.folder.path()))
             .with_clusters(move |member, shared| {
                 let own = environments.get(member.name()).cloned();
@@ -77,11 +77,11 @@ impl Rehearsal {
     fn prepare(&self, definition: &Definition) -> Result<Environment> {
         let (file, caller) = scene(definition);
         self.sandbox.seed(&file).map_err(failure)?;
-        self.aimed(caller)
+        self.aimed(self.sandbox.variables_of(definition.name().as_str(), caller))
     }
 
-    fn aimed(&self, caller: Option<IpAddr>) -> Result<Environment> {
-        Ok(self.environment.with_variables(self.sandbox.variables(caller).map_err(failure)?))
+    fn aimed(&self, variables: anyhow::Result<BTreeMap<String, String>>) -> Result<Environment> {
+        Ok(self.environment.with_variables(variables.map_err(failure)?))
     }
 }
 
