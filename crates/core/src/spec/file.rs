@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use super::addons::AddonKeys;
 use super::{
-    ArgoCd, Bounds, DiskEncryption, Endpoint, ImageRepository, LabelKey, LabelValue, MaxUnavailable, Network, Registry,
-    RegistryHost, Tailscale, Taint,
+    ArgoCd, Bounds, ConfigContract, DiskEncryption, Endpoint, ImageRepository, LabelKey, LabelValue, MaxUnavailable,
+    Network, Registry, RegistryHost, Tailscale, Taint,
 };
 use crate::yaml::Node;
 use crate::{ClusterName, Error, KubernetesVersion, NodeName, Result, TalosVersion};
@@ -54,6 +54,8 @@ pub(super) enum ApiVersion {
 pub(super) struct Talos {
     /// 1.12 to 1.14. The default is pinned when the cluster is created.
     pub version: Option<TalosVersion>,
+    /// The form of the machine configs and patches: 1.12, the default, or 1.14. Fixed when the cluster is created.
+    pub config_contract: Option<ConfigContract>,
     /// Official system extensions, such as siderolabs/iscsi-tools.
     pub extensions: Vec<Extension>,
     /// Kernel arguments, built into the image.

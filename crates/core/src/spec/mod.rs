@@ -2,6 +2,7 @@
 
 mod addons;
 mod argocd;
+mod contract;
 mod counted;
 mod endpoint;
 mod features;
@@ -17,6 +18,7 @@ use std::collections::BTreeMap;
 
 pub use addons::{AddonEntry, AddonSource, Addons, CiliumOptions, PodSecurity, RemoteUrl};
 pub use argocd::{ArgoCd, ChartVersion, GitUrl, Repository};
+pub use contract::ConfigContract;
 pub use counted::{Bounds, Region, RegionalPool};
 pub use endpoint::{Endpoint, Side, Target};
 pub use features::{DiskEncryption, Tailscale};
@@ -40,6 +42,8 @@ pub struct ClusterSpec {
     pub provider: String,
     /// `None` leaves the version as it was when the cluster was created.
     pub talos_version: Option<TalosVersion>,
+    /// `None` leaves the form as it was when the cluster was created.
+    pub config_contract: Option<ConfigContract>,
     pub kubernetes_version: Option<KubernetesVersion>,
     pub kubernetes_repository: Option<ImageRepository>,
     /// Sorted, without repeats.
@@ -122,6 +126,7 @@ impl ClusterSpec {
             name,
             provider,
             talos_version: file.talos.version,
+            config_contract: file.talos.config_contract,
             kubernetes_version: file.kubernetes.version,
             kubernetes_repository: file.kubernetes.image_repository,
             extensions,
