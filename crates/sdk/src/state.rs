@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
+pub(crate) use talos_cloud_core::spec::ConfigContract;
 use talos_cloud_core::spec::{ChartVersion, Pool, Role};
 use talos_cloud_core::{
     ClusterId, ClusterName, ClusterSpec, Error, KubernetesVersion, LeavingNode, Machine, NodeName, Result, TalosVersion,
@@ -168,11 +169,17 @@ pub(crate) struct Restore {
     pub is_wiped: bool,
 }
 
-/// The form of the machine configs. An upgrade of Talos never moves it.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) enum ConfigContract {
-    #[serde(rename = "1.12")]
-    V1_12,
+/// The form that was recorded when the cluster was created or adopted, or else the file's. Nothing moves it.
+pub(crate) fn choose_contract(spec: &ClusterSpec, state: Option<&State>) -> Result<ConfigContract> {
+    match (state.map(|state| state.config_contract), spec.config_contract) {
+        (Some(is), Some(wanted)) if is != wanted => Err(Error::refused(format!(
+            "the cluster has the {is} config form, and cannot change to {wanted}: that would rewrite every node's \
+             config, with the keys that decrypt its Secrets"
+        ))
+        .at(spec.place_of(&["talos", "configContract"]))
+        .with_hint("undo the edit; only a new cluster can have it")),
+        (recorded, wanted) => Ok(recorded.or(wanted).unwrap_or_default()),
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

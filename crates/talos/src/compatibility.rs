@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use talos_cloud_core::spec::ConfigContract;
 use talos_cloud_core::{Error, KubernetesVersion, Result, TalosVersion};
 
 pub const DEFAULT_TALOS: TalosVersion = TalosVersion::new(1, 14, 0);
@@ -24,6 +25,15 @@ pub fn check(talos: &TalosVersion, kubernetes: &KubernetesVersion) -> Result<()>
     let (oldest, newest) = release.kubernetes_minors().into_inner();
     Err(Error::input(format!("Talos {release} runs Kubernetes 1.{oldest} to 1.{newest}, not {kubernetes}"))
         .with_hint(format!("choose a Kubernetes version such as {}", default_kubernetes(talos))))
+}
+
+/// Refuses a form of config that this Talos cannot read.
+pub fn check_contract(talos: &TalosVersion, contract: ConfigContract) -> Result<()> {
+    if contract == ConfigContract::V1_14 && Release::of(talos)? < Release::V1_14 {
+        return Err(Error::input(format!("the {contract} config form needs Talos 1.14, not {talos}"))
+            .with_hint("raise `talos.version`, or for a new cluster leave `talos.configContract` out"));
+    }
+    Ok(())
 }
 
 /// Refuses a change of versions that cannot be made in one run, and names the steps that would make it.

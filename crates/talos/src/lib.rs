@@ -7,6 +7,7 @@ pub mod compatibility;
 mod config;
 mod document;
 mod emit;
+mod form;
 mod go;
 mod manifest;
 mod patch;

@@ -54,6 +54,11 @@ impl Value {
         path.split('.').fold(self, Value::slot)
     }
 
+    /// Takes out the value at a path, and leaves it unset.
+    pub fn take(&mut self, path: &str) -> Value {
+        if self.at(path).is_nil() { Value::default() } else { std::mem::take(self.slot_at(path)) }
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = (&str, &Value)> {
         let entries = if let Data::Map(entries) = &self.data { Some(entries) } else { None };
         entries.into_iter().flatten().map(|(key, value)| (key.as_str(), value))
@@ -167,4 +172,9 @@ pub(crate) fn join_path(path: &str, key: &str) -> String {
     } else {
         format!("{path}.{key}")
     }
+}
+
+/// What follows a place in a path, if the path is that place or lies inside it.
+pub(crate) fn rest_of<'a>(path: &'a str, place: &str) -> Option<&'a str> {
+    path.strip_prefix(place).filter(|rest| rest.is_empty() || rest.starts_with(['.', '[', '/']))
 }

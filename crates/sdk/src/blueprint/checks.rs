@@ -2,7 +2,7 @@
 
 use talos_cloud_core::spec::{AdminRange, Api, Delivery, NodeSpec, Pool, Role};
 use talos_cloud_core::{ClusterSpec, Error, NodeName, Problems, Result, TalosVersion};
-use talos_cloud_talos::{Cni, MachineConfig, Secrets, compatibility};
+use talos_cloud_talos::{Cni, FieldChange, MachineConfig, Secrets, compatibility};
 
 use super::{Blueprint, chosen_delivery};
 use crate::{addons, addresses};
@@ -95,11 +95,7 @@ impl Blueprint {
             return None;
         }
         let unpatched = self.config_with(secrets, name, &self.example_endpoints(), None, &[]).ok()?;
-        let is_checked = |path: &String| {
-            path.strip_prefix("machine.install")
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with(".disk") || rest == ".image")
-        };
-        let path = config.changed_paths(&unpatched).into_iter().find(is_checked)?;
+        let path = config.changes_to(&unpatched).into_iter().find(FieldChange::redirects_install)?.path;
         let hint = format!("choose the disk and the installer under `{}`, where they are checked", self.spec.provider);
         Some(Error::input(format!("a patch changes `{path}` of {name}")).with_hint(hint))
     }

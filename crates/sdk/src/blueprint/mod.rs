@@ -24,7 +24,7 @@ pub(crate) use self::user_data::BootConfigs;
 use crate::Definition;
 use crate::addons::{self, Listed};
 use crate::secrets::References;
-use crate::state::Versions;
+use crate::state::{ConfigContract, State, Versions, choose_contract};
 
 /// The outcome of checking a file that has no mistakes.
 #[derive(Clone, Debug, serde::Serialize)]
@@ -38,6 +38,7 @@ pub struct Validated {
 pub(crate) struct Blueprint {
     pub spec: Arc<ClusterSpec>,
     pub versions: Versions,
+    pub contract: ConfigContract,
     pub schematic: Schematic,
     pub warnings: Vec<String>,
     /// What Talos accepts, and `render` therefore writes, but no working cluster can be built from.
@@ -62,13 +63,18 @@ struct NodeRecipe {
 }
 
 impl Blueprint {
-    pub fn new(definition: &Definition, versions: Versions, factory_registry: &str) -> Result<Self> {
+    pub fn new(definition: &Definition, state: Option<&State>, factory_registry: &str) -> Result<Self> {
         let spec = definition.spec.clone();
+        let (versions, contract) = (Versions::choose(&spec, state), choose_contract(&spec, state)?);
         let mut problems = Problems::default();
         let knows_talos =
             compatibility::check(&versions.talos, &compatibility::default_kubernetes(&versions.talos)).is_ok();
         let compatible = compatibility::check(&versions.talos, &versions.kubernetes)
             .map_err(|error| error.at(spec.place_of(&[if knows_talos { "kubernetes" } else { "talos" }, "version"])));
+        let compatible = compatible.and_then(|()| {
+            compatibility::check_contract(&versions.talos, contract)
+                .map_err(|error| error.at(spec.place_of(&["talos", "configContract"])))
+        });
         let is_compatible = problems.check(compatible).is_some();
         if let Some(chart) = spec.argocd.chart.as_ref().filter(|chart| !chart.exists()) {
             let error = Error::input(format!("there is no chart at {}", chart.display()));
@@ -95,6 +101,7 @@ impl Blueprint {
         let mut blueprint = Self {
             spec,
             versions,
+            contract,
             schematic,
             warnings,
             obstacles,
@@ -162,17 +169,13 @@ impl Blueprint {
             Patch::new(yaml::parse(&self.spec.provider, &patch.to_string())?, &self.versions.talos)
         };
         let own = self.own_patches(pool, endpoints);
-        let patches = own
-            .iter()
-            .chain(of_provider)
-            .map(decode)
-            .chain(of_user.iter().cloned().map(Ok))
-            .collect::<Result<Vec<_>>>()?;
+        let own_patches = &own.iter().chain(of_provider).map(decode).collect::<Result<Vec<_>>>()?;
         let subnets = |ranges: &[Cidr]| ranges.iter().map(|range| range.0).collect::<Vec<_>>();
         let cluster = ClusterConfig {
             name: &self.spec.name,
             secrets,
             talos: &self.versions.talos,
+            contract: self.contract,
             kubernetes: &self.versions.kubernetes,
             layout: &self.layout,
             installer: &self.installer,
@@ -183,8 +186,14 @@ impl Blueprint {
             schedule_on_control_planes: !self.spec.has_workers(),
         };
         let labels = ClusterSpec::labels_of(pool, node);
-        let node = NodeConfig { name, role: pool.role, labels: &labels, taints: &pool.taints, patches: &patches };
+        let node =
+            NodeConfig { name, role: pool.role, labels: &labels, taints: &pool.taints, own_patches, patches: of_user };
         MachineConfig::generate(&cluster, &node)
+    }
+
+    /// What a node is upgraded with. A patch may name another installer, or leave a config with none.
+    pub fn installer_of<'a>(&'a self, config: &'a MachineConfig) -> &'a str {
+        Some(config.installer()).filter(|image| !image.is_empty()).unwrap_or(&self.installer)
     }
 
     /// Documentation addresses in place of those that only the cloud can give.

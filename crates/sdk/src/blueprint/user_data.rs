@@ -32,6 +32,7 @@ impl UserData for BootConfigs {
     fn check_booted(&self, node: &NodeName, booted: &TalosVersion) -> Result<()> {
         let Self { blueprint, secrets } = self;
         compatibility::check(booted, &blueprint.versions.kubernetes)?;
+        compatibility::check_contract(booted, blueprint.contract)?;
         let config = blueprint.config(secrets, node, &blueprint.example_endpoints(), None)?.to_yaml()?;
         MachineConfig::parse("its config", config.expose(), booted)?.validate()
     }

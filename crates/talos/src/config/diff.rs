@@ -2,10 +2,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use super::MachineConfig;
-use crate::value::{Data, NIL, Value, join_path};
+use crate::form;
+use crate::value::{Data, NIL, Value, join_path, rest_of};
 
 /// Fields whose values are never secret. Any other text may be, as users put secrets in files, variables and arguments.
-const PUBLIC: [&str; 19] = [
+const PUBLIC: [&str; 21] = [
     "machine.certSANs",
     "machine.install.disk",
     "machine.install.image",
@@ -25,6 +26,8 @@ const PUBLIC: [&str; 19] = [
     "cluster.network.serviceSubnets",
     "cluster.proxy.image",
     "cluster.scheduler.image",
+    "SysctlConfig",
+    "SysfsConfig",
 ];
 /// Under a name with one of these, even a small number is hidden.
 const SECRET_WORDS: [&str; 8] = ["auth", "content", "env", "key", "pass", "pin", "secret", "token"];
@@ -114,7 +117,8 @@ fn shown(value: &Value, path: &str) -> Option<String> {
     (!value.is_nil()).then(|| if is_trivial || is_within(path, &PUBLIC) { text } else { "(hidden)".to_owned() })
 }
 
+/// A field of the 1.12 form also stands for its place in the 1.14 form.
 fn is_within(path: &str, places: &[&str]) -> bool {
-    let mut rests = places.iter().filter_map(|place| path.strip_prefix(place));
-    rests.any(|rest| rest.is_empty() || rest.starts_with(['.', '[', '/']))
+    let is_inside = |path: &str| places.iter().any(|place| rest_of(path, place).is_some());
+    is_inside(path) || form::fields_behind(path).any(|field| is_inside(&field))
 }

@@ -1,4 +1,4 @@
-//! What it takes to change a field on a node that runs.
+//! What it takes to change a field on a node that runs. A field of the 1.12 form stands for both forms.
 
 use super::{FieldChange, MachineConfig};
 use crate::compatibility::Release;
@@ -7,7 +7,7 @@ use crate::value::Value;
 const TALOS_PORT: u16 = 50000;
 
 /// The parts of `machine` that Talos's controllers follow. The others are read once, at boot.
-const FOLLOWED: [&str; 22] = [
+const FOLLOWED: [&str; 23] = [
     "machine.acceptedCAs",
     "machine.certSANs",
     "machine.controlPlane",
@@ -30,9 +30,11 @@ const FOLLOWED: [&str; 22] = [
     "machine.sysctls",
     "machine.sysfs",
     "machine.time",
+    "UdevRulesConfig",
 ];
 /// Talos takes these without a reboot, but the programs that use them read them only as they start.
-const READ_AT_START: [&str; 2] = ["cluster.etcd", "EnvironmentConfig"];
+const READ_AT_START: [&str; 4] =
+    ["cluster.etcd", "EnvironmentConfig", "SecurityProfileConfig", "VolumeConfig/EPHEMERAL.mount"];
 /// The same before Talos 1.14, which restarts containerd by itself.
 const REGISTRY_LOGINS: [&str; 2] = ["machine.registries.config", "RegistryAuthConfig"];
 /// What the bootstrap manifests are made from.
@@ -76,12 +78,9 @@ const FIXED_FOR_GOOD: [(&str, &[&str]); 6] = [
     ),
     (
         "the stored Secrets could no longer be decrypted",
-        &["cluster.aescbcEncryptionSecret", "cluster.secretboxEncryptionSecret", "KubeEtcdEncryptionConfig"],
+        &["cluster.aescbcEncryptionSecret", "cluster.secretboxEncryptionSecret"],
     ),
-    (
-        "every service account's token would stop working",
-        &["cluster.controlPlane.endpoint", "cluster.serviceAccount", "KubeClusterConfig.endpoint"],
-    ),
+    ("every service account's token would stop working", &["cluster.controlPlane.endpoint", "cluster.serviceAccount"]),
     (
         "running pods and Services have their addresses from it",
         &["cluster.network.podSubnets", "cluster.network.serviceSubnets"],
@@ -105,6 +104,16 @@ pub enum Effect {
 impl FieldChange {
     pub fn alters_manifests(&self) -> bool {
         self.is_within(&MANIFEST_INPUTS)
+    }
+
+    /// Whether it concerns how Talos is installed.
+    pub fn is_of_install(&self) -> bool {
+        self.is_within(&["machine.install", "UnattendedInstallConfig"])
+    }
+
+    /// Whether it changes the disk that Talos is installed to, or the installer.
+    pub fn redirects_install(&self) -> bool {
+        self.is_within(&["machine.install.disk", "machine.install.diskSelector", "machine.install.image"])
     }
 }
 

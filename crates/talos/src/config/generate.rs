@@ -1,17 +1,17 @@
-//! Generates the form of Talos 1.12, which 1.13 and 1.14 accept too.
+//! Generates the form of Talos 1.12, which 1.13 and 1.14 accept too, and from it the form of 1.14.
 
 use std::collections::BTreeMap;
 
 use ipnet::IpNet;
 use serde_json::{Value as Json, json};
-use talos_cloud_core::spec::{LabelKey, LabelValue, Role, Taint};
+use talos_cloud_core::spec::{ConfigContract, LabelKey, LabelValue, Role, Taint};
 use talos_cloud_core::{ClusterName, Error, KubernetesVersion, Layout, NodeName, Result, TalosVersion};
 
 use super::{Cni, MachineConfig};
 use crate::document::Document;
 use crate::table::{LEGACY, Table};
 use crate::value::Value;
-use crate::{Patch, Secrets, compatibility};
+use crate::{Patch, Secrets, compatibility, form};
 
 /// What the configs of all nodes share.
 #[derive(Clone, Copy, Debug)]
@@ -19,6 +19,7 @@ pub struct ClusterConfig<'a> {
     pub name: &'a ClusterName,
     pub secrets: &'a Secrets,
     pub talos: &'a TalosVersion,
+    pub contract: ConfigContract,
     pub kubernetes: &'a KubernetesVersion,
     pub layout: &'a Layout,
     pub installer: &'a str,
@@ -38,7 +39,9 @@ pub struct NodeConfig<'a> {
     /// A worker's config leaves out those that a kubelet may not set.
     pub labels: &'a BTreeMap<LabelKey, LabelValue>,
     pub taints: &'a [Taint],
-    /// In the order to apply them.
+    /// Ours and the provider's, which are written for the 1.12 form whatever the cluster's.
+    pub own_patches: &'a [Patch],
+    /// The user's, which follow, and are written for the cluster's form.
     pub patches: &'a [Patch],
 }
 
@@ -46,6 +49,7 @@ impl MachineConfig {
     /// Generates a node's config, applies its patches, and validates the result.
     pub fn generate(cluster: &ClusterConfig<'_>, node: &NodeConfig<'_>) -> Result<Self> {
         compatibility::check(cluster.talos, cluster.kubernetes)?;
+        compatibility::check_contract(cluster.talos, cluster.contract)?;
         let table = Table::of(cluster.talos)?;
         let mut legacy = Value::from(every_node(cluster, node));
         pin_to_platform(&mut legacy, cluster.layout, node.role);
@@ -61,15 +65,21 @@ impl MachineConfig {
         let mut config = Self {
             talos: cluster.talos.clone(),
             table,
+            contract: ConfigContract::V1_12,
             documents: documents.collect(),
             needs_dhcp: !cluster.layout.node_subnets.is_empty(),
             installs_itself: cluster.layout.platform == "metal",
         };
+        node.own_patches.iter().try_for_each(|patch| config.patch(patch))?;
+        if cluster.contract == ConfigContract::V1_14 {
+            config.documents = form::translate(config.documents, table, node.role)?;
+            config.contract = cluster.contract;
+        }
         node.patches.iter().try_for_each(|patch| config.patch(patch))?;
         if config.role() == Role::ControlPlane {
             config.add_flannel_args(&cluster.layout.flannel_args);
-            config.fit_ipv6_node_mask();
         }
+        config.fit_ipv6_node_mask();
         config.validate()?;
         Ok(config)
     }
@@ -97,19 +107,25 @@ impl MachineConfig {
         let is_chosen =
             ["node-cidr-mask-size", "node-cidr-mask-size-ipv6"].iter().any(|key| self.manager_argument(key).is_set());
         // These hold at least 256 ranges of the default /64.
-        let default_fits = (48..=56).contains(&pods.prefix_len());
-        if is_chosen || default_fits || !self.body("KubeControllerManagerConfig").is_nil() {
+        if (48..=56).contains(&pods.prefix_len()) {
             return;
         }
+        let takes_argument =
+            !is_chosen && self.role() == Role::ControlPlane && self.body("KubeControllerManagerConfig").is_nil();
         let mask = (pods.prefix_len() + 16).min(120).max(pods.prefix_len() + 1).min(128);
-        if let Some(legacy) = self.body_mut(LEGACY) {
+        // Workers too check this document's mask against its ranges.
+        if let Some(network) = self.body_mut("KubeNetworkConfig") {
+            if !network.get("nodeCIDRMaskSizeIPv6").is_set() {
+                set(network, "nodeCIDRMaskSizeIPv6", json!(mask));
+            }
+        } else if let Some(legacy) = self.body_mut(LEGACY).filter(|_| takes_argument) {
             set(legacy, "cluster.controllerManager.extraArgs.node-cidr-mask-size-ipv6", json!(mask.to_string()));
         }
     }
 }
 
-fn set(legacy: &mut Value, path: &str, value: Json) {
-    *legacy.slot_at(path) = value.into();
+fn set(body: &mut Value, path: &str, value: Json) {
+    *body.slot_at(path) = value.into();
 }
 
 fn every_node(cluster: &ClusterConfig<'_>, node: &NodeConfig<'_>) -> Json {

@@ -5,6 +5,8 @@ use talos_cloud_core::KubernetesVersion;
 use super::MachineConfig;
 use crate::table::LEGACY;
 
+const INSTALL: &str = "UnattendedInstallConfig";
+
 /// A part of Kubernetes, in the order in which they are upgraded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Component {
@@ -88,11 +90,14 @@ impl MachineConfig {
     }
 
     pub fn installer(&self) -> &str {
-        self.legacy("machine.install.image").text()
+        self.either(INSTALL, "installer.image", "machine.install.image").unwrap_or_default()
     }
 
+    /// A config that says nothing of installing stays so.
     pub fn set_installer(&mut self, image: &str) {
-        if let Some(legacy) = self.body_mut(LEGACY) {
+        if let Some(document) = self.body_mut(INSTALL) {
+            *document.slot_at("installer.image") = image.into();
+        } else if let Some(legacy) = self.body_mut(LEGACY).filter(|legacy| !legacy.at("machine.install").is_nil()) {
             *legacy.slot_at("machine.install.image") = image.into();
         }
     }

@@ -15,20 +15,21 @@ pub use generate::{ClusterConfig, NodeConfig};
 pub use images::Component;
 use indexmap::IndexMap;
 use ipnet::IpNet;
-use talos_cloud_core::spec::Role;
+use talos_cloud_core::spec::{ConfigContract, Role};
 use talos_cloud_core::{Error, Result, Secret, TalosVersion, yaml};
 
 use crate::compatibility::Release;
 use crate::document::{Decoder, Document, Identity};
 use crate::table::{LEGACY, Table};
 use crate::value::{NIL, Value};
-use crate::{Patch, emit, go, validate};
+use crate::{Patch, emit, form, go, validate};
 
 /// All the documents of one node's config. It holds the cluster's keys, so `Debug` shows only their kinds.
 #[derive(Clone)]
 pub struct MachineConfig {
     talos: TalosVersion,
     table: &'static Table,
+    contract: ConfigContract,
     documents: Documents,
     /// Whether the platform gives the node its private address by default DHCP.
     needs_dhcp: bool,
@@ -64,13 +65,20 @@ impl MachineConfig {
         if documents.is_empty() {
             return Err(Error::input(format!("{file} holds no machine config")));
         }
-        Ok(Self { talos: talos.clone(), table, documents, needs_dhcp: false, installs_itself: false })
+        let is_recent = documents.keys().any(|identity| identity.kind == "KubeClusterConfig");
+        let contract = if is_recent { ConfigContract::V1_14 } else { ConfigContract::V1_12 };
+        Ok(Self { talos: talos.clone(), table, contract, documents, needs_dhcp: false, installs_itself: false })
+    }
+
+    /// The form that it was generated in. One that was read has the 1.14 form if a document names its cluster.
+    pub fn contract(&self) -> ConfigContract {
+        self.contract
     }
 
     /// Applies a patch as Talos would, without validating the result. After an error the config is unchanged.
     pub fn patch(&mut self, patch: &Patch) -> Result<()> {
         let mut documents = self.documents.clone();
-        patch.apply(&mut documents, self.table)?;
+        patch.apply(&mut documents, self.table, self.contract)?;
         validate::names_are_distinct(&documents)?;
         self.documents = documents;
         Ok(())
@@ -78,7 +86,7 @@ impl MachineConfig {
 
     /// Reports everything for which a node would refuse the config, each at the patch that last set the field.
     pub fn validate(&self) -> Result<()> {
-        validate::config(&self.documents, &self.talos, self.role(), self.installs_itself)
+        validate::config(&self.documents, &self.talos, self.contract, self.role(), self.installs_itself)
     }
 
     pub fn to_yaml(&self) -> Result<Secret> {
@@ -98,7 +106,12 @@ impl MachineConfig {
     /// Only a control plane's config decides this.
     pub fn cni(&self) -> Cni {
         if self.table.release >= Release::V1_14 && self.legacy("cluster.network").is_nil() {
-            return if self.body("KubeFlannelCNIConfig").is_nil() { Cni::None } else { Cni::Flannel };
+            let is_custom = |identity: &Identity| identity.name.as_deref() == Some(form::CUSTOM_CNI);
+            return match self.body("KubeFlannelCNIConfig").is_nil() {
+                false => Cni::Flannel,
+                true if self.documents.keys().any(is_custom) => Cni::Custom,
+                true => Cni::None,
+            };
         }
         match self.legacy("cluster.network.cni.name").text() {
             "custom" => Cni::Custom,
@@ -176,7 +189,7 @@ impl MachineConfig {
 
     /// A setting that has both a document and a legacy field.
     fn either(&self, kind: &'static str, key: &str, legacy: &str) -> Option<&str> {
-        [self.body(kind).get(key), self.legacy(legacy)].into_iter().map(Value::text).find(|text| !text.is_empty())
+        [self.body(kind).at(key), self.legacy(legacy)].into_iter().map(Value::text).find(|text| !text.is_empty())
     }
 
     fn legacy(&self, path: &str) -> &Value {

@@ -1,6 +1,8 @@
+use talos_cloud_core::spec::{ConfigContract, Role};
+
 use super::{Cni, MachineConfig};
 use crate::compatibility::Release;
-use crate::value::Value;
+use crate::value::{NIL, Value};
 
 impl MachineConfig {
     /// What Talos accepts, but is likely to leave the cluster broken. Each starts with the place of the patch, if any.
@@ -27,6 +29,13 @@ impl MachineConfig {
         let has_network = !self.legacy("cluster.network").is_nil() || !self.body("KubeNetworkConfig").is_nil();
         if self.table.release >= Release::V1_14 && !has_network {
             warn(self.legacy("cluster"), "with no `cluster.network` and no KubeNetworkConfig, Talos starts no kubelet");
+        }
+        let lacks_proxy = self.body("KubeProxyConfig").is_nil() && self.legacy("cluster.proxy").is_nil();
+        if self.contract == ConfigContract::V1_14 && self.role() == Role::ControlPlane && lacks_proxy {
+            warn(
+                &NIL,
+                "with no KubeProxyConfig, Talos runs a kube-proxy of its own choice; set `enabled: false` in it",
+            );
         }
         let mask = self.manager_argument("node-cidr-mask-size");
         if mask.is_set() && (self.table.release >= Release::V1_14 || self.pod_subnets().len() > 1) {

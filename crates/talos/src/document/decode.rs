@@ -4,6 +4,7 @@ use talos_cloud_core::yaml::{self, Entry, Node, nearest};
 use talos_cloud_core::{Error, Place, Problems, Result};
 
 use super::Document;
+use crate::form;
 use crate::go::{Resolved, format_float};
 use crate::table::{Group, Kind, Later, Scalar, Table, Type};
 use crate::value::{Data, Entries, Value, join_path};
@@ -52,7 +53,11 @@ impl Decoder {
                 .with_hint("beside `machine` and `cluster`, leave both out")),
             (Some("v1alpha1"), Some(name)) => self.table.kind(name).filter(|kind| !kind.is_legacy()).ok_or_else(|| {
                 let known = self.table.kinds.iter().map(|kind| kind.name);
-                self.unknown("kind", name, name, known, &self.table.later_kinds).at(node.place_of(&["kind"]))
+                let error = self.unknown("kind", name, name, known, &self.table.later_kinds);
+                let keys = node.entries().into_iter().map(|entry| entry.key.text.as_str());
+                let keys: Vec<_> = keys.filter(|key| !HEADER.contains(key) && *key != "$patch").collect();
+                let hint = form::moves_to(name).next().map(|_| form::mistakes::instead_of(name, &keys));
+                hint.into_iter().fold(error, Error::with_hint).at(node.place_of(&["kind"]))
             }),
             _ => Err(fault("apiVersion", "a document with a `kind` needs `apiVersion: v1alpha1`")),
         }

@@ -1,11 +1,13 @@
 //! `$patch: delete`.
 
+use talos_cloud_core::spec::ConfigContract;
 use talos_cloud_core::yaml::{self, Entry, Node, nearest};
 use talos_cloud_core::{Error, Place, Result};
 
 use crate::compatibility::Release;
 use crate::config::Documents;
 use crate::document::{Decoder, Identity, written};
+use crate::form::mistakes;
 use crate::table::{Kind, Scalar, Type};
 use crate::value::{Data, Value, join_path};
 
@@ -111,9 +113,14 @@ impl Search<'_> {
 }
 
 impl Deletion {
-    pub fn apply(&self, documents: &mut Documents, release: Release) -> Result<()> {
+    pub fn apply(&self, documents: &mut Documents, release: Release, contract: ConfigContract) -> Result<()> {
         let identity = Identity { kind: self.kind.name, name: self.name.clone() };
         let Target { place, keys, .. } = &self.target;
+        if release >= Release::V1_14
+            && let Some(error) = mistakes::of_deletion(documents, contract, self.kind, keys)
+        {
+            return Err(error.at(place));
+        }
         match documents.get_mut(&identity) {
             _ if keys.is_empty() && self.kind.is_legacy() => {
                 Err(Error::input("the v1alpha1 document cannot be deleted"))

@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
+use talos_cloud_core::spec::ConfigContract;
 use talos_cloud_core::yaml::{self, Node};
 use talos_cloud_core::{Error, Place, Result, TalosVersion};
 
@@ -46,17 +47,22 @@ impl Patch {
         Ok(Self { release: table.release, place, steps: steps.into() })
     }
 
-    pub(crate) fn apply(&self, documents: &mut Documents, table: &'static Table) -> Result<()> {
-        self.apply_steps(documents, table).map_err(|error| self.place.iter().fold(error, Error::at))
+    pub(crate) fn apply(
+        &self,
+        documents: &mut Documents,
+        table: &'static Table,
+        contract: ConfigContract,
+    ) -> Result<()> {
+        self.apply_steps(documents, table, contract).map_err(|error| self.place.iter().fold(error, Error::at))
     }
 
-    fn apply_steps(&self, documents: &mut Documents, table: &'static Table) -> Result<()> {
+    fn apply_steps(&self, documents: &mut Documents, table: &'static Table, contract: ConfigContract) -> Result<()> {
         if self.release != table.release {
             return Err(Error::input(format!("the patch was read for Talos {}, not {}", self.release, table.release)));
         }
         for step in self.steps.iter() {
             match step {
-                Step::Delete(deletion) => deletion.apply(documents, table.release)?,
+                Step::Delete(deletion) => deletion.apply(documents, table.release, contract)?,
                 Step::Json(operations) => operations.apply(documents, table)?,
                 Step::Merge(patch) => match documents.get_mut(&patch.identity()) {
                     Some(document) => document.merge(patch)?,

@@ -77,7 +77,8 @@ const WHEN_WRITTEN: &[(&str, &[&str])] = &[
     ("UnattendedInstallConfig", &["machine.install"]),
 ];
 
-pub(super) fn with_legacy_fields(kind: &str, document: &Field, legacy: &Field) {
+/// The legacy fields for which Talos refuses this document.
+pub(super) fn rivals<'a>(kind: &str, document: &Field, legacy: &Field<'a>) -> Vec<Field<'a>> {
     let listed = |table: &'static [(&str, &[&str])]| table.iter().filter(|row| row.0 == kind).flat_map(|row| row.1);
     let in_part = match (kind, document.get("name").text()) {
         ("ResolverConfig", _) if document.get("hostDNS").exists() => Some("machine.features.hostDNS"),
@@ -88,20 +89,18 @@ pub(super) fn with_legacy_fields(kind: &str, document: &Field, legacy: &Field) {
     };
     let set = listed(WHEN_SET).map(|path| legacy.get(path)).filter(Field::is_set);
     let written = listed(WHEN_WRITTEN).chain(&in_part).map(|path| legacy.get(path)).filter(Field::exists);
-    for field in set.chain(written) {
+    set.chain(written).collect()
+}
+
+pub(super) fn with_legacy_fields(kind: &str, document: &Field, legacy: &Field) {
+    for field in rivals(kind, document, legacy) {
         let error = Error::input(format!("Talos refuses a {kind} document beside `{}`", field.path()));
         if kind == "HostnameConfig" {
             let hint = "a node's name is its hostname; for another, patch `hostname` in the HostnameConfig document";
             field.report(error.with_hint(hint));
         } else {
-            let instead = match kind {
-                "KubeAuthorizerConfig" => "cluster.apiServer.authorizationConfig",
-                "KubeCredentialProviderConfig" => "machine.kubelet.credentialProviderConfig",
-                "KubeFlannelCNIConfig" => "cluster.network.cni.flannel",
-                _ => field.path(),
-            };
             let culprit = if document.is_patched() { document } else { &field };
-            culprit.report(error.with_hint(format!("leave the document out, and patch `{instead}` instead")));
+            culprit.report(error.with_hint(format!("leave the document out, and patch `{}` instead", field.path())));
         }
     }
 }
@@ -117,9 +116,9 @@ pub(super) fn missing_companions<'a>(legacy: &Field<'a>, document: impl Fn(&'sta
     let is_identified = document("DiscoveryIdentityConfig").is_some() || cluster.count(&["id", "secret"]) == 2;
     let as_document = document("KubeSpanConfig").filter(|_| is_recent).map(|kubespan| kubespan.get("enabled"));
     let kubespan = as_document.unwrap_or_else(|| legacy.get("machine.network.kubespan.enabled"));
-    kubespan.unset_if(!discovers || !is_identified, "without cluster discovery, `cluster.id` and `cluster.secret`");
+    kubespan.unset_if(!discovers || !is_identified, "without cluster discovery and the cluster's id and secret");
     if let Some(service) = document("DiscoveryServiceConfig") {
-        service.refuse_if(!is_identified, "needs `cluster.id` and `cluster.secret`");
+        service.refuse_if(!is_identified, "needs a DiscoveryIdentityConfig, or `cluster.id` and `cluster.secret`");
     }
 
     if let Some(resolver) = document("ResolverConfig") {

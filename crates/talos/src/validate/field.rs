@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use talos_cloud_core::spec::Role;
-use talos_cloud_core::{Error, Place, TalosVersion};
+use talos_cloud_core::{Error, Place, Problems, Result, TalosVersion};
 
 use super::formats::Format;
 use crate::compatibility::Release;
@@ -19,6 +19,15 @@ pub(super) struct Report {
     pub release: Release,
     pub role: Role,
     pub errors: RefCell<Vec<Error>>,
+}
+
+impl Report {
+    /// Fails with what has been reported, if anything has.
+    pub fn finish(&self) -> Result<()> {
+        let mut problems = Problems::default();
+        self.errors.take().into_iter().for_each(|error| problems.add(error));
+        problems.finish()
+    }
 }
 
 /// A field of a written document, set or not. Every check but [`Field::required`] passes a field that is unset.

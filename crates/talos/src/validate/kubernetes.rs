@@ -32,10 +32,10 @@ pub(super) fn check(kind: &str, document: &Field) {
         }
         "KubeAPIServerCAConfig" | "KubeAggregatorCAConfig" => {
             if get("issuingCA").exists() || kind == "KubeAggregatorCAConfig" {
-                get("issuingCA.cert").required().is(CERTIFICATE);
-                get("issuingCA.key").required().is(PRIVATE_KEY);
+                pem(get("issuingCA.cert"), CERTIFICATE);
+                pem(get("issuingCA.key"), PRIVATE_KEY);
             }
-            get("acceptedCAs").each_is(CERTIFICATE);
+            get("acceptedCAs").items().into_iter().for_each(|authority| pem(authority, CERTIFICATE));
         }
         "KubeAuthorizerConfig" => {
             let is_webhook = get("type").required().one_of(&AUTHORIZERS).text() == "Webhook";
@@ -54,7 +54,7 @@ pub(super) fn check(kind: &str, document: &Field) {
             node_metadata(["labels", "annotations", "taints"].map(get));
         }
         "KubeServiceAccountConfig" => {
-            get("issuer.privateKey").required().is(PRIVATE_KEY);
+            pem(get("issuer.privateKey"), PRIVATE_KEY);
             get("issuer.issuerURL").required();
         }
         "KubeExternalManifestConfig" => {
@@ -71,6 +71,13 @@ pub(super) fn check(kind: &str, document: &Field) {
         "KubeNetworkConfig" => network(document),
         "KubeTalosAPIAccessConfig" => talos_roles(&get("allowedRoles")),
         _ => {}
+    }
+}
+
+/// The cluster's own keys were checked as they were read, and offline they are placeholders.
+fn pem(field: Field, format: Format) {
+    if field.required().is_patched() {
+        field.is(format);
     }
 }
 
@@ -165,7 +172,7 @@ fn subnets<'a>(list: &Field<'a>) -> Vec<(Field<'a>, IpNet)> {
         let repeats_family = ranges.iter().any(|(_, other)| other.addr().is_ipv4() == range.addr().is_ipv4());
         item.refuse_if(repeats_family, "is a second range of its address family")
             .refuse_if(range != range.trunc(), "has host bits set")
-            .refuse_if(range.max_prefix_len() - range.prefix_len() < 2, "is too small");
+            .refuse_if(range.max_prefix_len() - range.prefix_len() < 4, "is too small");
         ranges.push((item, range));
     }
     ranges

@@ -6,6 +6,7 @@ mod conflicts;
 mod containers;
 mod field;
 mod formats;
+mod forms;
 mod interfaces;
 mod kubernetes;
 mod machine;
@@ -16,14 +17,20 @@ mod volumes;
 use std::cell::RefCell;
 
 pub(crate) use conflicts::names_are_distinct;
-use talos_cloud_core::spec::Role;
-use talos_cloud_core::{Error, Problems, Result, TalosVersion};
+use talos_cloud_core::spec::{ConfigContract, Role};
+use talos_cloud_core::{Error, Result, TalosVersion};
 
 use self::field::{Field, Report};
 use crate::compatibility::Release;
 use crate::config::Documents;
 
-pub(crate) fn config(documents: &Documents, talos: &TalosVersion, role: Role, installs_itself: bool) -> Result<()> {
+pub(crate) fn config(
+    documents: &Documents,
+    talos: &TalosVersion,
+    contract: ConfigContract,
+    role: Role,
+    installs_itself: bool,
+) -> Result<()> {
     names_are_distinct(documents)?;
     let report = Report { talos: talos.clone(), release: Release::of(talos)?, role, errors: RefCell::default() };
     let bodies: Vec<_> = documents.values().map(|document| (document.kind, document.written())).collect();
@@ -32,6 +39,12 @@ pub(crate) fn config(documents: &Documents, talos: &TalosVersion, role: Role, in
         return Err(Error::input("the config has no `machine` and `cluster` document"));
     };
     let of_kind = |name| roots.iter().filter(|(kind, _)| kind.name == name).map(|(_, root)| root).collect::<Vec<_>>();
+
+    // A patch for the other form breaks many rules, and only this one says why.
+    roots.iter().for_each(|(kind, document)| forms::check(contract, kind.name, document, legacy));
+    let has_server_document = !of_kind("KubeAPIServerConfig").is_empty();
+    forms::authentication(contract, of_kind("KubeAuthenticationConfig").first().copied(), has_server_document);
+    report.finish()?;
 
     machine::check(legacy.get("machine"));
     if installs_itself {
@@ -50,8 +63,5 @@ pub(crate) fn config(documents: &Documents, talos: &TalosVersion, role: Role, in
     }
     containers::check(&of_kind("ContainerConfig"));
     conflicts::missing_companions(legacy, |name| of_kind(name).first().copied());
-
-    let mut problems = Problems::default();
-    report.errors.take().into_iter().for_each(|error| problems.add(error));
-    problems.finish()
+    report.finish()
 }

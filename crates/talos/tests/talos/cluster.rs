@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use ipnet::IpNet;
 use serde_json::Value as Json;
-use talos_cloud_core::spec::{LabelKey, LabelValue, Role, Taint};
+use talos_cloud_core::spec::{ConfigContract, LabelKey, LabelValue, Role, Taint};
 use talos_cloud_core::{ClusterName, Layout, NodeName, Result, TalosVersion, yaml};
 use talos_cloud_talos::{ClusterConfig, MachineConfig, NodeConfig, Patch, Secrets, compatibility};
 
@@ -19,6 +19,8 @@ pub static SECRETS: LazyLock<Secrets> = LazyLock::new(|| Secrets::generate().unw
 
 pub struct Cluster {
     pub talos: TalosVersion,
+    pub contract: ConfigContract,
+    pub own_patches: Vec<&'static str>,
     pub secrets: Secrets,
     pub layout: Layout,
     pub api_sans: Vec<String>,
@@ -31,6 +33,8 @@ impl Cluster {
     pub fn on(talos: TalosVersion) -> Self {
         Self {
             talos,
+            contract: ConfigContract::V1_12,
+            own_patches: Vec::new(),
             secrets: SECRETS.clone(),
             layout: Layout { platform: "nocloud", install_disk: "/dev/sda".into(), ..Layout::default() },
             api_sans: Vec::new(),
@@ -47,10 +51,12 @@ impl Cluster {
     pub fn node(&self, role: Role, patches: &[&str]) -> Result<MachineConfig> {
         let patches = patches.iter().enumerate().map(|(index, text)| self.patch(index, text));
         let patches = patches.collect::<Result<Vec<_>>>()?;
+        let own_patches = &self.own_patches.iter().map(|text| self.patch(9, text)).collect::<Result<Vec<_>>>()?;
         let cluster = ClusterConfig {
             name: &ClusterName::new("demo")?,
             secrets: &self.secrets,
             talos: &self.talos,
+            contract: self.contract,
             kubernetes: &compatibility::default_kubernetes(&self.talos),
             layout: &self.layout,
             installer: "ghcr.io/siderolabs/installer:v1.12.6",
@@ -61,7 +67,8 @@ impl Cluster {
             schedule_on_control_planes: false,
         };
         let name = &NodeName::new("demo-1")?;
-        let node = NodeConfig { name, role, labels: &self.labels, taints: &self.taints, patches: &patches };
+        let node =
+            NodeConfig { name, role, labels: &self.labels, taints: &self.taints, own_patches, patches: &patches };
         MachineConfig::generate(&cluster, &node)
     }
 

@@ -67,7 +67,7 @@ fn talos_1_14_takes_patches_that_1_12_refuses() {
 fn a_document_of_1_14_needs_its_legacy_field_deleted() {
     let (cluster, document) = (Cluster::on(V1_14), "{apiVersion: v1alpha1, kind: KubePrismConfig, port: 7446}");
     let error = cluster.control_plane(&[document]).unwrap_err();
-    assert_eq!(error.hint(), Some("leave the document out, and patch `machine.features.kubePrism` instead"));
+    assert!(error.hint().unwrap().starts_with("patch `machine.features.kubePrism` instead"), "{error}");
     cluster.control_plane(&[document, "machine: {features: {kubePrism: {$patch: delete}}}"]).unwrap();
 }
 
