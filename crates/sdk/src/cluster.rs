@@ -15,7 +15,7 @@ use crate::backup::blocking;
 use crate::blueprint::{Blueprint, Validated};
 use crate::files::read_text;
 use crate::reach::{Reach, talos_admin};
-use crate::state::{State, Versions, new_cluster_id};
+use crate::state::{State, new_cluster_id};
 use crate::{Cancel, Definition};
 
 /// One cluster, whether or not it exists yet.
@@ -155,8 +155,7 @@ impl Cluster {
     }
 
     pub(crate) fn blueprint(&self, state: Option<&State>) -> Result<Blueprint> {
-        let versions = Versions::choose(&self.definition.spec, state);
-        Blueprint::new(&self.definition, versions, Factory::new(&self.environment)?.registry())
+        Blueprint::new(&self.definition, state, Factory::new(&self.environment)?.registry())
     }
 
     pub(crate) fn reach(&self, secrets: Secrets) -> Result<Reach> {

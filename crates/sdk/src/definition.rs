@@ -8,7 +8,6 @@ use talos_cloud_core::{ClusterSpec, Error, Plugin, Problems, Result, yaml};
 use crate::Registry;
 use crate::blueprint::Blueprint;
 use crate::files::read_text;
-use crate::state::Versions;
 
 /// A cluster file that has been read, with its provider.
 ///
@@ -43,7 +42,7 @@ impl Definition {
         });
         if let Some(definition) = definition.as_ref().filter(|_| !problems.is_empty()) {
             // The rest is checked too, so that one pass over the file mends it.
-            problems.check(Blueprint::new(definition, Versions::choose(&definition.spec, None), "factory.invalid"));
+            problems.check(Blueprint::new(definition, None, "factory.invalid"));
         }
         problems.finish_with(definition)
     }

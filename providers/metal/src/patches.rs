@@ -45,6 +45,7 @@ pub fn in_config(settings: &Settings, member: &Member, config: &Secret) -> Resul
     let documents = yaml::parse("the node's config", config.expose())?;
     let machine = documents.iter().find_map(|document| document.get("machine"));
     let size = machine.and_then(|machine| text_at(machine, &["install", "diskSelector", "size"]));
+    let size = size.or_else(|| documents.iter().find_map(unattended_size));
     let mut patches = size.map(|size| install_size(member, size)).unwrap_or_default();
     for DataDisk { name, .. } in member.data_disks.iter().filter(|data| data.disk.is_kernel_name()) {
         let volume = documents.iter().find(|document| {
@@ -70,6 +71,13 @@ pub fn in_config(settings: &Settings, member: &Member, config: &Secret) -> Resul
         patches.extend(links.map(keep_listening_to_routers));
     }
     Ok(patches)
+}
+
+/// In the 1.14 form the condition on the size leads an expression: `disk.size == 512u && ...`.
+fn unattended_size(document: &Node) -> Option<&str> {
+    let expression = text_at(document, &["provisioning", "diskSelector", "match"])
+        .filter(|_| text_at(document, &["kind"]) == Some("UnattendedInstallConfig"))?;
+    Some(expression.strip_prefix("disk.size ")?.split_once("u &&")?.0)
 }
 
 fn text_at<'a>(node: &'a Node, path: &[&str]) -> Option<&'a str> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use talos_cloud_core::spec::Role;
 use talos_cloud_core::{Error, KubernetesVersion, NodeName, Result};
-use talos_cloud_talos::{Component, Effect, compatibility};
+use talos_cloud_talos::{Component, Effect, FieldChange, compatibility};
 
 use crate::addons;
 use crate::blueprint::{Blueprint, KUBELET_SKEW};
@@ -80,32 +80,34 @@ pub(super) fn check_versions(
 /// One refusal for each field that cannot change, however many nodes have it.
 pub(super) fn config_refusals(blueprint: &Blueprint, view: &View, census: &Census) -> Vec<Error> {
     // Wiping a listed machine leaves Talos on its disk.
-    let stays_installed = |path: &str| blueprint.layout.lists_machines && path.starts_with("machine.install");
-    let mut fields: BTreeMap<_, (&str, Vec<&NodeName>)> = BTreeMap::new();
+    let stays_installed = |change: &FieldChange| blueprint.layout.lists_machines && change.is_of_install();
+    let mut fields: BTreeMap<_, (&FieldChange, Vec<&NodeName>)> = BTreeMap::new();
     for node in view.in_scope() {
         let comparison = census.nodes.get(&node.name).and_then(|seen| seen.comparison.as_ref());
         for (change, effect) in comparison.iter().flat_map(|it| &it.changes) {
             let is_refused = match effect {
-                Effect::NewMachine(_) => !view.is_leaving(node) || stays_installed(&change.path),
+                Effect::NewMachine(_) => !view.is_leaving(node) || stays_installed(change),
                 other => matches!(other, Effect::Forbidden(_)),
             };
             if is_refused {
-                let (_, nodes) = fields.entry(*effect).or_insert((&change.path, Vec::new()));
+                let (_, nodes) = fields.entry(*effect).or_insert((change, Vec::new()));
                 nodes.extend((nodes.last() != Some(&&node.name)).then_some(&node.name));
             }
         }
     }
-    let refusal = |(effect, (path, nodes)): (Effect, (&str, Vec<&NodeName>))| {
+    let refusal = |(effect, (change, nodes)): (Effect, (&FieldChange, Vec<&NodeName>))| {
         let names: Vec<_> = nodes.iter().map(|name| name.as_str()).collect();
         let (reason, hint) = match effect {
-            Effect::NewMachine(reason) if stays_installed(path) => {
+            Effect::NewMachine(reason) if stays_installed(change) => {
                 (reason, "take the node out of the file, run `up`, erase its old disk, and put it back".to_owned())
             }
             Effect::NewMachine(reason) => (reason, format!("rebuild them with it: `replace {}`", names.join(" "))),
             Effect::Forbidden(reason) => (reason, "undo the edit; only a new cluster can have it".to_owned()),
             _ => return None,
         };
-        Some(Error::refused(format!("`{path}` cannot change on {}: {reason}", some_of(&names))).with_hint(hint))
+        Some(
+            Error::refused(format!("`{}` cannot change on {}: {reason}", change.path, some_of(&names))).with_hint(hint),
+        )
     };
     fields.into_iter().filter_map(refusal).chain(addons::refusals(&blueprint.spec, census)).collect()
 }

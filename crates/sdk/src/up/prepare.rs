@@ -16,7 +16,7 @@ use crate::cluster::Cloud;
 use crate::nodes::planner::View;
 use crate::nodes::{Census, Fleet, Watcher};
 use crate::reach::Reach;
-use crate::state::{ConfigContract, State, Versions};
+use crate::state::State;
 use crate::{Cluster, caller};
 
 impl Cluster {
@@ -52,7 +52,7 @@ impl Cluster {
         blueprint.check_user_data(&secrets)?;
 
         let continued = stored.as_ref().filter(|it| preflight::continues(it, spec, &cloud.survey, &errand, &mut plan));
-        let mut state = self.next_state(&cloud, continued, &blueprint.versions, &secrets);
+        let mut state = self.next_state(&cloud, continued, &blueprint, &secrets);
         let reach = Arc::new(Reach::new(dialer.clone(), secrets, spec.endpoint.bootstrap, pace)?);
         let census = match until {
             Stage::Infrastructure => Census::blind("the nodes were not looked at"),
@@ -113,15 +113,15 @@ impl Cluster {
     }
 
     /// Talos and Kubernetes keep their recorded versions until the nodes have the new ones.
-    fn next_state(&self, cloud: &Cloud, continued: Option<&State>, wanted: &Versions, secrets: &Secrets) -> State {
-        let spec = self.definition.spec();
+    fn next_state(&self, cloud: &Cloud, continued: Option<&State>, blueprint: &Blueprint, secrets: &Secrets) -> State {
+        let (spec, wanted) = (self.definition.spec(), &blueprint.versions);
         let mut state = continued.cloned().unwrap_or_else(|| State {
             id: cloud.id.clone(),
             name: spec.name.clone(),
             provider: spec.provider.clone(),
             scope: None,
             credentials_digest: None,
-            config_contract: ConfigContract::V1_12,
+            config_contract: blueprint.contract,
             versions: wanted.clone(),
             bootstrap: None,
             nodes: BTreeMap::new(),

@@ -123,7 +123,7 @@ impl Hands<'_> {
         let is_leaving = self.view.nodes.iter().any(|node| node.name == *name && self.view.is_leaving(node));
         if let Some(comparison) = seen.comparison.as_ref().filter(|it| it.needs_upgrade && !is_leaving) {
             // An installer that cannot be had then costs no pod its place.
-            self.pull_installer(name, comparison.wanted.installer(), progress).await?;
+            self.pull_installer(name, self.blueprint.installer_of(&comparison.wanted), progress).await?;
         }
         self.ledger.intend(name, Some(Intent::Away)).await?;
         let (kubernetes, node_answers) = (self.kubernetes()?, seen.examined().is_some());

@@ -25,7 +25,8 @@ impl Hands<'_> {
 
     pub(super) async fn upgrade(&self, name: &NodeName, progress: &Progress) -> Result<()> {
         let (seen, before) = (self.seen(name)?, self.examined(name)?);
-        let (installer, patience) = (self.comparison(name)?.wanted.installer(), self.reach.pace.deadline);
+        let installer = self.blueprint.installer_of(&self.comparison(name)?.wanted);
+        let patience = self.reach.pace.deadline;
         self.ledger.intend(name, Some(Intent::Away)).await?;
         progress.note(format!("installing {}", self.blueprint.versions.talos));
         if before.version.release() >= LIFECYCLE_API {
