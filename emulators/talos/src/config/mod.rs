@@ -1,8 +1,10 @@
 //! A node's own reading of its machine config.
 
+mod documents;
 mod schema;
 mod types;
 mod validate;
+mod validate_documents;
 mod validate_features;
 
 use std::io::Read;
@@ -22,9 +24,11 @@ pub(crate) struct Config {
     pub text: String,
     pub machine: Machine,
     pub cluster: Cluster,
-    /// The v1alpha1 document, which `machine` and `cluster` were read from.
+    /// The v1alpha1 document.
     legacy: Value,
     documents: Vec<Value>,
+    /// The two together, which `machine` and `cluster` were read from.
+    in_effect: Value,
 }
 
 pub(crate) const STATIC_PODS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
@@ -52,9 +56,9 @@ impl Config {
             }
         }
         let legacy = legacy.context("the applied machine configuration doesn't contain v1alpha1 config")?;
-        let Legacy { machine, cluster } =
-            Legacy::deserialize(&legacy).context("error decoding the v1alpha1 document")?;
-        Ok(Self { text, machine, cluster, legacy, documents })
+        let in_effect = documents::in_effect(&legacy, &documents);
+        let Legacy { machine, cluster } = Legacy::deserialize(&in_effect).context("error decoding the config")?;
+        Ok(Self { text, machine, cluster, legacy, documents, in_effect })
     }
 
     pub fn is_control_plane(&self) -> bool {
@@ -63,6 +67,16 @@ impl Config {
 
     pub fn documents<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Value> {
         self.documents.iter().filter(move |document| document["kind"] == kind)
+    }
+
+    pub fn document(&self, kind: &str) -> Option<&Value> {
+        self.documents.iter().find(|document| document["kind"] == kind)
+    }
+
+    /// The issuer and audience of service accounts' tokens.
+    pub fn issuer(&self) -> &str {
+        let named = self.document("KubeServiceAccountConfig").and_then(|it| it["issuer"]["issuerURL"].as_str());
+        named.unwrap_or(&self.cluster.control_plane.endpoint)
     }
 
     /// Empty if the system volume is not to be encrypted.
@@ -121,7 +135,7 @@ impl Config {
             "kube-controller-manager" => "/cluster/controllerManager /cluster/externalCloudProvider/enabled",
             _ => "/cluster/scheduler",
         };
-        sections.split_whitespace().any(|section| self.legacy.pointer(section) != next.legacy.pointer(section))
+        sections.split_whitespace().any(|section| self.in_effect.pointer(section) != next.in_effect.pointer(section))
     }
 
     pub fn needs_reboot_to_become(&self, next: &Self) -> bool {

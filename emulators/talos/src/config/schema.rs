@@ -70,6 +70,35 @@ const KEYS: &[(&str, &str)] = &[
     ("/cluster/externalCloudProvider", "enabled manifests"),
 ];
 
+/// The keys of the documents that stand for v1alpha1 sections, beside `apiVersion` and `kind`.
+const DOCUMENT_KEYS: &[(&str, &str)] = &[
+    ("DiscoveryIdentityConfig", "clusterID clusterSecret"),
+    ("DiscoveryServiceConfig", "name endpoint"),
+    ("KubeAPIServerCAConfig", "issuingCA acceptedCAs"),
+    ("KubeAPIServerConfig", "image extraArgs env resources apiPort certExtraSANs startupProbes"),
+    ("KubeAdmissionControlConfig", "name configuration"),
+    ("KubeAggregatorCAConfig", "issuingCA acceptedCAs"),
+    ("KubeAuthorizerConfig", "name type webhook"),
+    ("KubeClusterConfig", "clusterName endpoint"),
+    ("KubeControllerManagerConfig", "enabled image extraArgs env resources"),
+    ("KubeCoreDNSConfig", "enabled image"),
+    ("KubeEtcdEncryptionConfig", "config"),
+    (
+        "KubeFlannelCNIConfig",
+        "backendType backendPort backendMTU backendExtraConfig resources extraArgs kubeNetworkPoliciesEnabled",
+    ),
+    ("KubeInlineManifestConfig", "name manifest"),
+    ("KubeNetworkConfig", "dnsDomain podSubnets serviceSubnets nodeCIDRMaskSizeIPv4 nodeCIDRMaskSizeIPv6"),
+    ("KubeNodeConfig", "skipNodeRegistration registerWithFQDN nodeIP labels annotations taints"),
+    ("KubePrismConfig", "port tlsServerName"),
+    ("KubeProxyConfig", "enabled image mode config extraArgs resources"),
+    ("KubeSchedulerConfig", "enabled image config extraArgs env resources"),
+    ("KubeServiceAccountConfig", "issuer accepted"),
+    ("KubeTalosAPIAccessConfig", "allowedRoles allowedKubernetesNamespaces"),
+    ("KubeletConfig", "image config extraArgs clusterDNS defaultRuntimeSeccompProfileEnabled"),
+    ("UnattendedInstallConfig", "reboot installer provisioning"),
+];
+
 pub(super) fn check(document: &Value, release: &Release) -> Result<()> {
     ensure!(document.is_object(), "expected a YAML mapping");
     if let Some(kind) = document.get("kind").map(super::scalar) {
@@ -77,13 +106,18 @@ pub(super) fn check(document: &Value, release: &Release) -> Result<()> {
         let known = KINDS.iter().filter(|(minor, _)| release.since(*minor)).flat_map(|(_, kinds)| kinds.split(' '));
         let registered = known.into_iter().any(|known| known == kind.strip_suffix("Config").unwrap_or(&kind));
         ensure!(registered && version == "v1alpha1", "{kind:?} {version:?}: not registered");
-        return Ok(());
+        let is_early = kind == "ResolverConfig" && !release.since(14);
+        let own = DOCUMENT_KEYS.iter().find(|(listed, _)| *listed == kind).map(|(_, keys)| *keys);
+        let own = own.or(is_early.then_some("nameservers searchDomains"));
+        return own.map_or(Ok(()), |own| check_keys(document, "", &format!("apiVersion kind {own}")));
     }
-    for (section, known) in KEYS {
-        let mut keys = document.pointer(section).and_then(Value::as_object).into_iter().flat_map(|map| map.keys());
-        if let Some(key) = keys.find(|key| !known.split(' ').any(|known| known == *key)) {
-            bail!("unknown keys found during decoding: {}.{key}", section.replace('/', "."));
-        }
+    KEYS.iter().try_for_each(|(section, known)| check_keys(document, section, known))
+}
+
+fn check_keys(document: &Value, section: &str, known: &str) -> Result<()> {
+    let mut keys = document.pointer(section).and_then(Value::as_object).into_iter().flat_map(|map| map.keys());
+    if let Some(key) = keys.find(|key| !known.split(' ').any(|known| known == *key)) {
+        bail!("unknown keys found during decoding: {}.{key}", section.replace('/', "."));
     }
     Ok(())
 }

@@ -128,3 +128,21 @@ fn shared_addresses_routes_kubespan_extensions_and_encryption_are_checked() {
     assert!(kubespan("id: a, secret: b").contains(".cluster.discovery should be enabled"));
     assert_eq!(kubespan("id: a, secret: b, discovery: {enabled: true}"), "");
 }
+
+#[test]
+fn a_document_of_1_14_stands_for_its_section_and_is_refused_beside_it() {
+    let kubelet = "kind: KubeletConfig, image: 'kubelet:v1.35.0'";
+    let with = |machine, document| text("worker", machine, "", &[document]);
+    assert_eq!(parse(&with("", kubelet)).image("kubelet", &release("v1.14.0")), "kubelet:v1.35.0");
+    assert_eq!(refusal("v1.14.0", &with("", kubelet)), "");
+    assert!(refusal("v1.13.9", &with("", kubelet)).contains("not registered"));
+    for (machine, document, expected) in [
+        ("kubelet: {}", kubelet, ".machine.kubelet is already set"),
+        ("nodeTaints: {}", "kind: KubeNodeConfig", ".machine.nodeTaints is already set"),
+        ("", "kind: KubeletConfig, extraMounts: []", "unknown keys found"),
+        ("", "kind: KubeCoreDNSConfig", "only allowed on control plane machines"),
+        ("", "kind: KubeNetworkConfig, podSubnets: ['fd00::/96']", "per-node pod CIDR mask size /64"),
+    ] {
+        assert!(refusal("v1.14.0", &with(machine, document)).contains(expected), "{document}");
+    }
+}

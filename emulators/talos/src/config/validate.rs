@@ -17,9 +17,17 @@ const CONFLICTS: &[(&str, &str)] = &[
     ("KubeSpanConfig", "/machine/network/kubespan"),
     ("DiscoveryServiceConfig", "/cluster/discovery"),
     ("DiscoveryIdentityConfig", "/cluster/id"),
+    ("DiscoveryIdentityConfig", "/cluster/secret"),
     ("UnattendedInstallConfig", "/machine/install"),
     ("KubeClusterConfig", "/cluster/controlPlane/endpoint"),
+    ("KubeClusterConfig", "/cluster/clusterName"),
+    ("KubeNodeConfig", "/cluster/allowSchedulingOnControlPlanes"),
+    ("KubeNodeConfig", "/cluster/allowSchedulingOnMasters"),
     ("KubeNodeConfig", "/machine/nodeLabels"),
+    ("KubeNodeConfig", "/machine/nodeAnnotations"),
+    ("KubeNodeConfig", "/machine/nodeTaints"),
+    ("KubeNodeConfig", "/machine/kubelet/registerWithFQDN"),
+    ("KubeNodeConfig", "/machine/kubelet/skipNodeRegistration"),
     ("KubeNodeConfig", "/machine/kubelet/nodeIP"),
     ("KubeletConfig", "/machine/kubelet"),
     ("KubeNetworkConfig", "/cluster/network"),
@@ -31,6 +39,18 @@ const CONFLICTS: &[(&str, &str)] = &[
     ("KubeSchedulerConfig", "/cluster/scheduler"),
     ("KubeProxyConfig", "/cluster/proxy"),
     ("KubeCoreDNSConfig", "/cluster/coreDNS"),
+    ("KubeAPIServerConfig", "/cluster/controlPlane/localAPIServerPort"),
+    ("KubeAdmissionControlConfig", "/cluster/apiServer/admissionControl"),
+    ("KubeAggregatorCAConfig", "/cluster/aggregatorCA"),
+    ("KubeAuditPolicyConfig", "/cluster/apiServer/auditPolicy"),
+    ("KubeAuthorizerConfig", "/cluster/apiServer/admissionControl"),
+    ("KubeControllerManagerConfig", "/machine/controlPlane/controllerManager"),
+    ("KubeCredentialProviderConfig", "/machine/kubelet"),
+    ("KubeEtcdEncryptionConfig", "/cluster/secretboxEncryptionSecret"),
+    ("KubeEtcdEncryptionConfig", "/cluster/aescbcEncryptionSecret"),
+    ("KubeSchedulerConfig", "/machine/controlPlane/scheduler"),
+    ("KubeServiceAccountConfig", "/cluster/serviceAccount"),
+    ("KubeTalosAPIAccessConfig", "/machine/features/kubernetesTalosAPIAccess"),
 ];
 
 /// Only on metal must a config say where to install.
@@ -58,6 +78,7 @@ impl Config {
         self.check_cluster(&mut problems);
         self.check_cni(&mut problems);
         self.check_documents(&mut problems);
+        self.check_kubernetes_documents(&mut problems);
         self.check_features(&mut problems);
         self.check_user_volumes(&mut problems);
         self.check_images(release, &mut problems);
@@ -92,7 +113,7 @@ impl Config {
             "issuing Talos API CA key is not allowed on non-controlplane nodes (.machine.ca)",
         );
         problems.add_if(
-            !self.cluster.ca.key.0.is_empty(),
+            !self.legacy.text("/cluster/ca/key").is_empty(),
             "issuing Kubernetes API CA key is not allowed on non-controlplane nodes (.cluster.ca)",
         );
         problems.add_if(
@@ -162,6 +183,11 @@ impl Config {
                 "stable hostname is already set in v1alpha1 config",
             );
         }
+        problems.add_if(
+            self.documents("ResolverConfig").any(|resolver| !resolver["hostDNS"].is_null())
+                && self.legacy.pointer("/machine/features/hostDNS").is_some(),
+            ".machine.features.hostDNS is already set in v1alpha1 config",
+        );
         for (kind, field) in CONFLICTS {
             problems.add_if(
                 self.documents(kind).next().is_some() && self.legacy.pointer(field).is_some(),

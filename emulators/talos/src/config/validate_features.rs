@@ -50,7 +50,18 @@ impl Config {
 
     fn check_kubespan(&self, problems: &mut Problems) {
         let (kubespan, cluster) = (&self.legacy["machine"]["network"]["kubespan"], &self.legacy["cluster"]);
-        if kubespan["enabled"] != true || self.documents("DiscoveryServiceConfig").next().is_some() {
+        let has_service = self.document("DiscoveryServiceConfig").is_some();
+        problems.add_if(
+            has_service && self.document("DiscoveryIdentityConfig").is_none() && cluster["id"].is_null(),
+            "cluster ID (.cluster.id or DiscoveryIdentityConfig) should be set when cluster discovery is enabled",
+        );
+        problems.add_if(
+            self.documents("KubeSpanConfig").any(|document| document["enabled"] == true)
+                && !has_service
+                && cluster["discovery"]["enabled"] != true,
+            "KubeSpan requires cluster discovery to be enabled",
+        );
+        if kubespan["enabled"] != true || has_service {
             return;
         }
         let when = "when .machine.network.kubespan is enabled";
