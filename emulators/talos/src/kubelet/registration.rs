@@ -103,7 +103,7 @@ impl Kubelet<'_> {
     pub(super) async fn apply_machine_config(&self, object: &Value) -> Result<()> {
         let machine = &self.config.machine;
         let (mut labels, mut taints) = (machine.node_labels.clone(), machine.node_taints.clone());
-        if self.config.is_control_plane() {
+        if self.config.is_control_plane() && self.config.document("KubeNodeConfig").is_none() {
             labels.insert(CONTROL_PLANE.to_owned(), "".into());
         }
         if repels_workloads(self.config) {

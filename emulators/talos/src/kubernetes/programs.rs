@@ -24,7 +24,7 @@ pub(super) fn differ(one: &Config, other: &Config) -> bool {
     let read = |config: &Config| {
         let (cluster, network) = (&config.cluster, config.network());
         let keys = [&cluster.ca.crt, &cluster.aggregator_ca.crt, &cluster.service_account.key].map(Clone::clone);
-        let texts = [&cluster.control_plane.endpoint, &cluster.secretbox_encryption_secret].map(Clone::clone);
+        let texts = [config.issuer().to_owned(), encryption(config).to_string()];
         let admission = cluster.api_server.admission_control.clone();
         (keys, texts, admission, network.pod_subnets, network.service_subnets, config.api_server_port())
     };
@@ -32,7 +32,7 @@ pub(super) fn differ(one: &Config, other: &Config) -> bool {
 }
 
 pub(super) fn api_server(node: &Node, config: &Config) -> Result<Program> {
-    let (cluster, endpoint) = (&config.cluster, &config.cluster.control_plane.endpoint);
+    let (cluster, issuer) = (&config.cluster, config.issuer());
     let advertised = node.kubelet_addresses().first().copied().context("no suitable node IP found")?;
     let front_proxy = Authority::load(&cluster.aggregator_ca)?.client("front-proxy-client", None)?;
     let admission = json!({
@@ -51,16 +51,15 @@ pub(super) fn api_server(node: &Node, config: &Config) -> Result<Program> {
         .file("client-ca-file", &cluster.ca.crt.0)?
         .file("requestheader-client-ca-file", &cluster.aggregator_ca.crt.0)?
         .identity("proxy-client-cert-file", "proxy-client-key-file", &front_proxy)?
-        .flag("service-account-issuer", endpoint)
-        .flag("api-audiences", endpoint)
+        .flag("service-account-issuer", issuer)
+        .flag("api-audiences", issuer)
         .file("service-account-key-file", &cluster.service_account.key.0)?
         .file("service-account-signing-key-file", &cluster.service_account.key.0)?
         .flag("service-cluster-ip-range", comma_separated(&config.network().service_subnets))
         .file("admission-control-config-file", &admission.to_string())?
-        .file("encryption-provider-config", &encryption(&cluster.secretbox_encryption_secret).to_string())?
+        .file("encryption-provider-config", &encryption(config).to_string())?
         .flags(&[
             "--allow-privileged",
-            "--anonymous-auth=false",
             "--authorization-mode=Node,RBAC",
             "--enable-admission-plugins=NodeRestriction",
             "--enable-bootstrap-token-auth",
@@ -87,6 +86,16 @@ pub(super) fn api_server(node: &Node, config: &Config) -> Result<Program> {
         "egressSelections": selections,
     });
     program.file("egress-selector-config-file", &egress.to_string())?;
+    match config.document("KubeAPIServerConfig").and(config.document("KubeAuthenticationConfig")) {
+        // Its JWT issuers would be dialled, so they are left out.
+        Some(document) => {
+            let anonymous = &document["configuration"]["anonymous"];
+            let (version, kind) = ("apiserver.config.k8s.io/v1beta1", "AuthenticationConfiguration");
+            let settings = json!({"apiVersion": version, "kind": kind, "anonymous": anonymous});
+            program.file("authentication-config", &settings.to_string())?
+        }
+        None => program.flag("anonymous-auth", false),
+    };
     if node.is_modelled() {
         let etcd_client = Authority::load(&cluster.etcd.ca)?.client("kube-apiserver", None)?;
         program
@@ -138,14 +147,15 @@ fn hosts(node: &Node, config: &Config) -> Vec<String> {
     pki::hosts(addresses, names)
 }
 
-fn encryption(secret: &str) -> Value {
+fn encryption(config: &Config) -> Value {
+    let secret = &config.cluster.secretbox_encryption_secret;
     let secretbox = (!secret.is_empty()).then(|| json!({"secretbox": {"keys": [{"name": "key2", "secret": secret}]}}));
     let providers: Value = secretbox.into_iter().chain([json!({"identity": {}})]).collect();
-    json!({
-        "apiVersion": "apiserver.config.k8s.io/v1",
-        "kind": "EncryptionConfiguration",
-        "resources": [{"resources": ["secrets"], "providers": providers}],
-    })
+    let resources = match config.document("KubeEtcdEncryptionConfig") {
+        Some(document) => document["config"]["resources"].clone(),
+        None => json!([{"resources": ["secrets"], "providers": providers}]),
+    };
+    json!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration", "resources": resources})
 }
 
 pub(super) fn controller_manager(node: &Node, config: &Config) -> Result<Program> {
@@ -164,6 +174,12 @@ pub(super) fn controller_manager(node: &Node, config: &Config) -> Result<Program
         .flag("node-monitor-period", format!("{:?}", node.pace(Duration::from_secs(1))))
         .flag("node-monitor-grace-period", format!("{:?}", node.pace(Duration::from_secs(25))));
     // With masks that do not fit the pod ranges it exits, and no kubelet gets a certificate.
+    for pods in network.pod_subnets.iter().filter(|_| config.document("KubeNetworkConfig").is_some()) {
+        program.flag(
+            &format!("node-cidr-mask-size-ipv{}", if pods.addr().is_ipv4() { 4 } else { 6 }),
+            config.node_mask(pods),
+        );
+    }
     let arguments = config.cluster.controller_manager.extra_args.iter();
     for (name, mask) in arguments.filter(|(name, _)| name.starts_with("node-cidr-mask-size")) {
         program.flag(name, scalar(mask));

@@ -104,6 +104,15 @@ impl Node {
     /// A machine that fails to install has nowhere to keep its config, and so comes back in maintenance mode.
     async fn install(self: &Arc<Self>, config: &Config) -> Infallible {
         let installer = async {
+            if let Some(document) = config.document("UnattendedInstallConfig") {
+                // The node is booting meanwhile, and stays up if this fails.
+                sleep(INSTALLATION).await;
+                return match install::attempt_unattended(self, document) {
+                    Some(Ok(installation)) => self.end(Ending::Installed(installation)),
+                    Some(Err(error)) => tracing::warn!(node = self.machine.name, "failed to run installer: {error:#}"),
+                    None => tracing::warn!(node = self.machine.name, "no disk matched the selector"),
+                };
+            }
             let Some(settings) = &config.machine.install else { return };
             self.update(|state| state.stage = Stage::Installing);
             sleep(INSTALLATION).await;

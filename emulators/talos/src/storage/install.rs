@@ -1,4 +1,4 @@
-//! `machine.install`, which counts only on a machine that has booted an ISO.
+//! `machine.install` and UnattendedInstallConfig, which count only on a machine that has booted an ISO.
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
@@ -7,6 +7,7 @@ use talos_cloud_emulator_world::{Disk, Protocol, Running};
 use super::{parse_size, selector};
 use crate::config::{Install, Scalars, image_tag, scalar};
 use crate::fleet::lock;
+use crate::kubernetes::Object;
 use crate::node::Node;
 use crate::release::{PLAIN_SCHEMATIC, Release};
 
@@ -34,8 +35,19 @@ pub(crate) fn attempt(node: &Node, install: &Install) -> Result<Installation> {
         None => (disks.iter().find(|disk| disk.path == install.disk || disk.symlinks.contains(&install.disk)))
             .with_context(|| format!("lstat {}: no such file or directory", install.disk))?,
     };
+    write(node, disk, &install.image)
+}
+
+/// `None` while no disk matches, for Talos then waits for one.
+pub(crate) fn attempt_unattended(node: &Node, document: &Value) -> Option<Result<Installation>> {
+    let disks = node.disks();
+    let disk = *selector::select(document.text("/provisioning/diskSelector/match"), &disks).ok()?.first()?;
+    Some(write(node, disk, document.text("/installer/image")))
+}
+
+fn write(node: &Node, disk: &Disk, image: &str) -> Result<Installation> {
     ensure!(!disk.readonly && !disk.cdrom, "open {}: read-only file system", disk.path);
-    let image = match install.image.as_str() {
+    let image = match image {
         "" => &format!("ghcr.io/siderolabs/installer:{}", node.release),
         image => image,
     };
