@@ -12,6 +12,7 @@ mod planted_faults;
 mod product;
 mod python;
 mod talos_fields;
+mod talos_form;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -54,7 +55,10 @@ pub async fn run(arguments: Arguments) -> ExitCode {
                 oci_signing::check(&specs, &mut report);
                 oci::check(&specs, &mut report).await;
             }
-            Subject::Talos => talos_fields::check(&specs, &mut report),
+            Subject::Talos => {
+                talos_fields::check(&specs, &mut report);
+                talos_form::check(&specs, &mut report).await;
+            }
         }
     }
     report.finish()
