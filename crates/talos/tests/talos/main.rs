@@ -3,6 +3,7 @@
 mod changes;
 mod cluster;
 mod drawn;
+mod forms;
 mod generate;
 mod judge;
 mod patches;
