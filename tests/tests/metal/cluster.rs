@@ -11,7 +11,7 @@ use crate::{GB, LONGHORN_EXTENSIONS, LONGHORN_SCHEMATIC, add_stranger, configure
 
 const DISKS: &str = "installDisk: {minSize: 100GB, maxSize: 500GB}, dataDisks: [{name: longhorn, disk: /dev/sdb}]";
 
-/// Argo CD comes up only if the kubelets, etcd and Flannel all take the listed link.
+/// Argo CD comes up only if the kubelets, etcd and Flannel all take the listed link. The configs have the 1.14 form.
 #[tokio::test(flavor = "multi_thread")]
 async fn life_cycle() -> Result<()> {
     let block = |name: &str, _| {
@@ -20,7 +20,8 @@ async fn life_cycle() -> Result<()> {
             "{{name: {name}-general-1, ip: '{subnet}::21', role: worker}}, \
              {{name: {name}-cp-1, ip: '{subnet}::11', role: controlplane}}"
         );
-        format!("metal: {{endpoint: 'https://{name}.example.com:6443', {DISKS}, nodes: [{nodes}]}}\n")
+        let metal = format!("{{endpoint: 'https://{name}.example.com:6443', {DISKS}, nodes: [{nodes}]}}");
+        format!("talos: {{configContract: 1.14}}\nmetal: {metal}\n")
     };
     talos_cloud_conformance::life_cycle(&Subject {
         machines: Machines::Listed(block),

@@ -134,7 +134,8 @@ addons:
 #[test]
 fn add_ons_come_in_order_and_what_git_has_taken_over_is_never_put_back() {
     let cilium = "{wireGuard: true, serviceMonitors: true}";
-    let project = Project::with(&file("1.36.2", cilium, "true"));
+    // Later files leave the form out, and keep it.
+    let project = Project::with(&(file("1.36.2", cilium, "true") + "talos: {configContract: 1.14}"));
     project.write("agent/Chart.yaml", "{apiVersion: v2, name: agent, version: 0.1.0}");
     project.write("agent/templates/agent.yaml", AGENT);
     project.write("widgets/a.yaml", WIDGET);
@@ -170,7 +171,7 @@ fn add_ons_come_in_order_and_what_git_has_taken_over_is_never_put_back() {
     let served = get("csr csr-serving-lab-general-1", ".status.conditions[0].type");
     assert_eq!((served, get("widget one -n shop", ".size")), ("Approved".to_owned(), "1".to_owned()));
     let state: Value = serde_json::from_str(&project.read(STATE)).unwrap();
-    assert_eq!(state["versions"]["ciliumChart"], json!("1.20.0"));
+    assert_eq!([&state["versions"]["ciliumChart"], &state["configContract"]], [&json!("1.20.0"), &json!("1.14")]);
     let labels = format!("talos-cloud/cluster=lab,talos-cloud/cluster-id={}", state["id"].as_str().unwrap());
     assert_eq!(get("deployment hcloud-csi-controller -n kube-system", "..env[0].value"), labels);
 
@@ -182,6 +183,10 @@ fn add_ons_come_in_order_and_what_git_has_taken_over_is_never_put_back() {
     for (keys, words) in [
         (file("1.36.2", "false", "true").replace(DUAL_STACK, ""), "Talos would install Flannel beside"),
         (file("1.36.2", "{version: 1.18.2}", "false\n  cloudController: false"), "no longer initialise new nodes"),
+        (
+            file("1.36.2", cilium, "true") + "talos: {configContract: 1.12}",
+            "has the 1.14 config form, and cannot change",
+        ),
     ] {
         project.edit(&keys);
         let run = project.run(up).exits(1).says(words);
@@ -198,8 +203,10 @@ fn add_ons_come_in_order_and_what_git_has_taken_over_is_never_put_back() {
     project.tool(Kubectl, "-n agent set image daemonset/agent agent=edited");
     project.write("agent/templates/agent.yaml", AGENT.replace("image: agent", "image: newer"));
     project.write("widgets/a.yaml", WIDGET.replace("size: 1", "size: 2"));
-    project.edit(&file("1.36.3", "{handOver: true, values: {MTU: 1400}}", "false"));
+    let label = "talos: {patches: [{apiVersion: v1alpha1, kind: KubeNodeConfig, labels: {tier: new}}]}";
+    project.edit(&(file("1.36.3", "{handOver: true, values: {MTU: 1400}}", "false") + label));
     project.run(up).exits(0).says("handed over as it is");
+    assert_eq!(get("nodes -l tier=new", "..nodeInfo.kubeletVersion"), "v1.36.3 v1.36.3");
     assert_eq!(get("daemonset cilium -n kube-system", "..containers[0].image"), "quay.io/cilium/cilium:v1.20.9");
     assert_eq!(get("daemonsets -n kube-system", "..items[*].metadata.name"), sets);
     assert_eq!(get("crd widgets.example.com", ".spec.names.singular"), "gadget");
