@@ -68,7 +68,7 @@ impl Config {
         for range in &network.pod_subnets {
             let mask = self.node_mask(range);
             problems.add_if(
-                !mask.checked_sub(range.prefix_len().into()).is_some_and(|bits| bits <= 16),
+                mask.checked_sub(range.prefix_len().into()).is_none_or(|bits| bits > 16),
                 format!("pod subnets: invalid subnet: {range} does not suit the per-node pod CIDR mask size /{mask}"),
             );
         }
