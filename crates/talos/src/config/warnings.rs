@@ -1,6 +1,6 @@
 use talos_cloud_core::spec::{ConfigContract, Role};
 
-use super::{Cni, MachineConfig};
+use super::MachineConfig;
 use crate::compatibility::Release;
 use crate::value::{NIL, Value};
 
@@ -23,8 +23,9 @@ impl MachineConfig {
                 &format!("a {} document {effect}; add a DHCPv4Config for the private link", link.kind.name),
             );
         }
-        if self.cni() == Cni::Custom && !self.legacy("cluster.network.cni.urls").is_set() {
-            warn(self.legacy("cluster.network.cni"), "the CNI is `custom` but has no `urls`, so Talos installs none");
+        let cni = self.legacy("cluster.network.cni");
+        if cni.get("name").text() == "custom" && !cni.get("urls").is_set() {
+            warn(cni, "the CNI is `custom` but has no `urls`, so Talos installs none");
         }
         let has_network = !self.legacy("cluster.network").is_nil() || !self.body("KubeNetworkConfig").is_nil();
         if self.table.release >= Release::V1_14 && !has_network {

@@ -95,7 +95,8 @@ fn a_provider_s_patches_are_carried_over() {
         assert_eq!(at(&recent(&[patch]).control_plane(&[]).unwrap(), pointer), expected, "{patch}");
     }
     let custom = "cluster: {network: {cni: {name: custom, urls: ['https://example.com/a']}}}";
-    assert_eq!(recent(&[custom]).control_plane(&[]).unwrap().cni(), Cni::Custom);
+    let config = recent(&[custom]).control_plane(&[]).unwrap();
+    assert_eq!((config.cni(), config.warnings()), (Cni::Custom, Vec::new()));
     let error = recent(&["machine: {kubelet: {extraMounts: [{destination: /a}]}}"]).control_plane(&[]).unwrap_err();
     assert!(error.message().contains("`machine.kubelet.extraMounts`, which the 1.14 config form has no place"));
 }
