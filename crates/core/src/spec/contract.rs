@@ -42,8 +42,9 @@ impl TryFrom<String> for ConfigContract {
         match text.trim().trim_start_matches('v') {
             "1.12" => Ok(Self::V1_12),
             "1.14" => Ok(Self::V1_14),
-            _ => Err(Error::input(format!("`{text}` is not a config form: write 1.12 or 1.14"))
-                .with_hint("Talos 1.13 uses the form of 1.12, and `talos.version` chooses the Talos that runs")),
+            _ => {
+                Err(Error::input(format!("`{text}` is no config form: write 1.12, which Talos 1.13 uses too, or 1.14")))
+            }
         }
     }
 }
