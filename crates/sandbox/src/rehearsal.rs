@@ -13,7 +13,7 @@ use talos_cloud_sdk::{
 use tempfile::TempDir;
 
 use crate::world::{DEFAULT_OPERATOR, World};
-use crate::{Emulator, Sandbox};
+use crate::{Emulator, Sandbox, control_planes_of};
 
 /// Emulated clouds in this process, for clusters that cost nothing and end with it.
 ///
@@ -100,7 +100,8 @@ fn rehearsed(definition: Definition, environment: Environment) -> Cluster {
 }
 
 fn on_loopback(world: &World, name: &ClusterName, access: Access) -> Access {
-    let loopback = |host: &Host| world.loopback_of_host(&host.to_string()).unwrap_or(Ipv4Addr::LOCALHOST).into();
+    let near = control_planes_of(name.as_str());
+    let loopback = |host: &Host| world.loopback_in(&near, &host.to_string()).unwrap_or(Ipv4Addr::LOCALHOST).into();
     access.relocated(format!("sandbox-{name}"), loopback)
 }
 

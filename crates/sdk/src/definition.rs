@@ -8,7 +8,6 @@ use talos_cloud_core::{ClusterName, ClusterSpec, Error, Plugin, Problems, Result
 use crate::Registry;
 use crate::blueprint::Blueprint;
 use crate::files::read_text;
-use crate::state::Versions;
 
 /// What is wanted of a cluster: a file that has been read, or keys that were set in code, with their provider.
 ///
@@ -50,7 +49,7 @@ impl Definition {
         });
         if let Some(definition) = definition.as_ref().filter(|_| !problems.is_empty()) {
             // The rest is checked too, so that one pass over the file mends it.
-            problems.check(Blueprint::new(definition, Versions::choose(&definition.spec, None), "factory.invalid"));
+            problems.check(Blueprint::new(definition, None, "factory.invalid"));
         }
         problems.finish_with(definition)
     }

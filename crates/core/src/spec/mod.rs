@@ -3,6 +3,8 @@
 mod addons;
 #[doc(hidden)]
 mod argocd;
+#[doc(hidden)]
+mod contract;
 mod counted;
 mod endpoint;
 #[doc(hidden)]
@@ -21,6 +23,7 @@ use std::collections::BTreeMap;
 
 pub use addons::{AddonEntry, AddonSource, Addons, CiliumOptions, PodSecurity, RemoteUrl};
 pub use argocd::{ArgoCd, ChartVersion, GitUrl, Repository};
+pub use contract::ConfigContract;
 pub use counted::{Bounds, Region, RegionalPool};
 pub use endpoint::{Endpoint, Side, Target};
 pub use features::{DiskEncryption, Tailscale};
@@ -47,6 +50,9 @@ pub struct ClusterSpec {
     /// `None` leaves the version as it was when the cluster was created.
     #[doc(hidden)]
     pub talos_version: Option<TalosVersion>,
+    /// `None` leaves the form as it was when the cluster was created.
+    #[doc(hidden)]
+    pub config_contract: Option<ConfigContract>,
     #[doc(hidden)]
     pub kubernetes_version: Option<KubernetesVersion>,
     #[doc(hidden)]
@@ -143,6 +149,7 @@ impl ClusterSpec {
             name,
             provider,
             talos_version: file.talos.version,
+            config_contract: file.talos.config_contract,
             kubernetes_version: file.kubernetes.version,
             kubernetes_repository: file.kubernetes.image_repository,
             extensions,
