@@ -1,6 +1,7 @@
 //! The cluster spec, the provider traits, errors and events of talos-cloud. Nothing here does I/O.
 
 mod addon;
+mod adoption;
 mod endpoints;
 mod environment;
 mod error;
@@ -16,6 +17,7 @@ mod version;
 pub mod yaml;
 
 pub use addon::{Addon, BuiltIn, Chart, KubeSecret};
+pub use adoption::{Candidate, Mark, RunningCluster, RunningNode, Scout};
 pub use endpoints::{Endpoints, Front};
 pub use environment::{Environment, Pace};
 pub use error::{Error, ErrorClass, Place, Problems, Result};

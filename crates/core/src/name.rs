@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::spec::Role;
-use crate::{Error, Result, Secret};
+use crate::{Error, Mark, Result, Secret};
 
 macro_rules! name {
     ($(#[$doc:meta])* $name:ident, $is_valid:expr, $rule:literal) => {
@@ -78,6 +78,8 @@ pub struct Owner {
     pub talos_admin: Option<TalosAdmin>,
     /// For machines that cannot be listed: the nodes that have not left yet, although the file no longer has them.
     pub leaving: Vec<LeavingNode>,
+    /// Those that `adopt` has yet to write. Their resources are observed as if it had.
+    pub marks: Vec<Mark>,
 }
 
 #[derive(Clone, Debug)]
@@ -89,7 +91,7 @@ pub struct LeavingNode {
 
 impl Owner {
     pub fn new(name: ClusterName, id: ClusterId) -> Self {
-        Self { name, id, talos_admin: None, leaving: Vec::new() }
+        Self { name, id, talos_admin: None, leaving: Vec::new(), marks: Vec::new() }
     }
 }
 

@@ -12,8 +12,8 @@ use url::Url;
 use crate::spec::{ListedNode, Region, Side};
 use crate::yaml::Node;
 use crate::{
-    Addon, ClusterSpec, Endpoints, Environment, Graph, Handle, Kind, KubernetesVersion, Layout, Lifetime, NodeName,
-    Observed, Owner, Problems, Progress, Result, Secret, TalosVersion,
+    Addon, ClusterSpec, Endpoints, Environment, Graph, Handle, Kind, KubernetesVersion, Layout, Lifetime, Mark,
+    NodeName, Observed, Owner, Problems, Progress, Result, Scout, Secret, TalosVersion,
 };
 
 /// A provider as the registry holds it: what it knows without credentials, and the way to connect.
@@ -44,6 +44,11 @@ pub trait Plugin: Send + Sync {
 
     /// Reads the credentials and makes a client.
     async fn connect(&self, spec: &ClusterSpec, owner: &Owner, environment: &Environment) -> Result<Box<dyn Provider>>;
+
+    /// Looks for a running cluster that something else has built. `None` if the provider cannot adopt one.
+    async fn scout(&self, _spec: &ClusterSpec, _environment: &Environment) -> Result<Option<Box<dyn Scout>>> {
+        Ok(None)
+    }
 }
 
 /// A provider that is connected for one cluster. It declares; the engine acts.
@@ -95,6 +100,11 @@ pub trait Provider: Send + Sync {
     /// What was seen that is not the cluster's, though a person might expect `down` to touch it.
     fn left_alone(&self) -> Vec<String> {
         Vec::new()
+    }
+
+    /// Writes one of its scout's marks. It may be asked again.
+    async fn mark(&self, _mark: &Mark) -> Result<()> {
+        Ok(())
     }
 
     /// The end of a machine's console log, to show when its node never answers.

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use crate::name::is_dns_name;
 use crate::yaml::Node;
 use crate::{Error, Problems, Result, SecretRef};
 
@@ -12,6 +13,14 @@ use crate::{Error, Problems, Result, SecretRef};
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ArgoCd {
+    /// `false` leaves Argo CD out, or to whoever has installed it.
+    enabled: Option<bool>,
+    /// The name of the Helm release. Default: argocd.
+    release: Option<String>,
+    /// Default: argocd.
+    namespace: Option<String>,
+    /// The name of the root Application. Default: root.
+    root_application: Option<String>,
     /// The version of the argo-cd chart. The default is pinned when the cluster is created.
     pub chart_version: Option<ChartVersion>,
     /// A local chart, as a folder or an archive, in place of the published one.
@@ -48,7 +57,32 @@ impl fmt::Debug for ArgoCd {
 }
 
 impl ArgoCd {
+    pub fn is_enabled(&self) -> bool {
+        self.enabled != Some(false)
+    }
+
+    pub fn release(&self) -> &str {
+        self.release.as_deref().unwrap_or("argocd")
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.namespace.as_deref().unwrap_or("argocd")
+    }
+
+    pub fn root_application(&self) -> &str {
+        self.root_application.as_deref().unwrap_or("root")
+    }
+
     pub(super) fn check(&self, root: &Node, problems: &mut Problems) {
+        let names = [
+            ("release", self.release()),
+            ("namespace", self.namespace()),
+            ("rootApplication", self.root_application()),
+        ];
+        for (key, _) in names.into_iter().filter(|(_, name)| !is_dns_name(name)) {
+            let error = Error::input(format!("`{key}` is a name of lower-case letters, digits and hyphens"));
+            problems.add(error.at(root.place_of(&["argocd", key])));
+        }
         if self.chart.is_some() && self.chart_version.is_some() {
             let error = Error::input("give `chart` or `chartVersion`, not both");
             problems.add(error.at(root.place_of(&["argocd", "chart"])));

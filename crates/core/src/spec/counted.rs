@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::file::{ClusterFile, PoolKeys, machine_type};
-use super::nodes::{CONTROL_PLANE_POOL, DEFAULT_POOL, MAX_NODES, check_node_keys};
+use super::nodes::{CONTROL_PLANE_POOL, DEFAULT_POOL, MAX_NODES, check_distinct_names, check_node_keys};
 use super::{Autoscale, NodeSpec, Pool, Role};
 use crate::name::is_dns_label;
 use crate::yaml::{Node, Value, nearest};
@@ -96,6 +96,9 @@ impl Source<'_> {
         let prefix = self.cluster.prefix();
         let hint = format!("nodes are named {prefix}-POOL{region}-NUMBER, and the control planes' pool is `cp`");
         problems.check(check_node_keys(file, &pools, root).map_err(|error| error.with_hint(hint)));
+        if problems.is_empty() {
+            problems.check(check_distinct_names(&pools));
+        }
         pools
     }
 
@@ -118,7 +121,8 @@ impl Source<'_> {
         let node = |name: String, number| {
             let name = NodeName::new(name)
                 .map_err(|error| error.with_hint("shorten the name of the cluster or of the pool"))?;
-            let keys = self.file.nodes.get(&name);
+            let by_usual_name = || self.file.nodes.get(&NodeName::new(format!("{stem}-{number}")).ok()?);
+            let keys = self.file.nodes.get(&name).or_else(by_usual_name);
             Ok(NodeSpec {
                 labels: keys.map(|keys| keys.labels.clone()).unwrap_or_default(),
                 patches: keys.map(|keys| keys.patches.clone()).unwrap_or_default(),
@@ -128,11 +132,12 @@ impl Source<'_> {
         };
         match written.size() {
             Size::Fixed(count) => {
-                pool.nodes =
-                    (1..=count).map(|number| node(format!("{stem}-{number}"), number)).collect::<Result<_>>()?;
+                (pool.stem, pool.given_names) = (Some(stem.clone()), written.keys.names.clone());
+                let nodes = (1..=count).zip(pool.names()).map(|(number, name)| node(name, number));
+                pool.nodes = nodes.collect::<Result<_>>()?;
             }
             Size::Autoscaled(Bounds { min, max }) => {
-                pool.autoscale = Some(Autoscale { min, max, template: node(stem, 0)? })
+                pool.autoscale = Some(Autoscale { min, max, template: node(stem.clone(), 0)? })
             }
         }
         Ok(())

@@ -101,6 +101,8 @@ pub(super) struct Kubernetes {
 pub(super) struct PoolKeys {
     /// Default: 3.
     pub count: Option<usize>,
+    /// The names of its first nodes, in place of NAME-POOL-NUMBER.
+    pub names: Vec<NodeName>,
     /// A machine type, a list of types in order of preference, or a mapping from provider to either.
     #[serde(rename = "type")]
     #[schemars(schema_with = "machine_type")]

@@ -50,6 +50,10 @@ pub struct Pool {
     /// Where the pool stands in the file.
     pub place: Place,
     pub type_place: Place,
+    /// What stands before the number in a counted node's name.
+    pub(super) stem: Option<String>,
+    /// The names that the file gives its first nodes.
+    pub(super) given_names: Vec<NodeName>,
 }
 
 #[derive(Clone, Debug)]
@@ -80,12 +84,23 @@ impl Pool {
 
     /// Adds the node that a `count` of one more would give, and returns its name.
     pub fn grow(&mut self) -> Result<NodeName> {
-        let stem = self.nodes.last().and_then(|last| last.name.as_str().strip_suffix(&last.number.to_string()));
-        let stem = stem.ok_or_else(|| Error::refused(format!("the pool {} has no numbered nodes", self.name)))?;
-        let number = self.nodes.len() + 1;
-        let name = NodeName::new(format!("{stem}{number}"))?;
+        let (number, next) = (self.nodes.len() + 1, self.names().nth(self.nodes.len()));
+        let name = next.ok_or_else(|| Error::refused(format!("the pool {} has no numbered nodes", self.name)))?;
+        let name = NodeName::new(name)?;
         self.nodes.push(NodeSpec { name: name.clone(), number, labels: BTreeMap::new(), patches: Vec::new() });
         Ok(name)
+    }
+
+    /// The name of each node that it has or could have, in order.
+    pub(super) fn names(&self) -> impl Iterator<Item = String> {
+        let numbered = (self.given_names.len() + 1..).map_while(|number| self.usual_name(number));
+        let free = numbered.filter(|name| self.given_names.iter().all(|given| given.as_str() != name));
+        self.given_names.iter().map(NodeName::to_string).chain(free)
+    }
+
+    /// What a node is called unless the file names it. Its entry under `nodes` may have either name.
+    pub(super) fn usual_name(&self, number: usize) -> Option<String> {
+        self.stem.as_ref().map(|stem| format!("{stem}-{number}"))
     }
 
     pub(super) fn empty(name: &str, role: Role, keys: &PoolKeys, place: Place) -> Self {
@@ -102,6 +117,8 @@ impl Pool {
             max_unavailable: keys.max_unavailable,
             nodes: Vec::new(),
             autoscale: None,
+            stem: None,
+            given_names: Vec::new(),
             type_place: keys.machine_type.as_ref().map_or(&place, |node| &node.place).clone(),
             place,
         }
@@ -109,8 +126,20 @@ impl Pool {
 }
 
 pub(super) fn check_node_keys(file: &ClusterFile, pools: &[Pool], root: &Node) -> Result<()> {
-    let names: HashSet<&NodeName> = pools.iter().flat_map(|pool| &pool.nodes).map(|node| &node.name).collect();
-    file.nodes.keys().find(|name| !names.contains(name)).map_or(Ok(()), |unknown| {
+    let nodes = pools.iter().flat_map(|pool| pool.nodes.iter().map(move |node| (pool, node)));
+    let names = nodes.flat_map(|(pool, node)| [Some(node.name.to_string()), pool.usual_name(node.number)]);
+    let names: HashSet<_> = names.flatten().collect();
+    file.nodes.keys().find(|name| !names.contains(name.as_str())).map_or(Ok(()), |unknown| {
         Err(Error::input(format!("no pool has a node `{unknown}`")).at(root.place_of(&["nodes", unknown.as_str()])))
     })
+}
+
+pub(super) fn check_distinct_names(pools: &[Pool]) -> Result<()> {
+    let mut seen = HashSet::new();
+    for pool in pools {
+        if let Some(twin) = pool.nodes.iter().find(|node| !seen.insert(&node.name)) {
+            return Err(Error::input(format!("two nodes have the name {}", twin.name)).at(&pool.place));
+        }
+    }
+    Ok(())
 }
