@@ -1,4 +1,5 @@
-//! How someone outside the clouds reaches the world: a SOCKS5 proxy (RFC 1928) for each caller address.
+//! How someone outside the clouds reaches the world: a SOCKS5 proxy (RFC 1928) for each caller address. It takes HTTP's
+//! CONNECT too, which is all that `talosctl --insecure` speaks.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -21,6 +22,7 @@ const CONNECT: u8 = 1;
 const IPV4: u8 = 1;
 const NAME: u8 = 3;
 const IPV6: u8 = 4;
+const MAX_HEAD_BYTES: usize = 8 << 10;
 
 #[derive(Clone, Copy)]
 enum Reply {
@@ -66,6 +68,9 @@ async fn accept(world: World, caller: IpAddr, mut listener: TcpListener) {
 
 async fn proxy(world: World, caller: IpAddr, mut client: TcpStream) -> io::Result<()> {
     client.set_nodelay(true)?;
+    if client.read_u8().await? != SOCKS5 {
+        return tunnel(&world, caller, client).await;
+    }
     greet(&mut client).await?;
     let destination = match read_request(&world, &mut client).await? {
         Ok(destination) => destination,
@@ -77,6 +82,27 @@ async fn proxy(world: World, caller: IpAddr, mut client: TcpStream) -> io::Resul
     };
     let Ok(mut server) = server else { return reply(&mut client, Reply::ConnectionRefused).await };
     reply(&mut client, Reply::Succeeded).await?;
+    tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop)
+}
+
+/// The request's first letter has been read.
+async fn tunnel(world: &World, caller: IpAddr, mut client: TcpStream) -> io::Result<()> {
+    let mut head = Vec::new();
+    while !head.ends_with(b"\r\n\r\n") {
+        head.push(client.read_u8().await?);
+        if head.len() > MAX_HEAD_BYTES || head.iter().zip(b"ONNECT ").any(|(is, expected)| is != expected) {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+    }
+    let head = String::from_utf8_lossy(&head);
+    let target = head.split(' ').nth(1).and_then(|target| target.rsplit_once(':'));
+    let target = target.and_then(|(host, port)| Some((world.resolve_all(host), port.parse().ok()?)));
+    let (addresses, port) = target.ok_or(io::ErrorKind::InvalidData)?;
+    let destination: Vec<_> = addresses.into_iter().map(|address| SocketAddr::new(address, port)).collect();
+    let Ok(mut server) = connect(world, caller, &destination).await else {
+        return client.write_all(b"HTTP/1.1 502 Bad Gateway\r\n\r\n").await;
+    };
+    client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
     tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop)
 }
 
@@ -97,9 +123,6 @@ async fn hang_up(client: &TcpStream) {
 }
 
 async fn greet(client: &mut TcpStream) -> io::Result<()> {
-    if client.read_u8().await? != SOCKS5 {
-        return Err(io::ErrorKind::InvalidData.into());
-    }
     if !read_counted(client).await?.contains(&NO_AUTHENTICATION) {
         client.write_all(&[SOCKS5, NO_ACCEPTABLE_METHOD]).await?;
         return Err(io::ErrorKind::Unsupported.into());

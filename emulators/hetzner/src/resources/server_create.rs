@@ -61,6 +61,9 @@ pub fn create(project: &mut Project, call: &Call) -> Result<Reply> {
     let (families, location) = (server.families.clone(), server.location);
     let starts = request.start_after_create != Some(false);
     let id = project.insert(request.name, request.labels, server);
+    for address in [request.public_net.ipv4, request.public_net.ipv6].into_iter().flatten() {
+        project.give_primary_ip(address, id);
+    }
     for family in families {
         project.assign_public_ip::<Server>(id, family, location);
     }
@@ -106,7 +109,8 @@ fn assemble(project: &Project, request: &Request) -> Result<Server> {
         require(project.ssh_keys.find(key).is_some(), "ssh_keys", "SSH key not found")?;
     }
     let PublicNet { enable_ipv4, enable_ipv6, ipv4, ipv6 } = request.public_net;
-    project.refuse_primary_ip(ipv4.or(ipv6))?;
+    project.check_primary_ip(ipv4, Family::V4, location)?;
+    project.check_primary_ip(ipv6, Family::V6, location)?;
     let families = [(Family::V4, enable_ipv4), (Family::V6, enable_ipv6)];
     let mut server = Server {
         server_type,
