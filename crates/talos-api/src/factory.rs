@@ -57,6 +57,16 @@ impl Factory {
         Ok(self.send::<Registered>(request.body(schematic)).await?.id)
     }
 
+    /// The YAML of the schematic with this id, if the factory knows it.
+    pub async fn schematic(&self, dialer: &Dialer, id: &str) -> Result<Option<String>> {
+        let broken = |cause: reqwest::Error| self.blame(Error::from_cause(ErrorClass::Transient, &cause.without_url()));
+        let reply = client(dialer)?.get(self.path(&format!("schematics/{id}"))).send().await.map_err(broken)?;
+        if reply.status() == StatusCode::NOT_FOUND {
+            return Ok(None);
+        }
+        reply.error_for_status().map_err(broken)?.text().await.map(Some).map_err(broken)
+    }
+
     fn path(&self, path: &str) -> String {
         format!("{}/{path}", self.url.as_str().trim_end_matches('/'))
     }

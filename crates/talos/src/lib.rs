@@ -21,6 +21,7 @@ mod value;
 
 pub use client_config::{kubeconfig, merge_kubeconfig, merge_talosconfig, names_another_cluster, talosconfig};
 pub use config::{ClusterConfig, Cni, Component, Effect, FieldChange, MachineConfig, NodeConfig};
+pub use config::{Edit, KUBERNETES_VERSION, to_yaml};
 pub use manifest::manifest_json;
 pub use patch::Patch;
 pub use pki::ClientCredentials;

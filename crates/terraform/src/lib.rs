@@ -1,1 +1,3 @@
 //! Terraform.
+
+pub mod state;

@@ -1,15 +1,20 @@
 //! A node's machine config.
 
+mod as_found;
 mod detour;
 mod diff;
+mod edits;
 mod effect;
 mod generate;
 mod images;
+mod keys;
 mod warnings;
 
 use std::fmt;
 
+pub use as_found::KUBERNETES_VERSION;
 pub use diff::FieldChange;
+pub use edits::{Edit, to_yaml};
 pub use effect::Effect;
 pub use generate::{ClusterConfig, NodeConfig};
 pub use images::Component;

@@ -24,6 +24,7 @@ pub struct Patch {
     release: Release,
     place: Option<Place>,
     steps: Arc<[Step]>,
+    is_lenient: bool,
 }
 
 enum Step {
@@ -44,7 +45,13 @@ impl Patch {
             [Node { value: yaml::Value::Sequence(_), .. }] => Vec::new(),
             _ => strategic_steps(documents, table)?,
         };
-        Ok(Self { release: table.release, place, steps: steps.into() })
+        Ok(Self { release: table.release, place, steps: steps.into(), is_lenient: false })
+    }
+
+    /// What it deletes may be absent, as when we no longer generate it.
+    #[must_use]
+    pub fn lenient(self) -> Self {
+        Self { is_lenient: true, ..self }
     }
 
     pub(crate) fn apply(
@@ -62,7 +69,10 @@ impl Patch {
         }
         for step in self.steps.iter() {
             match step {
-                Step::Delete(deletion) => deletion.apply(documents, table.release, contract)?,
+                Step::Delete(deletion) => match deletion.apply(documents, table.release, contract) {
+                    Err(_) if self.is_lenient => {}
+                    outcome => outcome?,
+                },
                 Step::Json(operations) => operations.apply(documents, table)?,
                 Step::Merge(patch) => match documents.get_mut(&patch.identity()) {
                     Some(document) => document.merge(patch)?,

@@ -1,5 +1,6 @@
 #![cfg(test)]
 
+mod adoption;
 mod changes;
 mod cluster;
 mod drawn;

@@ -8,7 +8,7 @@ use crate::judge::{Outcome, Trial, agree};
 use crate::talosctl::Talosctl;
 
 /// The name and text of each file in `tests/patches`.
-fn cases() -> Vec<(String, String)> {
+pub fn cases() -> Vec<(String, String)> {
     let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/patches")).unwrap().map(Result::unwrap);
     let read = |file: fs::DirEntry| (file.file_name().into_string().unwrap(), fs::read_to_string(file.path()).unwrap());
     let cases: Vec<_> = files.map(read).collect();
