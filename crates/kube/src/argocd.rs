@@ -12,9 +12,7 @@ use crate::git::Credentials;
 use crate::{FIELD_MANAGER, Kubernetes, classify};
 
 pub const DEFAULT_CHART_VERSION: ChartVersion = ChartVersion::new(10, 1, 1);
-pub const RELEASE: &str = "argocd";
-pub const NAMESPACE: &str = "argocd";
-pub const ROOT_APPLICATION: &str = "root";
+pub const CHART: &str = "argo-cd";
 
 /// The `argo-cd` release with the user's values over ours, and the repository's Secret.
 pub fn addon(spec: &ArgoCd, version: &ChartVersion, credentials: &Credentials) -> Addon {
@@ -29,13 +27,13 @@ pub fn addon(spec: &ArgoCd, version: &ChartVersion, credentials: &Credentials) -
     let chart = spec.chart.clone().map_or_else(
         || Chart::Published {
             repository: "https://argoproj.github.io/argo-helm".to_owned(),
-            name: "argo-cd".to_owned(),
+            name: CHART.to_owned(),
             version: version.clone().into(),
         },
         Chart::Local,
     );
     let secrets = spec.repository.iter().map(|repository| repository_secret(repository, credentials)).collect();
-    let mut addon = Addon { secrets, ..Addon::new(RELEASE, NAMESPACE, chart, values) };
+    let mut addon = Addon { secrets, ..Addon::new(spec.release(), spec.namespace(), chart, values) };
     if let Some(hosts) = spec.repository.as_ref().and_then(|repository| repository.known_hosts.as_ref()) {
         addon.merge_values(json!({"configs": {"ssh": {"extraHosts": hosts}}}));
     }
@@ -81,19 +79,21 @@ pub(crate) fn manages_crd(crd: &ObjectMeta) -> bool {
 /// The Application that deploys the repository's `path`.
 #[derive(Clone, Debug)]
 pub struct RootApplication {
+    name: String,
+    namespace: String,
     source: Value,
 }
 
 impl RootApplication {
     pub fn of(spec: &ArgoCd) -> Option<Self> {
-        let repository = spec.repository.as_ref()?;
+        let repository = spec.repository.as_ref().filter(|_| spec.is_enabled())?;
         let path = repository.path.as_deref()?;
         let source = json!({
             "repoURL": repository.url.as_str(),
             "path": if path.is_empty() { "." } else { path },
             "targetRevision": repository.revision.as_deref().unwrap_or("HEAD"),
         });
-        Some(Self { source })
+        Some(Self { name: spec.root_application().to_owned(), namespace: spec.namespace().to_owned(), source })
     }
 
     /// It has no finalizer, so deleting it by mistake deletes nothing else. It sets no `directory`, which would stop
@@ -102,11 +102,11 @@ impl RootApplication {
         json!({
             "apiVersion": "argoproj.io/v1alpha1",
             "kind": "Application",
-            "metadata": {"name": ROOT_APPLICATION, "namespace": NAMESPACE},
+            "metadata": {"name": self.name, "namespace": self.namespace},
             "spec": {
                 "project": "default",
                 "source": self.source,
-                "destination": {"server": "https://kubernetes.default.svc", "namespace": NAMESPACE},
+                "destination": {"server": "https://kubernetes.default.svc", "namespace": self.namespace},
                 "syncPolicy": {"automated": {"prune": true, "selfHeal": true}},
             },
         })
@@ -124,8 +124,16 @@ impl RootApplication {
     }
 
     fn is_source(&self, source: &Value) -> bool {
-        self.source.as_object().into_iter().flatten().all(|(key, value)| source[key] == *value)
+        self.has_folder_of(source) && self.source["targetRevision"] == revision(source)
     }
+
+    fn has_folder_of(&self, source: &Value) -> bool {
+        ["repoURL", "path"].into_iter().all(|key| source[key] == self.source[key])
+    }
+}
+
+fn revision(source: &Value) -> &str {
+    source["targetRevision"].as_str().filter(|revision| !revision.is_empty()).unwrap_or("HEAD")
 }
 
 /// An Application as Kubernetes holds it.
@@ -191,24 +199,38 @@ impl Application {
 }
 
 impl Kubernetes {
-    pub async fn root_application(&self) -> Result<Option<Application>> {
-        Ok(self.application_api().get_opt(ROOT_APPLICATION).await.or_else(before_crd)?.map(Application))
+    pub async fn root_application(&self, spec: &ArgoCd) -> Result<Option<Application>> {
+        let live = self.application_api(spec.namespace()).get_opt(spec.root_application()).await;
+        Ok(live.or_else(before_crd)?.map(Application))
+    }
+
+    /// The name and revision of an Application in that namespace which deploys the same folder.
+    pub async fn twin_of(&self, root: &RootApplication, namespace: &str) -> Result<Option<(String, String)>> {
+        let is_twin = |live: &DynamicObject| {
+            live.metadata.namespace.as_deref() == Some(namespace) && root.has_folder_of(&live.data["spec"]["source"])
+        };
+        let twin = self.applications().await?.into_iter().map(|live| live.0).find(is_twin);
+        Ok(twin.and_then(|live| Some((live.metadata.name?, revision(&live.data["spec"]["source"]).to_owned()))))
     }
 
     pub async fn apply_root_application(&self, root: &RootApplication) -> Result<()> {
         let (params, patch) = (PatchParams::apply(FIELD_MANAGER).force(), Patch::Apply(root.manifest()));
-        self.application_api().patch(ROOT_APPLICATION, &params, &patch).await.map(drop).map_err(classify)
+        self.application_api(&root.namespace).patch(&root.name, &params, &patch).await.map(drop).map_err(classify)
     }
 
     pub(crate) async fn applications(&self) -> Result<Vec<Application>> {
-        let list = self.application_api().list(&ListParams::default()).await;
+        let list =
+            Api::<DynamicObject>::all_with(self.client.clone(), &application_kind()).list(&ListParams::default()).await;
         Ok(list.map(|list| list.items).or_else(before_crd)?.into_iter().map(Application).collect())
     }
 
-    fn application_api(&self) -> Api<DynamicObject> {
-        let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("argoproj.io", "v1alpha1", "Application"));
-        Api::namespaced_with(self.client.clone(), NAMESPACE, &kind)
+    fn application_api(&self, namespace: &str) -> Api<DynamicObject> {
+        Api::namespaced_with(self.client.clone(), namespace, &application_kind())
     }
+}
+
+fn application_kind() -> ApiResource {
+    ApiResource::from_gvk(&GroupVersionKind::gvk("argoproj.io", "v1alpha1", "Application"))
 }
 
 /// Until the chart is installed, Kubernetes does not know the kind.

@@ -4,6 +4,7 @@ pub mod argocd;
 mod drain;
 pub mod git;
 mod helm;
+mod installed;
 mod manifests;
 mod marks;
 mod namespaces;
@@ -17,6 +18,7 @@ mod workloads;
 
 pub use drain::{Eviction, Tenants};
 pub use helm::Helm;
+pub use installed::Installed;
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 pub use marks::Marks;
 pub use nodes::{NodeReport, NodeTaint};

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::fmt;
+use std::net::IpAddr;
 
 use k8s_openapi::api::core::v1::{Node, Taint};
 use kube::api::{Api, DeleteParams, ListParams, Patch, PatchParams};
@@ -22,6 +23,7 @@ pub struct NodeReport {
     pub kubelet_version: Option<String>,
     pub labels: BTreeMap<String, String>,
     pub provider_id: Option<String>,
+    pub addresses: Vec<IpAddr>,
     /// The boot in which the kubelet last reported.
     pub boot_id: Option<String>,
     pub taints: Vec<NodeTaint>,
@@ -118,6 +120,7 @@ fn report(node: Node) -> NodeReport {
         kubelet_version,
         labels: node.metadata.labels.unwrap_or_default(),
         provider_id: spec.provider_id.filter(|id| !id.is_empty()),
+        addresses: status.addresses.iter().flatten().filter_map(|it| it.address.parse().ok()).collect(),
         boot_id: boot_id.filter(|id| !id.is_empty()),
         taints,
         annotations: node.metadata.annotations.unwrap_or_default(),

@@ -26,6 +26,8 @@ pub enum Standing {
     Unfinished,
     /// Installed from another chart or other values, or its last upgrade did not end.
     Outdated,
+    /// Somebody else has installed it with Helm, and we have never upgraded it.
+    Inherited,
     Current,
     /// Argo CD manages it, so it is no longer ours to change.
     HandedOver,
@@ -62,6 +64,10 @@ impl Release {
         }
         // A label's value holds at most 63 characters.
         Ok(Self { addon, digest: hex::encode(digest.finish()).chars().take(32).collect() })
+    }
+
+    pub fn digest(&self) -> &str {
+        &self.digest
     }
 
     /// The autoscaler reads its Secrets only as it starts. With their digest on its pods, a change restarts it.
@@ -102,6 +108,7 @@ impl Kubernetes {
             Some(record) if record.status == "deployed" && record.digest.as_ref() == Some(&release.digest) => {
                 Standing::Current
             }
+            Some(Record { digest: None, .. }) => Standing::Inherited,
             Some(_) => Standing::Outdated,
         })
     }
