@@ -23,6 +23,7 @@ pub trait Named: Entity {
     fn id(&self) -> Id;
     fn name(&self) -> &str;
     fn labels(&self) -> &Labels;
+    fn labels_mut(&mut self) -> &mut Labels;
 }
 
 macro_rules! entities {
@@ -50,6 +51,10 @@ macro_rules! named {
             fn labels(&self) -> &Labels {
                 &self.labels
             }
+
+            fn labels_mut(&mut self) -> &mut Labels {
+                &mut self.labels
+            }
         }
     )*};
 }
@@ -57,7 +62,8 @@ macro_rules! named {
 entities!(Image "image", Location "location", ServerType "server_type", LoadBalancerType "load_balancer_type");
 named!(
     Server "server", LoadBalancer "load_balancer", Network "network", Firewall "firewall",
-    PlacementGroup "placement_group", SshKey "ssh_key", FloatingIp "floating_ip", Zone "zone"
+    PlacementGroup "placement_group", SshKey "ssh_key", FloatingIp "floating_ip", Zone "zone",
+    PrimaryIp "primary_ip"
 );
 
 #[derive(Clone, Deserialize)]
@@ -156,6 +162,12 @@ impl LoadBalancer {
         let ipv6 = self.public_net.ipv6.and_then(|address| address.ip).map(IpAddr::V6);
         ipv4.into_iter().chain(ipv6).filter(|_| self.public_net.enabled).collect()
     }
+
+    /// Those that it forwards to, one by one or by their labels.
+    pub fn servers(&self) -> impl Iterator<Item = Id> {
+        let selected = self.targets.iter().flat_map(|target| target.targets.iter().flatten());
+        self.targets.iter().chain(selected).filter_map(|target| Some(target.server.as_ref()?.id))
+    }
 }
 
 #[derive(Clone, Deserialize)]
@@ -177,6 +189,23 @@ pub struct HealthCheck {
 pub struct Target {
     pub label_selector: Option<Selector>,
     pub use_private_ip: Option<bool>,
+    server: Option<Reference>,
+    /// What the selector matches.
+    targets: Option<Vec<Target>>,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct PrimaryIp {
+    pub id: Id,
+    pub name: String,
+    pub labels: Labels,
+    /// An IPv4 address, or an IPv6 range.
+    pub ip: String,
+    #[serde(rename = "type")]
+    pub family: String,
+    pub assignee_id: Option<Id>,
+    pub auto_delete: bool,
+    pub location: Location,
 }
 
 #[derive(Clone, Deserialize)]

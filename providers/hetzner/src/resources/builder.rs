@@ -136,7 +136,7 @@ impl Resource for BuilderServers {
     }
 
     async fn create(&self, _: &str, (request, offers): &Self::Spec, progress: &Progress) -> Result<Server> {
-        create_first_in_stock(&self.0.api, request.clone(), offers, progress).await
+        create_first_in_stock(&self.0.api, request.clone(), &[], offers, progress).await
     }
 
     async fn update(&self, _: &Self::Spec, server: &Server, _: &Progress) -> Result<Server> {
