@@ -28,6 +28,8 @@ pub struct Addresses {
     pub alias: Option<Ipv4Addr>,
     /// Those that routes lead to.
     pub gateways: Vec<Ipv4Addr>,
+    /// The endpoint that the cluster was built with, if not by us.
+    pub adopted_endpoint: Option<Ipv4Addr>,
 }
 
 impl Addresses {
@@ -53,19 +55,18 @@ impl Addresses {
                 Error::input(format!("the node subnet {subnet} holds {PUBLIC_GATEWAY}, which Hetzner reserves"));
             return Err(error.with_hint("set `nodeSubnet` to another range"));
         }
-        Ok(Self { network, subnet, alias: None, gateways: Vec::new() })
+        Ok(Self { network, subnet, alias: None, gateways: Vec::new(), adopted_endpoint: None })
     }
 
     pub fn with_alias(self, wanted: &Switch) -> Result<Self> {
         let alias = match wanted {
             Switch::Off => return Ok(self),
-            Switch::On => self.endpoint().saturating_sub(1),
+            Switch::On => self.last().saturating_sub(1),
             Switch::Chosen(Written { name, .. }) => {
                 name.parse().map_err(|_| Error::input(format!("`{name}` is not true, false or an IPv4 address")))?
             }
         };
-        if !self.subnet.contains(&alias) || alias <= self.subnet.network().saturating_add(1) || alias >= self.endpoint()
-        {
+        if !self.subnet.contains(&alias) || alias <= self.subnet.network().saturating_add(1) || alias >= self.last() {
             return Err(Error::input(format!("{alias} is not an address that nodes may have in {}", self.subnet)));
         }
         Ok(Self { alias: Some(alias), ..self })
@@ -87,6 +88,10 @@ impl Addresses {
     /// The load balancer's, or with no shared address the first control plane's. It is the subnet's last, far from
     /// those that Hetzner hands out by itself. Nodes' configs hold it for good.
     pub fn endpoint(&self) -> Ipv4Addr {
+        self.adopted_endpoint.unwrap_or(self.last())
+    }
+
+    fn last(&self) -> Ipv4Addr {
         self.subnet.broadcast().saturating_sub(1)
     }
 
@@ -97,8 +102,10 @@ impl Addresses {
 
     fn for_nodes(&self) -> impl Iterator<Item = Ipv4Addr> {
         // The first address is the gateway's when the subnet starts the network.
-        let usable = self.subnet.hosts().skip(1).take_while(|address| *address < self.endpoint());
-        usable.filter(|address| self.alias != Some(*address) && !self.gateways.contains(address))
+        let usable = self.subnet.hosts().skip(1).take_while(|address| *address < self.last());
+        usable.filter(|address| {
+            ![self.alias, self.adopted_endpoint].contains(&Some(*address)) && !self.gateways.contains(address)
+        })
     }
 }
 

@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use talos_cloud_core::spec::{Pool, Role};
 use talos_cloud_core::{ClusterId, Owner};
 
+use crate::api::Id;
+
 pub type Labels = HashMap<String, String>;
 
 pub const CLUSTER: &str = "talos-cloud/cluster";
@@ -15,6 +17,8 @@ pub const POOL: &str = "talos-cloud/pool";
 pub const ENDPOINT: &str = "talos-cloud/endpoint";
 /// On a node's server: the id of the firewall that we applied to it.
 pub const FIREWALL: &str = "talos-cloud/firewall";
+/// On what was adopted: the name that we would have given it, or that of its node.
+pub const NAME: &str = "talos-cloud/name";
 
 /// On the network, with a destination after it: we added that route.
 pub const ROUTE_PREFIX: &str = "talos-cloud/route-";
@@ -41,6 +45,15 @@ pub fn of_builder(owner: &Owner) -> Labels {
 
 pub fn of_pool(owner: &Owner, pool: &Pool) -> Labels {
     of_cluster(owner).into_iter().chain(of([(ROLE, role(pool.role)), (POOL, &pool.name)])).collect()
+}
+
+pub fn of_node(owner: &Owner, pool: &Pool, endpoint: &str, firewall: Option<Id>) -> Labels {
+    let firewall = firewall.map(|id| (FIREWALL.to_owned(), id.to_string()));
+    of_pool(owner, pool).into_iter().chain(of([(ENDPOINT, endpoint)])).chain(firewall).collect()
+}
+
+pub fn is_adopted(labels: &Labels) -> bool {
+    labels.contains_key(NAME)
 }
 
 pub fn control_plane_selector(owner: &Owner) -> String {

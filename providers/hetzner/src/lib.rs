@@ -12,11 +12,12 @@ mod project;
 mod provider;
 mod recent;
 mod resources;
+mod scout;
 mod settings;
 
 use async_trait::async_trait;
 use schemars::{Schema, SchemaGenerator};
-use talos_cloud_core::{ClusterSpec, Environment, Layout, Owner, Plugin, Provider, Result};
+use talos_cloud_core::{ClusterSpec, Environment, Layout, Owner, Plugin, Provider, Result, Scout};
 
 use crate::provider::HetznerProvider;
 use crate::settings::Block;
@@ -47,5 +48,9 @@ impl Plugin for Hetzner {
 
     async fn connect(&self, spec: &ClusterSpec, owner: &Owner, environment: &Environment) -> Result<Box<dyn Provider>> {
         Ok(Box::new(HetznerProvider::connect(spec, owner, environment).await?))
+    }
+
+    async fn scout(&self, spec: &ClusterSpec, environment: &Environment) -> Result<Option<Box<dyn Scout>>> {
+        Ok(Some(Box::new(scout::Inventory::read(spec, environment).await?)))
     }
 }

@@ -1,6 +1,6 @@
 //! A Hetzner project as one cluster sees it: what is ours, and what is a stranger's.
 
-use talos_cloud_core::{Found, Owner, Result};
+use talos_cloud_core::{Found, Mark, Owner, Result};
 use talos_cloud_http::Dialer;
 
 use crate::api::{Api, Id, Named};
@@ -12,6 +12,8 @@ pub struct Project {
     pub dialer: Dialer,
     pub owner: Owner,
     pub recent: Recent,
+    /// Some of the cluster's things have other names than ours, and are known by a label.
+    pub is_adopted: bool,
 }
 
 impl Project {
@@ -26,12 +28,26 @@ impl Project {
         if of_builder {
             selector += &format!(",{}={}", labels::ROLE, labels::BUILDER);
         }
-        let marked = self.api.list::<T>(&[("label_selector", &selector)]).await?;
+        let mut marked = self.api.list::<T>(&[("label_selector", &selector)]).await?;
+        if self.owner.marks.iter().any(is_for::<T>) {
+            marked.retain(|entity| self.mark_due_on(entity).is_none());
+            for mut entity in self.api.list::<T>(&[]).await? {
+                if let Some(mark) = self.mark_due_on(&entity) {
+                    entity.labels_mut().extend(mark.labels.clone());
+                    marked.push(entity);
+                }
+            }
+        }
         Ok(marked.into_iter().filter(|entity| labels::is_builder(entity.labels()) == of_builder).map(found).collect())
     }
 
     /// Whatever has that name, whoever owns it.
     pub async fn find<T: Named>(&self, name: &str) -> Result<Option<Found<T>>> {
+        if self.is_adopted
+            && let Some(ours) = self.list(false).await?.into_iter().find(|found| found.name == name)
+        {
+            return Ok(Some(ours));
+        }
         Ok(self.api.list::<T>(&[("name", name)]).await?.into_iter().find(|entity| entity.name() == name).map(found))
     }
 
@@ -47,8 +63,16 @@ impl Project {
     }
 
     pub fn owns(&self, entity: &impl Named) -> bool {
-        labels::owner(entity.labels()).as_ref() == Some(&self.owner.id)
+        labels::owner(entity.labels()).as_ref() == Some(&self.owner.id) || self.mark_due_on(entity).is_some()
     }
+
+    fn mark_due_on<T: Named>(&self, entity: &T) -> Option<&Mark> {
+        self.owner.marks.iter().find(|mark| is_for::<T>(mark) && mark.id.parse() == Ok(entity.id()))
+    }
+}
+
+fn is_for<T: Named>(mark: &Mark) -> bool {
+    mark.kind.replace('-', "_") == T::KEY
 }
 
 pub fn describe<T: Named>(entity: &T) -> String {
@@ -56,5 +80,6 @@ pub fn describe<T: Named>(entity: &T) -> String {
 }
 
 pub fn found<T: Named>(entity: T) -> Found<T> {
-    Found { name: entity.name().to_owned(), owner: labels::owner(entity.labels()), state: entity }
+    let name = entity.labels().get(labels::NAME).map_or(entity.name(), String::as_str).to_owned();
+    Found { name, owner: labels::owner(entity.labels()), state: entity }
 }

@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use aws_lc_rs::digest::{SHA256, digest};
 use talos_cloud_core::spec::Role;
 use talos_cloud_core::{
-    ClusterSpec, Declared, Environment, Graph, Kind, Machine, NodeName, Observed, Owner, Provider, Request, Result,
-    Survey,
+    ClusterSpec, Declared, Environment, Graph, Kind, Machine, Mark, NodeName, Observed, Owner, Provider, Request,
+    Result, Survey,
 };
 use talos_cloud_http::Dialer;
 
@@ -25,12 +25,14 @@ use crate::resources::floating_ip::FloatingIps;
 use crate::resources::load_balancer::LoadBalancers;
 use crate::resources::network::Networks;
 use crate::resources::placement_group::PlacementGroups;
+use crate::resources::primary_ip::PrimaryIps;
 use crate::resources::route::{Routes, Scope};
 use crate::resources::server::Servers;
 use crate::resources::snapshot::Snapshots;
 use crate::resources::ssh_key::SshKeys;
 use crate::resources::workloads;
 use crate::settings::{Settings, Switch};
+use crate::{labels, scout};
 
 pub struct HetznerProvider {
     pub project: Arc<Project>,
@@ -46,7 +48,8 @@ impl HetznerProvider {
         let (settings, dialer) = (Settings::read(spec)?, Dialer::new(environment)?);
         let api = Api::new(environment, &dialer).await?;
         let brought = Brought::find(&api, &settings).await?;
-        let project = Arc::new(Project { api, dialer, owner: owner.clone(), recent: Recent::default() });
+        let is_adopted = settings.adopted.is_some();
+        let project = Arc::new(Project { api, dialer, owner: owner.clone(), recent: Recent::default(), is_adopted });
         let scope = match settings.network {
             None => Scope::Own,
             Some(_) => Scope::Brought(brought.network.as_ref().map(|network| network.id)),
@@ -63,14 +66,13 @@ impl HetznerProvider {
     }
 
     pub fn endpoint_label(&self) -> String {
-        let settings = &self.settings;
-        match (&settings.load_balancer, settings.addresses.alias, &self.brought.floating_ip) {
-            (Some(_), ..) => "load-balancer".to_owned(),
-            (_, Some(alias), _) => format!("alias-ip-{alias}"),
-            (.., Some(address)) => format!("floating-ip-{}", address.id),
-            _ if settings.has_floating_ip() => "floating-ip".to_owned(),
-            _ => "first-control-plane".to_owned(),
-        }
+        self.settings.endpoint_label(self.brought.floating_ip.as_ref())
+    }
+
+    /// Whether each of these nodes still has the server that it was adopted with. What only a server of ours needs is
+    /// not made until there is one.
+    pub fn are_as_found<'a>(&self, mut nodes: impl Iterator<Item = &'a NodeName>, observed: &Observed) -> bool {
+        nodes.all(|node| observed.get::<Servers>(node.as_str()).is_some_and(|it| labels::is_adopted(&it.labels)))
     }
 
     /// A node's machine. A control plane gets the means to take the addresses that move.
@@ -103,6 +105,9 @@ impl Provider for HetznerProvider {
             Arc::new(LoadBalancers(project())),
             Arc::new(BuilderServers(project())),
         ];
+        if self.project.is_adopted {
+            kinds.push(Arc::new(PrimaryIps(project())));
+        }
         kinds.extend(workloads::kinds(&self.project, &self.spec));
         kinds.push(Arc::new(Servers(project())));
         // A name must never point at an address that Hetzner has given to somebody else.
@@ -124,8 +129,8 @@ impl Provider for HetznerProvider {
         });
         let machines: BTreeMap<_, _> = machines.collect();
         let balancer = observed.get::<LoadBalancers>(&name);
-        let balancer =
-            balancer.filter(|balancer| balancer.private_net.iter().any(|link| Some(link.network) == network));
+        let has_joined = |balancer: &LoadBalancer| balancer.private_net.iter().any(|it| Some(it.network) == network);
+        let balancer = balancer.filter(|balancer| has_joined(balancer) || labels::is_adopted(&balancer.labels));
         let front = Front {
             balancer: balancer.map(LoadBalancer::public_addresses).unwrap_or_default(),
             floating,
@@ -144,6 +149,10 @@ impl Provider for HetznerProvider {
     fn credentials_digest(&self) -> Option<String> {
         let digest = digest(&SHA256, self.project.api.token.expose().as_bytes());
         Some(digest.as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect())
+    }
+
+    async fn mark(&self, mark: &Mark) -> Result<()> {
+        scout::write(&self.project.api, mark).await
     }
 
     async fn declare(&self, request: &Request<'_>, graph: &mut Graph) -> Result<Declared> {

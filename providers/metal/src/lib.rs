@@ -7,13 +7,14 @@ mod machines;
 mod patches;
 mod probe;
 mod provider;
+mod scout;
 mod settings;
 
 use async_trait::async_trait;
 use schemars::{Schema, SchemaGenerator};
 use talos_cloud_core::spec::{Delivery, ListedNode};
 use talos_cloud_core::yaml::Node;
-use talos_cloud_core::{ClusterSpec, Environment, Layout, Owner, Plugin, Problems, Provider, Result};
+use talos_cloud_core::{ClusterSpec, Environment, Layout, Owner, Plugin, Problems, Provider, Result, Scout};
 
 use crate::provider::MetalProvider;
 use crate::settings::{Endpoint, Settings};
@@ -66,6 +67,10 @@ impl Plugin for Metal {
 
     async fn connect(&self, spec: &ClusterSpec, owner: &Owner, environment: &Environment) -> Result<Box<dyn Provider>> {
         Ok(Box::new(MetalProvider::new(Settings::read(spec)?, owner, environment)?))
+    }
+
+    async fn scout(&self, spec: &ClusterSpec, _: &Environment) -> Result<Option<Box<dyn Scout>>> {
+        Ok(Some(Box::new(Settings::read(spec)?)))
     }
 }
 

@@ -143,7 +143,7 @@ impl Provider for MetalProvider {
     }
 }
 
-fn machine(address: IpAddr, patches: Vec<Value>) -> Machine {
+pub fn machine(address: IpAddr, patches: Vec<Value>) -> Machine {
     Machine { id: address.to_string(), public: vec![address], private: Some(address), patches, ..Machine::default() }
 }
 
@@ -167,7 +167,7 @@ fn renamed(member: &Member) -> Error {
 
 fn foreign(member: &Member) -> Error {
     Error::refused(format!("{member} is configured already: {NOT_OURS}")).at(&member.node.place).with_hint(
-        "put the state back, or point --state at it. To reuse another cluster's machine, reset it with that cluster's \
-         talosconfig, or from its boot menu",
+        "put the state back, or point --state at it. `adopt` takes over a running cluster. To reuse another cluster's \
+         machine, reset it with that cluster's talosconfig, or from its boot menu",
     )
 }

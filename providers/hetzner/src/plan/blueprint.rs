@@ -5,7 +5,9 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use talos_cloud_core::spec::{NodeSpec, Pool};
-use talos_cloud_core::{Addon, Declared, Endpoints, Error, Graph, Handle, Machine, NodeName, Request, Result, Secret};
+use talos_cloud_core::{
+    Addon, Declared, Endpoints, Error, Graph, Handle, Machine, NodeName, Request, Resource, Result, Secret,
+};
 
 use super::catalogue::{Catalogue, offer};
 use super::foundation::Foundation;
@@ -15,6 +17,7 @@ use crate::front::Front;
 use crate::labels;
 use crate::provider::HetznerProvider;
 use crate::resources::placement_group::group_name;
+use crate::resources::primary_ip::PrimaryIps;
 use crate::resources::server::{Order, ServerSpec, Servers};
 use crate::resources::snapshot::SnapshotSpec;
 use crate::resources::ssh_key::{SshKeys, generate_key};
@@ -44,15 +47,10 @@ impl Blueprint<'_> {
                 None => self.order(pool, node, &foundation).ok_or_else(|| undecided(node))?.map(Some),
                 Some(_) => Handle::known(None),
             };
-            let mut labels = labels::of_pool(&project.owner, pool);
-            labels.insert(labels::ENDPOINT.to_owned(), self.provider.endpoint_label());
+            let (owner, own_pool, endpoint) = (project.owner.clone(), pool.clone(), self.provider.endpoint_label());
             let spec =
                 foundation.network.zip(&foundation.firewall).zip(&order).map(move |((network, firewall), order)| {
-                    let labels = labels
-                        .clone()
-                        .into_iter()
-                        .chain(labels::of([(labels::FIREWALL, &firewall.to_string())]))
-                        .collect();
+                    let labels = labels::of_node(&owner, &own_pool, &endpoint, firewall);
                     ServerSpec { labels, network, address, firewall, order }
                 });
             let server = graph.declare(&servers, node.name.as_str(), spec).zip(&foundation.network);
@@ -64,6 +62,11 @@ impl Blueprint<'_> {
         }
         let endpoints = self.endpoints(&foundation, &machines);
         self.admit_nodes(&machines, graph);
+        // An adopted node's address goes once neither the file nor the project has that node.
+        let observed = self.request.observed;
+        for node in machines.keys().map(NodeName::as_str).chain(observed.all::<Servers>().map(|(name, _)| name)) {
+            PrimaryIps::of(observed, node).for_each(|(name, _)| graph.spare(PrimaryIps::KIND, name));
+        }
         self.publish(&endpoints, graph);
         let addons = self.autoscaler(&foundation, graph)?.into_iter().collect();
         Ok(Declared { machines, endpoints, addons, outdated: BTreeMap::new(), cost: None, notes: Vec::new() })
@@ -110,6 +113,9 @@ impl Blueprint<'_> {
         let image = foundation.images.get(&purchase.choice.architecture)?;
         let group = foundation.groups.get(&group_name(&self.provider.spec.name, pool, node))?;
         let has_ipv4 = self.provider.settings.placement(pool).has_ipv4;
+        let kept = PrimaryIps::of(self.request.observed, node.name.as_str()).map(|(_, address)| address.clone());
+        let kept = kept.filter(|address| has_ipv4 || address.family != "ipv4");
+        let primary_ips: Vec<_> = kept.filter(|address| address.location.name == purchase.location.name).collect();
         let inputs = image.zip(group).zip(&foundation.ssh_key.zip(&self.user_data(node, foundation)));
         Some(inputs.map(move |((image, placement_group), (ssh_key, user_data))| Order {
             offers: offers.clone(),
@@ -117,6 +123,7 @@ impl Blueprint<'_> {
             placement_group,
             ssh_key,
             has_ipv4,
+            primary_ips: primary_ips.clone(),
             user_data,
         }))
     }
@@ -160,7 +167,7 @@ impl Blueprint<'_> {
             token: &project.api.token,
             network: foundation.network.clone(),
             node_subnet: settings.addresses.subnet,
-            firewall: foundation.firewall.clone(),
+            firewall: foundation.firewall.try_map(|id| id.ok_or_else(|| Error::input("`autoscale` needs a firewall"))),
             ssh_key: ssh_key.map(|key| key.name),
             groups,
         };

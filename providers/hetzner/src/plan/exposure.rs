@@ -19,7 +19,8 @@ impl Blueprint<'_> {
     /// It is a firewall of its own because the servers cannot be made before the main one.
     pub(super) fn admit_nodes(&self, machines: &Machines, graph: &mut Graph) {
         let (spec, project) = (&self.provider.spec, &self.provider.project);
-        if !self.provider.settings.nodes_need_admission(spec) {
+        let name = format!("{}-nodes", spec.name.prefix());
+        if !self.provider.settings.nodes_need_admission(spec) || self.can_do_without::<Firewalls<false>>(&name) {
             return;
         }
         let leaving =
@@ -30,7 +31,7 @@ impl Blueprint<'_> {
             let sources: Vec<_> = addresses.filter(|address| address.is_ipv4()).map(|it| IpNet::from(*it)).collect();
             FirewallSpec { is_for_control_planes: true, ..FirewallSpec::new([Permit::tcp(KUBERNETES_PORT, &sources)]) }
         });
-        graph.declare(&Arc::new(Firewalls::<false>(project.clone())), format!("{}-nodes", spec.name.prefix()), rule);
+        graph.declare(&Arc::new(Firewalls::<false>(project.clone())), name, rule);
     }
 
     pub(super) fn publish(&self, endpoints: &Handle<Endpoints>, graph: &mut Graph) {

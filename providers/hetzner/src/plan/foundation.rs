@@ -1,10 +1,12 @@
 //! Declares what must exist before the servers.
 
 use std::collections::BTreeMap;
+use std::iter::once;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use talos_cloud_core::{Architecture, Graph, Handle, Result};
+use talos_cloud_core::spec::{NodeSpec, Pool};
+use talos_cloud_core::{Architecture, Graph, Handle, Resource, Result};
 
 use super::Blueprint;
 use crate::api::{FloatingIp, Id};
@@ -25,7 +27,7 @@ use crate::settings::{Switch, place};
 /// What the servers share.
 pub struct Foundation {
     pub network: Handle<Id>,
-    pub firewall: Handle<Id>,
+    pub firewall: Handle<Option<Id>>,
     pub ssh_key: Handle<String>,
     /// The load balancer's public addresses.
     pub balancer: Handle<Vec<IpAddr>>,
@@ -43,29 +45,33 @@ impl Blueprint<'_> {
         let own = [
             Permit::tcp(KUBERNETES_PORT, &admins.kubernetes),
             Permit::tcp(TALOS_PORT, &admins.talos),
-            Permit::ping(&admins.talos),
+            // An adopted firewall has just the rules that it was found with.
+            Permit::ping(if project.is_adopted { &[] } else { &admins.talos }),
         ];
         let rules = Handle::known(FirewallSpec::new(own.into_iter().chain(settings.rules.clone())));
         let firewall = match &brought.firewall {
-            Some(firewall) => Handle::known(firewall.id),
-            None => {
-                graph.declare(&Arc::new(Firewalls::<false>(project.clone())), &name, rules).map(|firewall| firewall.id)
-            }
+            Some(firewall) => Handle::known(Some(firewall.id)),
+            None if !settings.has_firewall() => Handle::known(None),
+            None => graph.declare(&Arc::new(Firewalls::<false>(project.clone())), &name, rules).map(|it| Some(it.id)),
         };
 
         let public_half = Handle::known(generate_key()?.public_key().clone());
-        let ssh_key =
-            graph.declare(&Arc::new(SshKeys::<false>(project.clone())), &name, public_half).map(|key| key.name);
+        let ssh_key = match self.can_do_without::<SshKeys<false>>(&name) {
+            true => Handle::known(name.clone()),
+            false => graph.declare(&Arc::new(SshKeys::<false>(project.clone())), &name, public_half).map(|it| it.name),
+        };
 
         let mut balancer = Handle::known(Vec::new());
         if let Some(wanted) = &settings.load_balancer {
             let (location, type_name, address) =
                 (settings.location.clone(), wanted.name.clone(), settings.addresses.endpoint());
+            let is_as_found = self.provider.are_as_found(spec.control_planes(), self.request.observed);
             let spec = network.map(move |network| LoadBalancerSpec {
                 location: location.clone(),
                 type_name: type_name.clone(),
                 network,
                 address,
+                is_as_found,
             });
             balancer =
                 graph.declare(&Arc::new(LoadBalancers(project.clone())), &name, spec).map(|it| it.public_addresses());
@@ -88,6 +94,12 @@ impl Blueprint<'_> {
             );
         }
         Ok(Foundation { network, firewall, ssh_key, balancer, floating, images, groups: self.placement_groups(graph) })
+    }
+
+    /// Whether it is missing, and no server of ours needs it yet.
+    pub(super) fn can_do_without<R: Resource>(&self, name: &str) -> bool {
+        let (observed, nodes) = (self.request.observed, self.provider.spec.nodes().map(|(_, node)| &node.name));
+        observed.get::<R>(name).is_none() && self.provider.are_as_found(nodes, observed)
     }
 
     fn network(&self, graph: &mut Graph) -> Handle<Id> {
@@ -123,7 +135,9 @@ impl Blueprint<'_> {
         let occupied =
             groups.filter(|(_, group)| group.servers.iter().any(|id| !self.provider.project.recent.is_deleted(*id)));
         let occupied = occupied.map(|(name, group)| (name.to_owned(), group.labels.clone()));
-        let wanted = (self.provider.spec.nodes()).map(|(pool, node)| {
+        let is_ours =
+            |(_, node): &(&Pool, &NodeSpec)| !self.provider.are_as_found(once(&node.name), self.request.observed);
+        let wanted = self.provider.spec.nodes().filter(is_ours).map(|(pool, node)| {
             (group_name(&self.provider.spec.name, pool, node), labels::of_pool(&self.provider.project.owner, pool))
         });
         let groups: BTreeMap<_, _> = occupied.chain(wanted).collect();

@@ -34,6 +34,12 @@ impl FirewallSpec {
     }
 }
 
+/// What rules admit, however they are grouped and described.
+fn effects(permits: &BTreeSet<Permit>) -> BTreeSet<Permit> {
+    let one = |permit: &Permit, range| Permit { ranges: BTreeSet::from([range]), description: None, ..permit.clone() };
+    permits.iter().flat_map(|permit| permit.ranges.iter().map(move |range| one(permit, *range))).collect()
+}
+
 pub fn server_target(server: Id) -> FirewallResource {
     FirewallResource {
         server: Some(ResourceId::new(server).into()),
@@ -93,6 +99,9 @@ impl<const OF_BUILDER: bool> Resource for Firewalls<OF_BUILDER> {
 
     fn diff(&self, spec: &FirewallSpec, firewall: &Firewall) -> Diff {
         let present: BTreeSet<_> = firewall.rules.iter().filter_map(Permit::of).collect();
+        if labels::is_adopted(&firewall.labels) && effects(&present) == effects(&spec.permits) {
+            return Diff::Same;
+        }
         let mut steps: Vec<_> = spec.permits.difference(&present).map(|permit| format!("admit {permit}")).collect();
         steps.extend(present.difference(&spec.permits).map(|permit| format!("no longer admit {permit}")));
         if steps.is_empty() && firewall.rules.len() != present.len() {

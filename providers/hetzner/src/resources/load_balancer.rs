@@ -24,6 +24,8 @@ pub struct LoadBalancerSpec {
     pub type_name: String,
     pub network: Id,
     pub address: Ipv4Addr,
+    /// Every control plane is the server that an adopted balancer was found to forward to.
+    pub is_as_found: bool,
 }
 
 /// In the order in which they must be done.
@@ -57,13 +59,15 @@ impl LoadBalancers {
         let is_private = (balancer.targets.iter())
             .find(|target| target.label_selector.as_ref().is_some_and(|labels| labels.selector == selector))
             .map(|target| target.use_private_ip == Some(true));
+        let is_adopted = labels::is_adopted(&balancer.labels);
+        let has_all_targets = is_adopted && spec.is_as_found;
         let repairs = [
-            (Repair::Attach, balancer.private_net.is_empty()),
+            (Repair::Attach, balancer.private_net.is_empty() && !has_all_targets),
             (Repair::ChangeType, balancer.load_balancer_type.name != spec.type_name),
             (Repair::AddService, service.is_none()),
-            (Repair::ResetService, service.is_some_and(|service| !passes_tcp_through(service))),
+            (Repair::ResetService, !is_adopted && service.is_some_and(|service| !passes_tcp_through(service))),
             (Repair::RemovePublicTarget, is_private == Some(false)),
-            (Repair::AddTarget, is_private != Some(true)),
+            (Repair::AddTarget, is_private != Some(true) && !has_all_targets),
         ];
         repairs.into_iter().filter_map(|(repair, is_needed)| is_needed.then_some(repair)).collect()
     }

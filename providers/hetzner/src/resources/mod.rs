@@ -8,6 +8,7 @@ pub mod load_balancer;
 pub mod network;
 pub mod permit;
 pub mod placement_group;
+pub mod primary_ip;
 mod rescue;
 pub mod route;
 pub mod server;

@@ -48,7 +48,7 @@ impl Permit {
             && self.ports.is_some_and(|(first, last)| (first..=last).contains(&port))
     }
 
-    fn port_text(&self) -> Option<String> {
+    pub fn port_text(&self) -> Option<String> {
         self.ports.map(|(first, last)| if first == last { first.to_string() } else { format!("{first}-{last}") })
     }
 

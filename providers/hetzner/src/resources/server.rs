@@ -6,11 +6,12 @@ use hcloud::models::{
     ApplyToResourcesRequest, AttachServerToNetworkRequest, CreateServerRequest, CreateServerRequestFirewalls,
     CreateServerRequestPublicNet, RemoveFromResourcesRequest, ReplaceServerRequest,
 };
+use serde_json::json;
 use talos_cloud_core::{Diff, Error, ErrorClass, Found, Lifetime, Progress, Resource, Result, Secret};
 
 use super::firewall::server_target;
 use super::workloads;
-use crate::api::{Api, Attachment, Firewall, Id, Server, ServerStatus};
+use crate::api::{Api, Attachment, Firewall, Id, PrimaryIp, Server, ServerStatus};
 use crate::labels::{self, Labels};
 use crate::project::{Project, found};
 
@@ -22,7 +23,7 @@ pub struct ServerSpec {
     pub labels: Labels,
     pub network: Id,
     pub address: Ipv4Addr,
-    pub firewall: Id,
+    pub firewall: Option<Id>,
     /// Only for a server that is missing, so that one that exists depends on no image.
     pub order: Option<Order>,
 }
@@ -34,6 +35,8 @@ pub struct Order {
     pub placement_group: Id,
     pub ssh_key: String,
     pub has_ipv4: bool,
+    /// Those of the node's last server.
+    pub primary_ips: Vec<PrimaryIp>,
     pub user_data: Option<Secret>,
 }
 
@@ -47,7 +50,7 @@ pub struct Offer {
 /// In the order in which they must be done.
 #[derive(Clone, Copy)]
 enum Repair {
-    ApplyFirewall,
+    ApplyFirewall(Id),
     /// Hetzner admits whatever any of a server's firewalls does.
     RemoveFirewall(Id),
     Label,
@@ -59,22 +62,23 @@ impl Repair {
     fn all(spec: &ServerSpec, server: &Server) -> Vec<Self> {
         let firewalls = server.public_net.firewalls.as_ref();
         let has = |firewall| firewalls.map(|all| all.iter().any(|each| each.id == firewall));
-        let former = server.labels.get(labels::FIREWALL).and_then(|id| id.parse().ok()).unwrap_or(spec.firewall);
+        let former = server.labels.get(labels::FIREWALL).and_then(|id| id.parse().ok());
+        let apply = spec.firewall.filter(|id| has(*id) == Some(false));
+        let remove = former.filter(|id| spec.firewall.is_some_and(|wanted| wanted != *id) && has(*id) == Some(true));
         let repairs = [
-            (Self::ApplyFirewall, has(spec.firewall) == Some(false)),
-            (Self::RemoveFirewall(former), former != spec.firewall && has(former) == Some(true)),
             (Self::Label, !labels::includes(&server.labels, &spec.labels)),
             (Self::Attach, server.address_in(spec.network).is_none()),
             (Self::PowerOn, server.status == ServerStatus::Off),
         ];
-        repairs.into_iter().filter_map(|(repair, is_needed)| is_needed.then_some(repair)).collect()
+        let repairs = repairs.into_iter().filter_map(|(repair, is_needed)| is_needed.then_some(repair));
+        apply.map(Self::ApplyFirewall).into_iter().chain(remove.map(Self::RemoveFirewall)).chain(repairs).collect()
     }
 
     fn describe(self, spec: &ServerSpec) -> String {
         match self {
             Self::Label => "set its labels".to_owned(),
             Self::RemoveFirewall(id) => format!("take off the former firewall {id}"),
-            Self::ApplyFirewall => "apply the firewall".to_owned(),
+            Self::ApplyFirewall(_) => "apply the firewall".to_owned(),
             Self::Attach => format!("join the network as {}", spec.address),
             Self::PowerOn => "power on".to_owned(),
         }
@@ -92,9 +96,9 @@ impl Servers {
                     let labels = Some(server.labels.into_iter().chain(spec.labels.clone()).collect());
                     server = api.replace(id, &ReplaceServerRequest { labels, name: None }).await?;
                 }
-                Repair::ApplyFirewall => {
+                Repair::ApplyFirewall(firewall) => {
                     let request = ApplyToResourcesRequest::new(vec![server_target(id)]);
-                    api.act::<Firewall>(spec.firewall, "apply_to_resources", &request).await?;
+                    api.act::<Firewall>(firewall, "apply_to_resources", &request).await?;
                     server = api.refresh(id).await?;
                 }
                 Repair::RemoveFirewall(former) => {
@@ -169,10 +173,11 @@ impl Resource for Servers {
         let request = CreateServerRequest {
             placement_group: Some(order.placement_group),
             public_net: Some(public_net(order.has_ipv4).into()),
+            firewalls: Some(spec.firewall.into_iter().map(CreateServerRequestFirewalls::new).collect()),
             user_data: order.user_data.as_ref().map(|data| data.expose().to_owned()),
-            ..base_request(name, order.image, spec.labels.clone(), spec.firewall, &order.ssh_key)
+            ..base_request(name, order.image, spec.labels.clone(), spec.firewall.unwrap_or_default(), &order.ssh_key)
         };
-        let server = create_first_in_stock(&self.0.api, request, &order.offers, progress).await?;
+        let server = create_first_in_stock(&self.0.api, request, &order.primary_ips, &order.offers, progress).await?;
         self.0.recent.note_made(&server);
         self.repair(spec, server, progress).await
     }
@@ -230,6 +235,7 @@ fn public_net(has_ipv4: bool) -> CreateServerRequestPublicNet {
 pub async fn create_first_in_stock(
     api: &Api,
     mut request: CreateServerRequest,
+    primary_ips: &[PrimaryIp],
     offers: &[Offer],
     progress: &Progress,
 ) -> Result<Server> {
@@ -239,7 +245,7 @@ pub async fn create_first_in_stock(
         progress.note(format!("creating a {server_type} in {location}{instead}"));
         (request.server_type, request.location) = (server_type.clone(), Some(location.clone()));
         tried.push(format!("{server_type} in {location}"));
-        match create(api, &request).await {
+        match create(api, &request, primary_ips).await {
             Err(error) if error.class() == ErrorClass::OutOfCapacity => last = error,
             Err(error) if !error.class().may_pass() => {
                 return Err(error.context(format_args!("{server_type} in {location}")));
@@ -250,8 +256,11 @@ pub async fn create_first_in_stock(
     Err(last.context(format_args!("there is no {}", tried.join(" or "))))
 }
 
-async fn create(api: &Api, request: &CreateServerRequest) -> Result<Server> {
-    let (server, actions) = api.begin_create::<Server>(request).await?;
+async fn create(api: &Api, request: &CreateServerRequest, primary_ips: &[PrimaryIp]) -> Result<Server> {
+    // The request's model holds these ids in 32 bits, which is too few.
+    let mut body = json!(request);
+    primary_ips.iter().for_each(|address| body["public_net"][&address.family] = json!(address.id));
+    let (server, actions) = api.begin_create::<Server>(&body).await?;
     match api.wait(actions).await {
         Ok(()) if server.public_addresses().is_empty() => api.refresh(server.id).await,
         Ok(()) => Ok(Server { status: ServerStatus::Off, ..server }),

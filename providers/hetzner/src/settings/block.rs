@@ -48,6 +48,18 @@ pub struct Block {
     pub dns: Option<DnsKeys>,
     /// The ids of existing Talos snapshots, in place of those that are built.
     pub images: ImageKeys,
+    /// How a cluster that something else has built differs from ours. `adopt` works it out.
+    pub adopted: Option<Adopted>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(rename = "HetznerAdopted")]
+pub struct Adopted {
+    /// The private address of the load balancer, or else of the first control plane, in place of the subnet's last.
+    pub endpoint_address: Option<Ipv4Addr>,
+    /// The servers have no firewall, and new ones get none.
+    pub no_firewall: bool,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

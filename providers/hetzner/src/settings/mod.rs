@@ -6,8 +6,8 @@ mod rules;
 
 use std::collections::BTreeMap;
 
+use block::{Adopted, DnsKeys, PoolKeys, RouteKeys};
 pub use block::{Block, Switch, Written};
-use block::{DnsKeys, PoolKeys, RouteKeys};
 use ipnet::{IpNet, Ipv4Net};
 use talos_cloud_core::spec::{AdminRange, Api, Cidr, Host, NodeSpec, Pool, Side};
 use talos_cloud_core::yaml::Node;
@@ -15,7 +15,7 @@ use talos_cloud_core::{Architecture, ClusterSpec, Error, Front, Place, Problems,
 
 use crate::NAME;
 use crate::addresses::{Addresses, DEFAULT_NETWORK};
-use crate::api::{Id, Route};
+use crate::api::{FloatingIp, Id, Route};
 use crate::resources::permit::Permit;
 
 const DEFAULT_TTL: u32 = 300;
@@ -34,6 +34,7 @@ pub struct Settings {
     pub rules: Vec<Permit>,
     pub dns: Option<Dns>,
     pub images: BTreeMap<Architecture, Id>,
+    pub adopted: Option<Adopted>,
     /// What a pool has unless `pools` names it.
     usual: Placement,
     pools: BTreeMap<String, Placement>,
@@ -116,6 +117,7 @@ impl Settings {
             rules,
             dns,
             images: images.into_iter().filter_map(|(architecture, id)| Some((architecture, id?))).collect(),
+            adopted: block.adopted,
             usual,
             pools,
         })
@@ -135,6 +137,21 @@ impl Settings {
         !matches!(self.floating_ip, Switch::Off)
     }
 
+    pub fn has_firewall(&self) -> bool {
+        self.firewall.is_some() || !self.adopted.is_some_and(|adopted| adopted.no_firewall)
+    }
+
+    /// What nodes reach Kubernetes through. `brought` is the floating IP that the file names.
+    pub fn endpoint_label(&self, brought: Option<&FloatingIp>) -> String {
+        match (&self.load_balancer, self.addresses.alias, brought) {
+            (Some(_), ..) => "load-balancer".to_owned(),
+            (_, Some(alias), _) => format!("alias-ip-{alias}"),
+            (.., Some(address)) => format!("floating-ip-{}", address.id),
+            _ if self.has_floating_ip() => "floating-ip".to_owned(),
+            _ => "first-control-plane".to_owned(),
+        }
+    }
+
     pub fn front(&self) -> Front {
         match self.load_balancer {
             Some(_) => Front::Shared,
@@ -147,6 +164,7 @@ impl Settings {
         let is_world = |range: &AdminRange| *range == AdminRange::Fixed(IpNet::V4(Ipv4Net::default()));
         matches!(self.front(), Front::Moving { private: false, public } if public || spec.endpoint.host.is_some())
             && spec.endpoint.private_host.is_none()
+            && self.has_firewall()
             && (self.firewall.is_some() || !spec.network.admitted_to(Api::Kubernetes).1.iter().any(is_world))
     }
 }
@@ -208,7 +226,8 @@ fn addresses(block: &Block, spec: &ClusterSpec, problems: &mut Problems) -> Opti
     let network = problems.check(network.map_err(at("networkRange")));
     let subnet = problems.check(block.node_subnet.map(ipv4).transpose().map_err(at("nodeSubnet")));
     let blamed = if block.node_subnet.is_some() { "nodeSubnet" } else { "networkRange" };
-    let addresses = problems.check(Addresses::new(network?, subnet?).map_err(at(blamed)))?;
+    let mut addresses = problems.check(Addresses::new(network?, subnet?).map_err(at(blamed)))?;
+    addresses.adopted_endpoint = block.adopted.and_then(|adopted| adopted.endpoint_address);
     problems.check(addresses.with_alias(&block.alias_ip).map_err(at("aliasIp")))
 }
 
