@@ -37,7 +37,7 @@ pub(crate) struct Comparison {
     pub old_components: BTreeSet<Component>,
 }
 
-pub(super) async fn examine(client: Client, role: Role) -> Result<Examined> {
+pub(crate) async fn examine(client: Client, role: Role) -> Result<Examined> {
     // A sick etcd has no status, and the rest is still worth having.
     let etcd = async { Ok(if role == Role::ControlPlane { client.etcd_status().await.ok() } else { None }) };
     let (facts, boot_id, extensions, config, etcd) =
@@ -94,8 +94,11 @@ impl Examined {
         for &component in &old_components {
             next.set_image(component, live.image(component).unwrap_or_default());
         }
-        let has_other_image = match (&self.extensions.schematic, blueprint.schematic_id()) {
+        let has_other_image = match (&self.extensions.schematic, blueprint.schematic_of(&wanted)) {
+            _ if blueprint.accepts_installer(&live, &wanted) => false,
             (Some(is), Some(wanted)) => *is != wanted,
+            // An upgrade would leave no trace in such a config, and be made again.
+            _ if blueprint.inheritance.is_some() && live.installer().is_empty() => false,
             _ => live.installer() != wanted.installer(),
         };
         let needs_upgrade = has_other_image || self.version != blueprint.versions.talos;
@@ -103,6 +106,7 @@ impl Examined {
             // The upgrade records its own installer.
             next.set_installer(live.installer());
         }
+        blueprint.inheritance.iter().for_each(|record| next.defer_to(&live, &record.optional_names));
 
         if live.is_on_a_detour() {
             next = live.clone();

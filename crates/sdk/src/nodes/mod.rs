@@ -12,7 +12,7 @@ mod tend;
 
 pub(crate) use assess::{Goal, assess, is_stale, marks};
 pub(crate) use census::{Census, Fleet, Seen, Watcher};
-pub(crate) use examine::{Comparison, Examined};
+pub(crate) use examine::{Comparison, Examined, examine};
 pub(crate) use look::{Sight, look};
 pub(crate) use restart::await_next_boot;
 pub(crate) use steps::Hands;

@@ -6,6 +6,8 @@ use talos_cloud_core::{Action, KubeSecret, Result, Secret, Values};
 use talos_cloud_kube::{Kubernetes, Release, SecretStanding, Standing, argocd};
 
 use super::Run;
+use super::addons::ARGO_CD;
+use super::running::secret_digest;
 use crate::addons::{Content, Item};
 
 pub(super) const RECEIPTS: &str = "kube-system";
@@ -53,12 +55,23 @@ impl Run {
             Content::Manifests(_) => (received == SecretStanding::Outdated && may_upgrade).then_some(Action::Update),
             Content::Release(release) => {
                 let release = &release.following_secrets(values)?;
-                let standing = if is_ours { standing(kubernetes, release, item).await? } else { Standing::HandedOver };
-                tasks.extend(secret_tasks(kubernetes, release, standing, values, may_change).await?);
+                let standing = match is_ours {
+                    true => standing(kubernetes, release, item).await?,
+                    false => Standing::HandedOver,
+                };
+                let standing = match standing {
+                    Standing::Inherited if self.is_settled(release.digest()) => Standing::HandedOver,
+                    other => other,
+                };
+                let needs_redis_password = item.name == ARGO_CD && standing != Standing::HandedOver;
+                tasks.extend(secret_tasks(kubernetes, release, needs_redis_password, values, may_change).await?);
+                tasks.retain(
+                    |it| !matches!(it, Task::Secret(Action::Create, _, it) if self.is_settled(&secret_digest(it))),
+                );
                 match standing {
                     Standing::Absent => Some(Action::Create),
                     Standing::Unfinished => Some(Action::Update),
-                    Standing::Outdated => may_upgrade.then_some(Action::Update),
+                    Standing::Outdated | Standing::Inherited => may_upgrade.then_some(Action::Update),
                     Standing::Current | Standing::HandedOver => None,
                 }
             }
@@ -66,6 +79,11 @@ impl Run {
         tasks.extend(install.map(Task::Install));
         tasks.extend(receipt.filter(|_| is_new || install.is_some()).map(Task::Receipt));
         Ok(tasks)
+    }
+
+    /// Whether the cluster had this in its own way when it was adopted.
+    fn is_settled(&self, digest: &str) -> bool {
+        self.blueprint.inheritance.as_ref().is_some_and(|record| record.settled.contains(digest))
     }
 }
 
@@ -103,11 +121,10 @@ async fn standing(kubernetes: Option<&Kubernetes>, release: &Release, item: &Ite
 async fn secret_tasks(
     kubernetes: Option<&Kubernetes>,
     Release { addon, .. }: &Release,
-    standing: Standing,
+    needs_redis_password: bool,
     values: &Values,
     may_change: bool,
 ) -> Result<Vec<Task>> {
-    let needs_redis_password = addon.release == argocd::RELEASE && standing != Standing::HandedOver;
     let made_once = needs_redis_password.then(argocd::redis_secret).transpose()?;
     let mut secrets: Vec<_> = addon.secrets.iter().map(|secret| (secret.clone(), may_change)).collect();
     secrets.extend(made_once.map(|secret| (secret, false)));

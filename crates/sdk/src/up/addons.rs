@@ -18,10 +18,12 @@ use crate::wait::{Pauses, retry, until};
 
 /// A server that stays unreachable is reported, not waited for.
 const FETCH_ATTEMPTS: usize = 10;
+/// The name of its item, whatever its release is called.
+pub(super) const ARGO_CD: &str = "argocd";
 
 pub(super) struct Addons {
     items: Vec<Item>,
-    argocd: Item,
+    argocd: Option<Item>,
     pub root: Option<RootApplication>,
     /// The plan has warned that Argo CD may be unable to read the repository.
     pub repository_in_doubt: bool,
@@ -40,22 +42,31 @@ impl Addons {
         let (GitAccess::Real(credentials) | GitAccess::Placeholder(credentials)) = git;
         let spec = &blueprint.spec;
         let argocd = argocd::addon(&spec.argocd, &blueprint.versions.argocd_chart, &credentials);
+        let argocd =
+            Item { name: ARGO_CD.to_owned(), ..Item::plain(argocd, Some(spec.place_of(&["argocd"]).clone()))? };
         Ok(Self {
-            items: addons::assemble(blueprint, platform)?,
-            argocd: Item::plain(argocd, Some(spec.place_of(&["argocd"]).clone()))?,
+            items: our_items(blueprint, platform)?,
+            argocd: spec.argocd.is_enabled().then_some(argocd),
             root: RootApplication::of(&spec.argocd),
             repository_in_doubt,
         })
     }
 
     pub fn set_platform(&mut self, blueprint: &Blueprint, platform: &[Addon]) -> Result<()> {
-        addons::assemble(blueprint, platform).map(|items| self.items = items)
+        our_items(blueprint, platform).map(|items| self.items = items)
     }
 
     pub fn until(&self, stage: Stage) -> Vec<&Item> {
         let items = self.items.iter().filter(|_| stage >= Stage::Addons);
-        items.chain((stage >= Stage::ArgoCd).then_some(&self.argocd)).collect()
+        items.chain(self.argocd.iter().filter(|_| stage >= Stage::ArgoCd)).collect()
     }
+}
+
+/// Without those that an adopted cluster has from somebody else.
+fn our_items(blueprint: &Blueprint, platform: &[Addon]) -> Result<Vec<Item>> {
+    let mut items = addons::assemble(blueprint, platform)?;
+    items.retain(|item| !blueprint.heritage.as_ref().is_some_and(|heritage| heritage.leaves_alone(&item.name)));
+    Ok(items)
 }
 
 impl Run {
@@ -77,10 +88,8 @@ impl Run {
             Box::pin(self.install_all(target, &others, async { Ok(()) })).await
         };
         self.install_all(target, &early, rest).await?;
-        if self.until < Stage::ArgoCd {
-            return Ok(None);
-        }
-        self.install(target, &self.addons.argocd, || ()).await?;
+        let Some(argocd) = self.addons.argocd.as_ref().filter(|_| self.until >= Stage::ArgoCd) else { return Ok(None) };
+        self.install(target, argocd, || ()).await?;
         self.hand_over(kubernetes).await
     }
 

@@ -38,7 +38,8 @@ impl Run {
         let endpoint =
             Addresses::new(&self.blueprint.spec, endpoints.as_ref(), &self.round.machines()).kubernetes_url();
         let records = endpoints.map(|endpoints| self.records_to_make(&endpoints)).unwrap_or_default();
-        Ok(Summary { stage: self.until, endpoint, records, changes, root_application })
+        let stage = if self.blueprint.spec.argocd.is_enabled() { self.until } else { self.until.min(Stage::Addons) };
+        Ok(Summary { stage, endpoint, records, changes, root_application })
     }
 
     fn records_to_make(&self, endpoints: &Endpoints) -> Vec<DnsRecord> {

@@ -10,6 +10,10 @@ use crate::nodes::planner::{Node, View};
 
 impl Run {
     pub(super) async fn forecast(&mut self, census: &Census, plan: &mut Plan) -> Result<()> {
+        let is_half_adopted = self.state.inheritance.as_ref().is_some_and(|record| record.marks_due.is_some());
+        if is_half_adopted && self.cluster.trial_state.is_none() {
+            plan.refusals.push(Error::refused("an adoption has begun and not ended").with_hint("run `adopt` again"));
+        }
         let view = self.view(&self.state, census);
         let held = self.hold_back(&view);
         let infrastructure = self.site.engine.plan(&self.round.graph, &self.round.observed)?;

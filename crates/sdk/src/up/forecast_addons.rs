@@ -3,9 +3,10 @@
 use futures::future::try_join_all;
 use talos_cloud_core::{Action, Error, ErrorClass, Result};
 use talos_cloud_engine::Change;
-use talos_cloud_kube::{Helm, Kubernetes, argocd};
+use talos_cloud_kube::{Helm, Kubernetes};
 
 use super::addon_tasks::Task;
+use super::addons::ARGO_CD;
 use super::{Plan, Run};
 use crate::addons::{Content, Item};
 
@@ -67,7 +68,7 @@ impl Run {
         let Err(error) = tried else { return Ok(None) };
         // A chart may look in the cluster for the CRDs that are there, or that those before it bring.
         let lacks_cluster = (has_cluster || !item.after.is_empty())
-            && item.name != argocd::RELEASE
+            && item.name != ARGO_CD
             && item.addon().is_some_and(|addon| addon.part_of.is_none())
             && error.message().contains("execution error");
         if error.class().may_pass() || lacks_cluster {

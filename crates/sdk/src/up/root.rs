@@ -3,7 +3,7 @@
 use talos_cloud_core::{Action, Error, Progress, Result, Stage};
 use talos_cloud_engine::Change;
 use talos_cloud_kube::Kubernetes;
-use talos_cloud_kube::argocd::{ROOT_APPLICATION, RootApplication, SyncResult};
+use talos_cloud_kube::argocd::{RootApplication, SyncResult};
 use tokio::time::Instant;
 
 use super::Run;
@@ -18,7 +18,7 @@ impl Run {
     pub(super) async fn root_change(&self, kubernetes: Option<&Kubernetes>) -> Result<Option<Change>> {
         let Some(root) = self.addons.root.as_ref().filter(|_| self.until >= Stage::ArgoCd) else { return Ok(None) };
         let live = match kubernetes {
-            Some(kubernetes) => kubernetes.root_application().await?,
+            Some(kubernetes) => kubernetes.root_application(&self.blueprint.spec.argocd).await?,
             None => None,
         };
         let action = match live {
@@ -26,17 +26,17 @@ impl Run {
             Some(live) if root.is_settled_in(&live) || self.blueprint.spec.only_region.is_some() => return Ok(None),
             Some(_) => Action::Update,
         };
-        Ok(Some(Change::new(action, KIND, ROOT_APPLICATION, "")))
+        Ok(Some(Change::new(action, KIND, self.root_name(), "")))
     }
 
     pub(super) async fn hand_over(&self, kubernetes: &Kubernetes) -> Result<Option<SyncResult>> {
         let Some(root) = &self.addons.root else { return Ok(None) };
         let (events, pace) = (&self.cluster.events, self.cluster.environment.pace);
-        let progress = events.start(Action::Wait, "sync", ROOT_APPLICATION);
+        let progress = events.start(Action::Wait, "sync", self.root_name());
         let steps = async {
             let change = retry(pace, &progress, || self.root_change(Some(kubernetes))).await?;
             if let Some(change) = &change {
-                let step = events.start(change.action, KIND, ROOT_APPLICATION);
+                let step = events.start(change.action, KIND, self.root_name());
                 until(pace, step, || kubernetes.apply_root_application(root)).await?;
             }
             let result = self.watch_sync(kubernetes, root, change.is_some(), &progress).await?;
@@ -55,6 +55,10 @@ impl Run {
         Ok(Some(result))
     }
 
+    fn root_name(&self) -> &str {
+        self.blueprint.spec.argocd.root_application()
+    }
+
     /// Watches until the Application is well, or has had its time.
     async fn watch_sync(
         &self,
@@ -66,7 +70,8 @@ impl Run {
         let pace = self.cluster.environment.pace;
         let (started, mut pauses) = (Instant::now(), Pauses::new(pace));
         let current = || async {
-            let live = kubernetes.root_application().await?.filter(|live| !root.is_unseen_in(live));
+            let live =
+                kubernetes.root_application(&self.blueprint.spec.argocd).await?.filter(|live| !root.is_unseen_in(live));
             live.map(|live| live.sync_result()).ok_or_else(|| Error::transient("Argo CD has not looked at it yet"))
         };
         loop {

@@ -41,7 +41,8 @@ impl Hands<'_> {
         let record_installer = || async {
             let after = examine(self.reach.client(seen.role, &seen.machine).await?, seen.role).await?;
             let wanted = &self.blueprint.versions.talos;
-            let schematics = after.extensions.schematic.as_ref().zip(self.blueprint.schematic_id());
+            let schematics =
+                after.extensions.schematic.as_ref().zip(self.blueprint.schematic_of(&self.comparison(name)?.wanted));
             if after.version != *wanted || schematics.is_some_and(|(is, wanted)| *is != wanted) {
                 return Err(Error::permanent(format!("it has booted its old Talos {} again", after.version))
                     .with_hint("Talos goes back when a new version fails to boot: see the machine's console"));
