@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use talos_cloud_core::spec::{Host, Side};
-use talos_cloud_core::{ClusterSpec, Endpoints, Error, Machine, NodeName, Result, Secret};
+use talos_cloud_core::{ClusterSpec, Endpoints, Error, Machine, NodeName, Result, Secret, Survey};
 use talos_cloud_talos::{Secrets, kubeconfig, merge_kubeconfig, merge_talosconfig, names_another_cluster, talosconfig};
 
 use crate::Cluster;
@@ -60,12 +60,16 @@ impl Cluster {
         let state = self.load_state().await?;
         let survey = self.observe(state.as_ref()).await?.survey;
         let state = state.ok_or_else(|| not_created(&format!("there is no cluster {}", spec.name)))?;
-        let addresses = Addresses::new(spec, survey.endpoints.as_ref(), &survey.machines);
-        Ok(Access { context: spec.name.to_string(), secrets: state.secrets, addresses })
+        Ok(Access::new(spec, state.secrets, &survey))
     }
 }
 
 impl Access {
+    pub(crate) fn new(spec: &ClusterSpec, secrets: Secrets, survey: &Survey) -> Self {
+        let addresses = Addresses::new(spec, survey.endpoints.as_ref(), &survey.machines);
+        Self { context: spec.name.to_string(), secrets, addresses }
+    }
+
     /// Every host that the credentials may hold, other than the names under `endpoint`.
     pub fn hosts(&self) -> Vec<Host> {
         let Addresses { kubernetes, control_planes, .. } = &self.addresses;

@@ -11,6 +11,7 @@ use talos_cloud_store::{Entry, Store};
 use talos_cloud_talos::Secrets;
 use talos_cloud_talos_api::Factory;
 
+use crate::adopt::marks_of;
 use crate::backup::blocking;
 use crate::blueprint::{Blueprint, Validated};
 use crate::files::read_text;
@@ -30,6 +31,8 @@ pub struct Cluster {
     cloud_is_disposable: bool,
     pub(crate) store: Store,
     secrets_file: Option<PathBuf>,
+    /// Stands in for the stored one while `adopt` tries it.
+    pub(crate) trial_state: Option<Box<State>>,
 }
 
 /// The provider's side of a cluster, as just observed.
@@ -67,6 +70,7 @@ impl Cluster {
             cloud_is_disposable: false,
             store,
             secrets_file: None,
+            trial_state: None,
         }
     }
 
@@ -169,6 +173,9 @@ impl Cluster {
     }
 
     pub(crate) async fn load_state(&self) -> Result<Option<State>> {
+        if let Some(state) = &self.trial_state {
+            return Ok(Some(State::clone(state)));
+        }
         let spec = self.definition.spec();
         match self.state_entry().load::<State>().await? {
             Some(state) if state.name != spec.name || state.provider != spec.provider => Err(Error::refused(format!(
@@ -231,6 +238,7 @@ impl Cluster {
         let mut owner = Owner::new(spec.name.clone(), id.cloned().map_or_else(new_cluster_id, Ok)?);
         owner.talos_admin = state.map(|state| talos_admin(&state.secrets)).transpose()?;
         owner.leaving = state.map(|state| state.leaving(spec)).unwrap_or_default();
+        owner.marks = state.map(marks_of).unwrap_or_default().to_vec();
         let provider = self.definition.plugin.connect(spec, &owner, &self.environment).await?;
         if let (Some(was), Some(is)) = (state.and_then(|state| state.scope.as_ref()), provider.scope())
             && *was != is
@@ -265,7 +273,7 @@ impl Cluster {
         ));
         let delete = owner.as_ref().map(|id| format!(". To delete that cluster: `down --cluster-id {id}`"));
         Err(error.with_hint(format!(
-            "the state holds its only keys: put the file back, point --state at it, or choose another name{}",
+            "the state holds its only keys: put the file back, point --state at it, `adopt` it with exported keys, or choose another name{}",
             delete.unwrap_or_default()
         )))
     }

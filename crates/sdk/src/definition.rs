@@ -6,6 +6,7 @@ use talos_cloud_core::yaml::Node;
 use talos_cloud_core::{ClusterSpec, Error, Plugin, Problems, Result, yaml};
 
 use crate::Registry;
+use crate::adopt::Heritage;
 use crate::blueprint::Blueprint;
 use crate::files::read_text;
 
@@ -18,6 +19,9 @@ pub struct Definition {
     pub(crate) plugin: Arc<dyn Plugin>,
     /// Where the file's relative paths start.
     pub(crate) folder: PathBuf,
+    pub(crate) heritage: Option<Arc<Heritage>>,
+    /// The file without its heritage, and what it was read with.
+    written: Arc<(Node, Registry)>,
 }
 
 impl Definition {
@@ -29,6 +33,23 @@ impl Definition {
 
     /// `folder` is where the tree's relative paths start.
     pub(crate) fn from_tree(root: Node, folder: &Path, registry: &Registry, provider: Option<&str>) -> Result<Self> {
+        let heritage = Heritage::beside(&root, folder, provider)?;
+        Self::from_parts(Arc::new((root, registry.clone())), heritage, folder, provider)
+    }
+
+    /// The same file with another heritage.
+    pub(crate) fn inheriting(&self, heritage: Option<Heritage>) -> Result<Self> {
+        Self::from_parts(self.written.clone(), heritage, &self.folder, Some(&self.spec.provider))
+    }
+
+    fn from_parts(
+        written: Arc<(Node, Registry)>,
+        heritage: Option<Heritage>,
+        folder: &Path,
+        provider: Option<&str>,
+    ) -> Result<Self> {
+        let (file, registry) = &*written;
+        let root = heritage.as_ref().map_or_else(|| file.clone(), |heritage| heritage.complete(file));
         let mut problems = Problems::default();
         let chosen = provider.or_else(|| root.get("provider")?.text()).and_then(|name| registry.plugin(name).ok());
         let spec = ClusterSpec::read(root, provider, registry.names(), chosen.as_deref(), &mut problems);
@@ -38,7 +59,8 @@ impl Definition {
                 None => error.at(spec.place_of(&["provider"])),
             });
             spec.argocd.chart = spec.argocd.chart.map(|chart| folder.join(chart));
-            Some(Self { plugin: problems.check(plugin)?, spec: Arc::new(spec), folder: folder.to_owned() })
+            let (folder, heritage, written) = (folder.to_owned(), heritage.map(Arc::new), written.clone());
+            Some(Self { plugin: problems.check(plugin)?, spec: Arc::new(spec), folder, heritage, written })
         });
         if let Some(definition) = definition.as_ref().filter(|_| !problems.is_empty()) {
             // The rest is checked too, so that one pass over the file mends it.

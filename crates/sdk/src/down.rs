@@ -5,6 +5,7 @@ use talos_cloud_core::{ClusterId, Error, Result};
 use talos_cloud_engine::{Change, Destroyed, Extras, Kept};
 use talos_cloud_store::Locked;
 
+use crate::adopt::Heritage;
 use crate::cluster::Cloud;
 use crate::{Cancel, Cluster};
 
@@ -25,6 +26,8 @@ pub struct Down {
     lock: Locked,
     cancel: Cancel,
     has_state: bool,
+    /// The folder from its adoption, which describes no later cluster of its name.
+    heritage: Option<PathBuf>,
     extras: Extras,
     changes: Vec<Change>,
 }
@@ -67,7 +70,8 @@ impl Cluster {
         cloud.provider.left_alone().into_iter().for_each(|remark| self.events.warn(remark));
         let extras = Extras { cached: options.images, data: options.volumes };
         let changes = cloud.engine.plan_destroy(&cloud.observed, extras);
-        Ok(Down { has_state: state.is_some(), cloud, lock, cancel: self.cancel.clone(), extras, changes })
+        let heritage = self.definition.heritage.as_ref().filter(|_| state.is_some()).map(|it| it.folder.clone());
+        Ok(Down { has_state: state.is_some(), heritage, cloud, lock, cancel: self.cancel.clone(), extras, changes })
     }
 }
 
@@ -85,6 +89,7 @@ impl Down {
     async fn delete(&self) -> Result<Deleted> {
         let Cloud { engine, observed, id, .. } = &self.cloud;
         let Destroyed { deleted, kept } = engine.destroy(observed, self.extras).await?;
+        self.heritage.iter().try_for_each(|folder| Heritage::set_aside(folder, "deleted").map(drop))?;
         let retired_state = if self.has_state { Some(self.lock.retire(id).await?) } else { None };
         Ok(Deleted { deleted, kept, retired_state })
     }

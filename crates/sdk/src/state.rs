@@ -14,6 +14,7 @@ use talos_cloud_talos::Secrets;
 use talos_cloud_talos::compatibility::{DEFAULT_TALOS, default_kubernetes};
 
 use crate::addons;
+use crate::adopt::Inheritance;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -41,6 +42,8 @@ pub(crate) struct State {
     /// The nodes that an interrupted `replace` is done with, so that repeating the command leaves them alone.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub replaced: BTreeSet<NodeName>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inheritance: Option<Inheritance>,
     pub secrets: Secrets,
 }
 

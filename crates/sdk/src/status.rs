@@ -5,9 +5,9 @@ use std::net::IpAddr;
 
 use futures::future::join_all;
 use serde::Serialize;
-use talos_cloud_core::spec::{Delivery, Role};
+use talos_cloud_core::spec::{ArgoCd, Delivery, Role};
 use talos_cloud_core::{ClusterName, Error, Machine, NodeName, Result, Survey};
-use talos_cloud_kube::argocd::{self, SyncResult};
+use talos_cloud_kube::argocd::SyncResult;
 use talos_cloud_kube::{Kubernetes, NodeReport};
 use time::OffsetDateTime;
 
@@ -55,6 +55,9 @@ pub struct NodeStatus {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ArgoCdStatus {
+    /// The file leaves it out, or to whoever has installed it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unmanaged: bool,
     pub ready: bool,
     pub root_application: Option<SyncResult>,
 }
@@ -92,7 +95,8 @@ impl Cluster {
                     state.secrets.authorities().into_iter().map(|(name, expires)| Certificate { name, expires }),
                 );
                 let reach = self.reach(state.secrets)?;
-                (sights, workloads) = futures::join!(self.sights(&reach, &survey), look_at_workloads(&reach, &survey));
+                (sights, workloads) =
+                    futures::join!(self.sights(&reach, &survey), look_at_workloads(&reach, &survey, &spec.argocd));
             }
         }
 
@@ -146,27 +150,29 @@ impl Cluster {
     }
 }
 
-async fn look_at_workloads(reach: &Reach, survey: &Survey) -> Workloads {
+async fn look_at_workloads(reach: &Reach, survey: &Survey, argocd: &ArgoCd) -> Workloads {
     let look = async {
         let endpoints = survey.endpoints.as_ref().ok_or_else(|| Error::transient("the cluster has no API endpoint"))?;
-        read_workloads(&reach.kubernetes(endpoints).await?).await
+        read_workloads(&reach.kubernetes(endpoints).await?, argocd).await
     };
     look.await.unwrap_or_else(|error| Workloads { problems: vec![error.message().to_owned()], ..Workloads::default() })
 }
 
-async fn read_workloads(kubernetes: &Kubernetes) -> Result<Workloads> {
+async fn read_workloads(kubernetes: &Kubernetes, argocd: &ArgoCd) -> Result<Workloads> {
     let (nodes, is_installed, obstacle, root) = futures::try_join!(
         kubernetes.nodes(),
-        kubernetes.has_workloads(argocd::NAMESPACE, argocd::RELEASE),
-        kubernetes.release_obstacle(argocd::NAMESPACE, argocd::RELEASE),
-        kubernetes.root_application(),
+        kubernetes.has_workloads(argocd.namespace(), argocd.release()),
+        kubernetes.release_obstacle(argocd.namespace(), argocd.release()),
+        kubernetes.root_application(argocd),
     )?;
     let obstacle = if is_installed { obstacle } else { Some("it is not installed".to_owned()) };
     let root_application = root.map(|root| root.sync_result());
     let root_error = root_application.as_ref().and_then(|root| root.error.as_ref());
     let mut problems: Vec<_> = obstacle.iter().map(|obstacle| format!("Argo CD is not ready: {obstacle}")).collect();
     problems.extend(root_error.map(|error| format!("the root Application fails: {error}")));
-    Ok(Workloads { nodes: Some(nodes), argocd: ArgoCdStatus { ready: obstacle.is_none(), root_application }, problems })
+    problems.retain(|_| argocd.is_enabled());
+    let argocd = ArgoCdStatus { unmanaged: !argocd.is_enabled(), ready: obstacle.is_none(), root_application };
+    Ok(Workloads { nodes: Some(nodes), argocd, problems })
 }
 
 fn node_status(

@@ -3,7 +3,7 @@
 //! `--stand-in` gets a disk image ready, and starts this command again beside a private libvirtd. From there on, both
 //! guests take the same path.
 
-mod build;
+pub mod build;
 mod cli;
 mod clients;
 mod image;

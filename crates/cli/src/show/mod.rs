@@ -49,6 +49,7 @@ impl Terminal {
                     | Command::Restore { .. }
                     | Command::Down { .. }
                     | Command::Rollout(_)
+                    | Command::Adopt(_)
             );
         let is_live = console::Term::stderr().features().is_attended() && !options.verbose && !json;
         let progress = Arc::new(Progress::new(is_live));

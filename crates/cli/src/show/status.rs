@@ -12,7 +12,17 @@ pub fn status(title: &str, status: &Status, paint: Paint) -> String {
     let mut facts = vec![
         fact("Endpoint", or_dash(status.endpoint.as_ref())),
         fact("etcd", or_dash(Some(status.etcd_members.join(", ")).filter(|members| !members.is_empty()))),
-        fact("Argo CD", if status.argocd.ready { "ready" } else { "not ready" }.to_owned()),
+        fact(
+            "Argo CD",
+            if status.argocd.unmanaged {
+                "not managed"
+            } else if status.argocd.ready {
+                "ready"
+            } else {
+                "not ready"
+            }
+            .to_owned(),
+        ),
     ];
     facts.extend(status.argocd.root_application.as_ref().map(|root| fact("Root Application", root.to_string())));
     let first_to_expire = status.certificates.iter().min_by_key(|certificate| certificate.expires);

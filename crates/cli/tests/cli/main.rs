@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod addons;
+mod adopt;
 mod clusters;
 mod day_two;
 mod features;

@@ -80,10 +80,14 @@ impl Project {
 
     /// Runs `kubectl`, `helm` or `talosctl` with the credentials from [`Self::fetch_credentials`].
     pub fn tool(&self, tool: Tool, line: &str) -> String {
+        self.try_tool(tool, line).exits(0).stdout
+    }
+
+    pub fn try_tool(&self, tool: Tool, line: &str) -> Run {
         let program = std::thread::spawn(move || {
             tokio::runtime::Runtime::new().unwrap().block_on(talos_cloud_tools::pinned(tool))
         });
-        Run::of(self.start(program.join().unwrap().unwrap(), line)).exits(0).stdout
+        Run::of(self.start(program.join().unwrap().unwrap(), line))
     }
 
     pub fn fetch_credentials(&self) {

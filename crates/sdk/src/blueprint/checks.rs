@@ -76,7 +76,7 @@ impl Blueprint {
             addons::check_config(&self.spec, &config, first.get_or_insert_with(|| config.clone()), problems);
             if pool.role == Role::ControlPlane {
                 addresses::check(&self.spec, &self.layout, &self.versions.kubernetes, &config, problems);
-                if config.cni() == Cni::None && !addons::may_bring_cni(&self.spec) {
+                if config.cni() == Cni::None && !addons::may_bring_cni(&self.spec) && self.heritage.is_none() {
                     warnings.push(NO_CNI.to_owned());
                 }
             }

@@ -19,7 +19,7 @@ impl Blueprint {
         name.unwrap_or_else(|| endpoints.nodes.clone())
     }
 
-    pub(super) fn certificate_names(&self, endpoints: &Endpoints) -> Vec<String> {
+    pub fn certificate_names(&self, endpoints: &Endpoints) -> Vec<String> {
         let mut hosts: Vec<_> = self.spec.endpoint.names().chain(&endpoints.public).cloned().collect();
         let private = endpoints.on(Side::Private).into_iter();
         match self.layout.front {

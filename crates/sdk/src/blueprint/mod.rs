@@ -3,6 +3,7 @@
 mod checks;
 mod endpoints;
 mod features;
+mod inherited;
 mod patches;
 mod user_data;
 
@@ -23,6 +24,7 @@ use self::patches::recipes;
 pub(crate) use self::user_data::BootConfigs;
 use crate::Definition;
 use crate::addons::{self, Listed};
+use crate::adopt::{Heritage, Inheritance};
 use crate::secrets::References;
 use crate::state::{ConfigContract, State, Versions, choose_contract};
 
@@ -48,6 +50,8 @@ pub(crate) struct Blueprint {
     pub references: References,
     /// While Kubernetes is being upgraded, the version that every API server has reached.
     pub kubernetes_floor: Option<KubernetesVersion>,
+    pub heritage: Option<Arc<Heritage>>,
+    pub inheritance: Option<Inheritance>,
     /// The cluster's DNS domain, which a patch may change.
     domain: String,
     installer: String,
@@ -109,12 +113,15 @@ impl Blueprint {
             listed_addons,
             references,
             kubernetes_floor,
+            heritage: definition.heritage.clone(),
+            inheritance: state.and_then(|state| state.inheritance.clone()),
             domain: "cluster.local".to_owned(),
             installer,
             nodes,
         };
         blueprint.check_pools(&mut problems);
         if is_compatible {
+            blueprint.inherit(definition, &mut problems);
             blueprint.learn_domain();
             blueprint.check_configs(&mut problems);
         }
@@ -178,7 +185,7 @@ impl Blueprint {
             contract: self.contract,
             kubernetes: &self.versions.kubernetes,
             layout: &self.layout,
-            installer: &self.installer,
+            installer: &self.own_installer(name),
             endpoint: &self.node_endpoint(endpoints).https_url(endpoints.port),
             api_sans: &self.certificate_names(endpoints),
             pod_subnets: &subnets(&self.spec.network.pod_subnets),

@@ -15,6 +15,7 @@ mod preflight;
 mod prepare;
 mod restore;
 mod root;
+mod running;
 mod site;
 mod usable;
 

@@ -128,6 +128,7 @@ impl Cluster {
             manifests_are_due: false,
             restore: None,
             replaced: BTreeSet::new(),
+            inheritance: blueprint.inheritance.clone(),
             secrets: secrets.clone(),
         });
         (state.scope, state.credentials_digest) = (cloud.provider.scope(), cloud.provider.credentials_digest());
