@@ -275,6 +275,20 @@ def floating_ips() -> None:
     assert len(some(client.servers.get_by_id(some(first.id)).public_net).floating_ips) == 1
 
 
+def primary_ips() -> None:
+    address = client.primary_ips.create("ipv4", name="kept", location=Location(name="fsn1")).primary_ip
+    assert address.update(labels={"a": "1"}, auto_delete=False).assignee_id is None
+    wanted = ServerCreatePublicNetwork(ipv4=address)
+    for name in "first", "successor":
+        server = new_server(name, public_net=wanted)
+        assert some(some(server.public_net).ipv4).ip == address.ip
+        with refused("primary_ip_assigned"):
+            order_server("rival", public_net=wanted)
+        finish(server.delete())
+    address.delete()
+    assert client.primary_ips.get_all() == []
+
+
 def zones() -> None:
     created = client.zones.create(name="example.com", mode="primary")
     finish(created.action)

@@ -2,6 +2,7 @@
 //!
 //! To add some, write a module with a `check` function and make it a [`Subject`].
 
+mod adopt;
 mod azure;
 mod hetzner;
 mod libvirt;
@@ -40,6 +41,7 @@ enum Subject {
     Libvirt,
     Oci,
     Talos,
+    Adopt,
 }
 
 pub async fn run(arguments: Arguments) -> ExitCode {
@@ -48,6 +50,7 @@ pub async fn run(arguments: Arguments) -> ExitCode {
     for subject in if arguments.subjects.is_empty() { Subject::value_variants() } else { &arguments.subjects } {
         match subject {
             Subject::Python => python::check(&mut report).await,
+            Subject::Adopt => adopt::check(&mut report).await,
             Subject::Azure => azure::check(&specs, &mut report).await,
             Subject::Hetzner => hetzner::check(&specs, &mut report).await,
             Subject::Libvirt => libvirt::check(&mut report).await,

@@ -23,6 +23,7 @@ const SCENARIOS: &[(&str, Preparation)] = &[
     ("load_balancers", |_| Ok(())),
     ("volumes", |_| Ok(())),
     ("floating_ips", |_| Ok(())),
+    ("primary_ips", |_| Ok(())),
     ("zones", |_| Ok(())),
     ("fatal_errors", |_| Ok(())),
     ("shortages", |Emulator { hetzner, .. }| {
@@ -87,8 +88,8 @@ async fn run(scenario: &str, prepare: Preparation, exchanges: &mut Vec<Exchange>
 }
 
 fn was_tried(spec: &Spec, exchanges: &[Exchange], method: &str, template: &str) -> bool {
-    // Primary IPs exist only with their server, so these two can only refuse.
-    let always_refuses = [("DELETE", "/primary_ips/{id}"), ("GET", "/primary_ips/actions/{id}")];
+    // No action on a primary IP is emulated, so this one can only refuse.
+    let always_refuses = [("GET", "/primary_ips/actions/{id}")];
     let counts = |exchange: &&Exchange| exchange.status < 400 || always_refuses.contains(&(method, template));
     let mut tried = exchanges.iter().filter(counts).filter_map(|exchange| operation(spec, exchange));
     tried.any(|operation| operation.method == method && operation.template == template)
