@@ -5,6 +5,7 @@
 #![warn(missing_docs)]
 
 mod addon;
+mod adoption;
 mod endpoints;
 mod environment;
 mod error;
@@ -20,6 +21,7 @@ mod version;
 pub mod yaml;
 
 pub use addon::{Addon, BuiltIn, Chart, KubeSecret};
+pub use adoption::{Candidate, Mark, RunningCluster, RunningNode, Scout};
 pub use endpoints::{Endpoints, Front};
 pub use environment::{Environment, Pace};
 pub use error::{Error, ErrorClass, Place, Problems, Result};

@@ -3,6 +3,7 @@ use talos_cloud_core::{ClusterId, Error, ErrorClass, Result};
 use talos_cloud_engine::{Change, Destroyed, Extras, Kept};
 use talos_cloud_store::{Location, Locked};
 
+use crate::adopt::Heritage;
 use crate::cluster::Cloud;
 use crate::{Cancel, Cluster};
 
@@ -24,6 +25,8 @@ pub struct Down {
     lock: Locked,
     cancel: Cancel,
     has_state: bool,
+    /// The folder from its adoption, which describes no later cluster of its name.
+    heritage: Option<PathBuf>,
     extras: Extras,
     changes: Vec<Change>,
 }
@@ -70,7 +73,8 @@ impl Cluster {
         cloud.provider.left_alone().into_iter().for_each(|remark| self.events.warn(remark));
         let extras = Extras { cached: options.images, data: options.volumes };
         let changes = cloud.engine.plan_destroy(&cloud.observed, extras);
-        Ok(Down { has_state: state.is_some(), cloud, lock, cancel: self.cancel.clone(), extras, changes })
+        let heritage = self.definition.heritage.as_ref().filter(|_| state.is_some()).map(|it| it.folder.clone());
+        Ok(Down { has_state: state.is_some(), heritage, cloud, lock, cancel: self.cancel.clone(), extras, changes })
     }
 }
 
@@ -90,6 +94,7 @@ impl Down {
     async fn delete(&self) -> Result<Deleted> {
         let Cloud { engine, observed, id, .. } = &self.cloud;
         let Destroyed { deleted, kept } = engine.destroy(observed, self.extras).await?;
+        self.heritage.iter().try_for_each(|folder| Heritage::set_aside(folder, "deleted").map(drop))?;
         let retired_state = if self.has_state { Some(self.lock.retire(id).await?) } else { None };
         Ok(Deleted { deleted, kept, retired_state })
     }

@@ -31,6 +31,7 @@
 mod access;
 mod addons;
 mod addresses;
+mod adopt;
 mod backup;
 mod blueprint;
 mod builder;
@@ -39,6 +40,7 @@ mod cancel;
 mod cluster;
 mod definition;
 mod down;
+mod export;
 mod files;
 mod fleet;
 mod ledger;
@@ -54,6 +56,7 @@ mod up;
 mod wait;
 
 pub use access::Access;
+pub use adopt::{Adopt, Adopted};
 pub use backup::Backup;
 pub use blueprint::Validated;
 pub use builder::DefinitionBuilder;
@@ -61,6 +64,7 @@ pub use cancel::Cancel;
 pub use cluster::Cluster;
 pub use definition::Definition;
 pub use down::{Deleted, Down, DownOptions};
+pub use export::Export;
 pub use files::write_private;
 pub use fleet::{
     Candidate, Dropped, Fleet, FleetDefinition, FleetEvent, FleetEventKind, FleetPlan, FleetStatus, Halt, MemberPlan,

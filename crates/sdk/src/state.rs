@@ -14,6 +14,7 @@ use talos_cloud_talos::Secrets;
 use talos_cloud_talos::compatibility::{DEFAULT_TALOS, default_kubernetes};
 
 use crate::addons;
+use crate::adopt::Inheritance;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -44,6 +45,8 @@ pub(crate) struct State {
     /// The fleet whose rollout made the last change. Any other change clears it, which makes that fleet's gates due.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rolled_out_by: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inheritance: Option<Inheritance>,
     pub secrets: Secrets,
 }
 

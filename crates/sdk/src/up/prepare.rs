@@ -143,6 +143,7 @@ impl Cluster {
             restore: None,
             replaced: BTreeSet::new(),
             rolled_out_by: None,
+            inheritance: blueprint.inheritance.clone(),
             secrets: secrets.clone(),
         });
         (state.scope, state.credentials_digest) = (cloud.provider.scope(), cloud.provider.credentials_digest());
