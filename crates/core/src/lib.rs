@@ -5,6 +5,7 @@
 #![warn(missing_docs)]
 
 mod addon;
+#[doc(hidden)]
 mod adoption;
 mod endpoints;
 mod environment;

@@ -83,6 +83,7 @@ pub struct Owner {
     /// For machines that cannot be listed: the nodes that have not left yet, although the file no longer has them.
     pub leaving: Vec<LeavingNode>,
     /// Those that `adopt` has yet to write. Their resources are observed as if it had.
+    #[doc(hidden)]
     pub marks: Vec<Mark>,
 }
 

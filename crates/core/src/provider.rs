@@ -46,6 +46,7 @@ pub trait Plugin: Send + Sync {
     async fn connect(&self, spec: &ClusterSpec, owner: &Owner, environment: &Environment) -> Result<Box<dyn Provider>>;
 
     /// Looks for a running cluster that something else has built. `None` if the provider cannot adopt one.
+    #[doc(hidden)]
     async fn scout(&self, _spec: &ClusterSpec, _environment: &Environment) -> Result<Option<Box<dyn Scout>>> {
         Ok(None)
     }
@@ -109,6 +110,7 @@ pub trait Provider: Send + Sync {
     }
 
     /// Writes one of its scout's marks. It may be asked again.
+    #[doc(hidden)]
     async fn mark(&self, _mark: &Mark) -> Result<()> {
         Ok(())
     }

@@ -25,6 +25,7 @@ impl Commons {
         Self::new(&self.environment, &[&self.name, part])
     }
 
+    /// The account, as a digest: what a provider gives as its `cache`.
     pub fn name(&self) -> &str {
         &self.name
     }

@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use serde::Serialize;
 use talos_cloud_core::{ClusterId, Error, ErrorClass, Result};
 use talos_cloud_engine::{Change, Destroyed, Extras, Kept};

@@ -211,7 +211,8 @@ async fn read_workloads(kubernetes: &Kubernetes, argocd: &ArgoCd) -> Result<Work
     let mut problems: Vec<_> = obstacle.iter().map(|obstacle| format!("Argo CD is not ready: {obstacle}")).collect();
     problems.extend(root_error.map(|error| format!("the root Application fails: {error}")));
     problems.retain(|_| argocd.is_enabled());
-    let argocd = ArgoCdStatus { unmanaged: !argocd.is_enabled(), ready: obstacle.is_none(), root_application, is_root_behind };
+    let argocd =
+        ArgoCdStatus { unmanaged: !argocd.is_enabled(), ready: obstacle.is_none(), root_application, is_root_behind };
     Ok(Workloads { nodes: Some(nodes), argocd, problems })
 }
 

@@ -30,7 +30,7 @@ impl Resource for Images {
 
     async fn list(&self) -> Result<Vec<Found<Regions>>> {
         let listed = self.made.lock().unwrap().clone().into_iter().filter(|_| !self.lists_lag);
-        Ok(listed.map(|(name, state)| Found { name, owner: None, state }).collect())
+        Ok(listed.map(|(name, state)| Found::new(name, None, state)).collect())
     }
 
     fn diff(&self, (_, wanted): &Self::Spec, regions: &Regions) -> Diff {

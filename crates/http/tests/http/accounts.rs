@@ -33,7 +33,7 @@ impl Dialect for Strict {
     }
 
     fn budget(&self, headers: &HeaderMap) -> Option<Budget> {
-        headers.contains_key("spent").then_some(Budget { limit: 100, remaining: 0, full_in: DAY })
+        headers.contains_key("spent").then_some(Budget::new(100, 0, DAY))
     }
 }
 

@@ -155,7 +155,7 @@ impl Dialect for ResourceManager {
             let header = headers.get(format!("x-ms-ratelimit-remaining-subscription-{name}"))?;
             let remaining: u32 = header.to_str().ok()?.parse().ok()?;
             let full_in = Duration::from_secs(limit.saturating_sub(remaining).into()) / per_second;
-            Some(Budget { limit, remaining, full_in })
+            Some(Budget::new(limit, remaining, full_in))
         })
     }
 }

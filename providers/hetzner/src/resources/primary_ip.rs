@@ -24,7 +24,7 @@ impl Resource for PrimaryIps {
 
     async fn list(&self) -> Result<Vec<Found<PrimaryIp>>> {
         // A node may have one of each family.
-        let by_own_name = |found: Found<PrimaryIp>| Found { name: found.state.name.clone(), ..found };
+        let by_own_name = |found: Found<PrimaryIp>| Found::new(found.state.name.clone(), found.owner, found.state);
         Ok(self.0.list(false).await?.into_iter().map(by_own_name).collect())
     }
 

@@ -17,7 +17,7 @@ pub fn parse(file: &str, text: &str) -> Result<Vec<Inputs>> {
     let source = Source { file, text };
     // The error's own `Display` quotes the line, which may hold a secret.
     let body = hcl_edit::parser::parse_body(text).map_err(|error| {
-        let place = Place { file: file.into(), line: error.location().line(), column: error.location().column() };
+        let place = Place::new(file, error.location().line(), error.location().column());
         let letter = error.line().chars().nth(place.column.saturating_sub(1));
         let error = Error::input(format!("not valid HCL: {}", error.message())).at(&place);
         match letter.filter(|letter| !letter.is_ascii_graphic() && !letter.is_ascii_whitespace()) {
@@ -135,7 +135,7 @@ impl Source<'_> {
     fn place(&self, part: &impl Span) -> Place {
         let before = part.span().and_then(|span| self.text.get(..span.start)).unwrap_or_default();
         let column = before.chars().rev().take_while(|letter| *letter != '\n').count() + 1;
-        Place { file: self.file.into(), line: before.matches('\n').count() + 1, column }
+        Place::new(self.file, before.matches('\n').count() + 1, column)
     }
 }
 

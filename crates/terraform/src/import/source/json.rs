@@ -13,7 +13,7 @@ const COMMENT_KEY: &str = "//";
 
 pub fn parse(file: &str, text: &str) -> Result<Value> {
     let mut root = serde_json::from_str(text).map_err(|error| {
-        let place = Place { file: file.into(), line: error.line(), column: error.column().max(1) };
+        let place = Place::new(file, error.line(), error.column().max(1));
         let message = error.to_string();
         let message = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
         Error::input(format!("not valid JSON: {message}")).at(&place)
