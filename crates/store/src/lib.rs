@@ -69,6 +69,13 @@ impl Store {
         Ok(self)
     }
 
+    /// Takes another store's keys in place of its own, as the target of a move may.
+    #[must_use]
+    pub fn with_keys_of(mut self, other: &Self) -> Self {
+        self.keys.clone_from(&other.keys);
+        self
+    }
+
     /// Hears of waits for a lock. A cluster's own go to the cluster's listener.
     #[must_use]
     pub fn with_listener(mut self, listener: impl Fn(Event) + Send + Sync + 'static) -> Self {

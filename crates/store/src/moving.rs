@@ -41,7 +41,8 @@ impl Entry {
 
 async fn move_entries(source: &Store, entries: Vec<Entry>, target: &Store) -> Result<Vec<Moved>> {
     if source.location().canonical() == target.location().canonical() {
-        return Err(Error::input(format!("the state is in {} already", source.location())));
+        return Err(Error::input(format!("the move is both from and to {}", source.location()))
+            .with_hint("give the old place with --state, such as `--state .talos-cloud`"));
     }
     let pairs: Vec<_> = entries.into_iter().map(|from| (Entry::new(target.clone(), from.name.clone()), from)).collect();
     // This first look takes no lock, so that a wrong key or a different state is refused before any write.
@@ -88,6 +89,9 @@ impl Plan {
         if original.standing == Standing::Vacant && retired.is_empty() {
             return Ok(None);
         }
+        // The original may have changed, or been retired, since an earlier attempt copied it.
+        let has_its_id = |document: &Document| document.fields.get("id") == found.fields.get("id");
+        let is_stale_copy = is_ours && (has_its_id(&original) || retired.iter().any(|(_, it)| has_its_id(it)));
         for (file, found) in to.documents(is_retired).await? {
             if retired.iter().any(|(name, ours)| *name == file && ours.fields != found.fields) {
                 return Err(differs(&to.location_of(&file)));
@@ -95,13 +99,10 @@ impl Plan {
             retired.retain(|(name, _)| *name != file);
         }
         let (has_arrived, may_be_replaced) = match (&original.standing, &found.standing) {
-            (_, Standing::MovedTo(_)) => (false, true),
             (Standing::Vacant, Standing::Live | Standing::Vacant) => (true, false),
-            (_, Standing::Vacant) => (false, true),
+            (_, Standing::Vacant | Standing::MovedTo(_)) => (false, true),
             (_, Standing::Live) => (found.fields == original.fields, false),
-            // The original has been in use since that copy was made, and may have changed or been retired.
-            (Standing::Vacant, Standing::ArrivingFrom(_)) => (false, is_ours),
-            (_, Standing::ArrivingFrom(_)) => (false, is_ours && found.fields.get("id") == original.fields.get("id")),
+            (_, Standing::ArrivingFrom(_)) => (false, is_stale_copy),
         };
         if !has_arrived && !may_be_replaced {
             return Err(differs(&to.location()));

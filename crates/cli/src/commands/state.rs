@@ -26,7 +26,7 @@ pub struct StateOptions {
     store: OnceLock<Result<Store>>,
     /// Where `state move` goes.
     #[arg(skip)]
-    target: OnceLock<Result<Store>>,
+    target: OnceLock<Store>,
 }
 
 #[derive(clap::Subcommand)]
@@ -80,7 +80,7 @@ impl StateOptions {
 
     /// Waits briefly for the release of locks that were dropped.
     pub async fn settle(&self) {
-        for store in [&self.store, &self.target].into_iter().filter_map(OnceLock::get).flatten() {
+        for store in self.store.get().into_iter().flatten().chain(self.target.get()) {
             store.settle().await;
         }
     }
@@ -101,14 +101,10 @@ impl Context<'_> {
                 Ok(store) if store.location().path().is_some() => own_folder,
                 _ => Path::new(".").join(own_folder),
             };
-            self.open_store(named.unwrap_or(&default), &environment)
+            let store = Store::open(named.unwrap_or(&default), &environment)?.with_listener(self.terminal.listener());
+            self.options.state.key_files.iter().try_fold(store, Store::with_key_file)
         };
         self.options.state.store.get_or_init(open).clone()
-    }
-
-    fn open_store(&self, location: &Path, environment: &Environment) -> Result<Store> {
-        let store = Store::open(location, environment)?.with_listener(self.terminal.listener());
-        self.options.state.key_files.iter().try_fold(store, Store::with_key_file)
     }
 
     pub(super) async fn state(&self, command: &StateCommand) -> Result<Exit> {
@@ -128,12 +124,14 @@ impl Context<'_> {
     }
 
     async fn move_state(&self, to: &Path, scope: Scope) -> Result<()> {
-        let open = || self.open_store(to, &Environment::new(process_variables()));
-        let target = self.options.state.target.get_or_init(open).clone()?;
+        let (source, target) = (self.store()?, Store::open(to, &Environment::new(process_variables()))?);
+        // A key file may be a pipe, which can be read only once.
+        let target = target.with_keys_of(&source).with_listener(self.terminal.listener());
+        let target = self.options.state.target.get_or_init(|| target);
         let work = async {
             match scope.all {
-                true => self.store()?.move_to(&target).await,
-                false => self.offline_cluster()?.move_state_to(&target).await,
+                true => source.move_to(target).await,
+                false => self.offline_cluster()?.move_state_to(target).await,
             }
         };
         let moved = self.terminal.while_busy("Moving", Box::pin(work)).await?;
@@ -141,6 +139,7 @@ impl Context<'_> {
             let lines = moved.iter().map(|state| format!("Moved {} to {}.\n", state.from, state.to));
             format!("{}From now on, give --state {} or set {VARIABLE}.", String::from_iter(lines), quoted(to))
         });
+        self.terminal.say("Any moved.json and deleted-ID.json at the old place still hold keys. Delete them once you trust the new one.");
         Ok(())
     }
 

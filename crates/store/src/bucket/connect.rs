@@ -65,7 +65,8 @@ const AZURE_ENDPOINTS: &[(&str, Azure)] = &[
 
 pub(super) fn client(address: &Address, environment: &Environment) -> Result<Box<dyn ObjectStore>> {
     let http = Dialer::new(environment)?.http()?.redirect(reqwest::redirect::Policy::none());
-    let http = http.timeout(environment.pace.answer * 2).build();
+    // A compressed reply has no length, and a weak ETag that no write would match.
+    let http = http.no_gzip().no_deflate().timeout(environment.pace.answer * 2).build();
     let http = Connector(http.map_err(|cause| Error::from_cause(ErrorClass::Permanent, &cause))?);
     // It would resend a write whose reply was lost, and report that as a conflict.
     let retry = RetryConfig { max_retries: 0, ..RetryConfig::default() };

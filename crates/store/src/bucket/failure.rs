@@ -3,6 +3,7 @@
 use std::error::Error as StdError;
 
 use object_store::RetryError;
+use object_store::client::{HttpError, HttpErrorKind};
 use reqwest::StatusCode;
 use talos_cloud_core::{Error, ErrorClass};
 
@@ -14,9 +15,9 @@ pub(super) enum Failure {
         code: String,
     },
     Unanswered(String),
-    /// S3's answer when the bucket is in another region.
-    Redirected,
-    /// The request cannot be made, or its reply cannot be used.
+    /// The settings make no valid request, or name another region than the bucket's.
+    Misconfigured(String),
+    /// Anything else, such as a reply that cannot be used.
     Unusable(String),
 }
 
@@ -25,11 +26,12 @@ impl From<object_store::Error> for Failure {
         let text = |cause: &(dyn StdError + 'static)| Error::from_cause(ErrorClass::Permanent, cause).to_string();
         let chain = || std::iter::successors(Some(&error as &(dyn StdError + 'static)), |&cause| cause.source());
         let request = chain().find_map(|cause| cause.downcast_ref::<RetryError>());
-        let transport = chain().find(|cause| cause.is::<object_store::client::HttpError>());
+        let transport = chain().find_map(|cause| cause.downcast_ref::<HttpError>());
         match (request.and_then(|request| Some((request.status()?, request.body()))), transport) {
             (Some((status, body)), _) => Self::Answered { status, code: body.and_then(code_in).unwrap_or_default() },
+            (None, Some(cause)) if cause.kind() == HttpErrorKind::InvalidRequest => Self::Misconfigured(text(cause)),
             (None, Some(cause)) => Self::Unanswered(text(cause)),
-            (None, None) if request.is_some() => Self::Redirected,
+            (None, None) if request.is_some() => Self::Misconfigured("the server points elsewhere".to_owned()),
             (None, None) => Self::Unusable(text(&error)),
         }
     }
@@ -62,7 +64,7 @@ impl Failure {
         let (status, code) = match self {
             Self::Answered { status, code } => (status, code),
             Self::Unanswered(reason) => return Error::transient(reason),
-            Self::Redirected => return Error::input("the server points elsewhere").with_hint(settings(service)),
+            Self::Misconfigured(reason) => return Error::input(reason).with_hint(settings(service)),
             Self::Unusable(reason) => return Error::permanent(reason),
         };
         let message = match code.as_str() {

@@ -1,6 +1,6 @@
 //! The real binary, with state that is encrypted or in a bucket.
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -123,7 +123,13 @@ fn state_in_a_folder_is_encrypted_and_moved_on_request() {
         project.run(&format!("state {mistake}")).exits(2).hides(secret);
     }
 
-    project.run("state move --to keys --state-key my.key").exits(0);
+    project.run("state move --to ./.talos-cloud").exits(2).says("is both from and to");
+    let mut cat = Command::new("cat").arg(project.path("my.key")).stdout(Stdio::piped()).spawn().unwrap();
+    let mut mover = Command::new(env!("CARGO_BIN_EXE_talos-cloud"));
+    mover.args(["state", "move", "--to", "keys", "--state-key", "/dev/stdin"]).env_clear();
+    mover.current_dir(project.path("")).stdin(cat.stdout.take().unwrap()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    Run::of(mover.spawn().unwrap()).exits(0).says("still hold keys");
+    cat.wait().unwrap();
     project.run("render --out configs").exits(2).says("has moved to /");
     assert_eq!(
         key.open(&std::fs::read(project.path("keys/hetzner/lab/state.json")).unwrap()).unwrap()["id"],

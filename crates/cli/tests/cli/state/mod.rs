@@ -36,6 +36,7 @@ async fn in_a_real_s3_server() {
         servers::lost_replies_and_conflicts_are_not_taken_for_a_rival,
         servers::a_server_that_ignores_conditions_is_refused,
         servers::a_server_that_wants_bare_etags_gets_them,
+        servers::no_server_is_asked_to_compress,
         servers::no_failure_reads_as_no_state,
         servers::azure_errors_show_no_token,
         servers::without_credentials_nothing_is_dialled,

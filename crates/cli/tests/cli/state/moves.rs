@@ -79,6 +79,33 @@ pub(super) async fn a_move_that_is_cut_at_any_write_leaves_one_state(team: Team)
     assert_eq!(usable_after_cuts, [[true, false], [true, false], [true, false], [true, false], [false, false]]);
 }
 
+#[tokio::test]
+async fn a_half_moved_copy_is_replaced_only_if_the_source_has_its_keys() {
+    for (copied, current) in [("old", None), ("old", Some("new")), ("other", None), ("other", Some("new"))] {
+        let root = tempfile::tempdir().unwrap();
+        let [from, to] = ["from", "to"].map(|end| Store::in_folder(root.path().join(end)));
+        let current = current.map(|id| json!({"id": id}));
+        save_and_retire(&from, "old").await;
+        if let Some(state) = &current {
+            save(&from, state).await;
+        }
+        let (source, file) =
+            (root.path().join("from").canonicalize().unwrap(), root.path().join("to/hetzner/lab/state.json"));
+        let copy = json!({"format": 1, "standing": {"arrivingFrom": source}, "id": copied}).to_string();
+        std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+        std::fs::write(&file, &copy).unwrap();
+
+        if copied == "old" {
+            from.move_to(&to).await.unwrap();
+            assert_eq!(load(&to).await.unwrap(), current);
+            assert!(file.with_file_name("deleted-old.json").exists());
+        } else {
+            fails(from.move_to(&to).await, Refused, "holds a different state");
+            assert_eq!(std::fs::read_to_string(file).unwrap(), copy);
+        }
+    }
+}
+
 pub(super) async fn a_different_state_is_never_overwritten(team: Team) {
     let (folder, bucket) = (Store::in_folder(team.folder.path()), team.store(&[]));
     fails(folder.move_to(&bucket).await, Refused, "no state to move");
@@ -89,7 +116,7 @@ pub(super) async fn a_different_state_is_never_overwritten(team: Team) {
         fails(folder.move_to(&bucket).await, Refused, "holds a different state");
         assert_eq!(load(&folder).await.unwrap(), Some(ours));
     }
-    fails(bucket.move_to(&team.open(&format!("s3://{BUCKET}/{}/", team.prefix), &[])).await, Input, "already");
+    fails(bucket.move_to(&team.open(&format!("s3://{BUCKET}/{}/", team.prefix), &[])).await, Input, "from and to");
     assert_eq!(team.objects().await, before);
 
     let elsewhere = team.open(&format!("{}/elsewhere", team.url()), &[]);

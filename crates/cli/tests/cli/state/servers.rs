@@ -64,6 +64,12 @@ pub(super) async fn a_server_that_wants_bare_etags_gets_them(team: Team) {
     assert_eq!(load(&team.rival()).await.unwrap(), Some(json!({"round": 1})));
 }
 
+pub(super) async fn no_server_is_asked_to_compress(team: Team) {
+    team.relay
+        .set(|request| if request.head.contains("\naccept-encoding:") { Fate::Answer(406, "") } else { Fate::Pass });
+    assert_eq!(load(&team.store(&[])).await.unwrap(), None);
+}
+
 pub(super) async fn no_failure_reads_as_no_state(team: Team) {
     assert_eq!(load(&team.store(&[])).await.unwrap(), None);
     save(&team.store(&[]), &json!({"id": "one"})).await;
@@ -71,6 +77,8 @@ pub(super) async fn no_failure_reads_as_no_state(team: Team) {
     for (store, words) in [
         (team.open("s3://mistyped/prefix", &[]), "NoSuchBucket"),
         (team.store(&[("AWS_SECRET_ACCESS_KEY", "wrong")]), "403"),
+        (team.store(&[("AWS_SESSION_TOKEN", "wrapped\nby a terminal")]), "header value"),
+        (team.store(&[("AWS_ENDPOINT_URL", &format!("s3://{}", team.relay.address))]), "scheme"),
         (team.store(&[("TALOS_CLOUD_STATE_KEY", &Key::new().secret)]), "not encrypted to any key"),
         (team.store(&[("TALOS_CLOUD_STATE_KEY", "")]), "no key was given"),
     ] {
