@@ -45,6 +45,11 @@ impl Value {
         path.split('.').fold(self, Value::get)
     }
 
+    /// Follows keys that may hold dots themselves.
+    pub fn follow(&self, keys: &[String]) -> &Value {
+        keys.iter().map(String::as_str).fold(self, Value::get)
+    }
+
     /// The value under a key, for writing. What is not yet a mapping becomes one.
     pub fn slot(&mut self, key: &str) -> &mut Value {
         self.entries_mut().entry(key.to_owned()).or_default()

@@ -38,7 +38,7 @@ const READ_AT_START: [&str; 4] =
 /// The same before Talos 1.14, which restarts containerd by itself.
 const REGISTRY_LOGINS: [&str; 2] = ["machine.registries.config", "RegistryAuthConfig"];
 /// What the bootstrap manifests are made from.
-const MANIFEST_INPUTS: [&str; 14] = [
+const MANIFEST_INPUTS: [&str; 15] = [
     "cluster.coreDNS",
     "cluster.externalCloudProvider",
     "cluster.extraManifests",
@@ -47,6 +47,8 @@ const MANIFEST_INPUTS: [&str; 14] = [
     "cluster.proxy",
     "machine.features.kubePrism",
     "machine.features.kubernetesTalosAPIAccess",
+    // From Talos 1.14 it decides Flannel's MTU.
+    "machine.network.kubespan",
     "KubeCoreDNSConfig",
     "KubeExternalManifestConfig",
     "KubeFlannelCNIConfig",

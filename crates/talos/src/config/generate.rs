@@ -7,6 +7,7 @@ use serde_json::{Value as Json, json};
 use talos_cloud_core::spec::{ConfigContract, LabelKey, LabelValue, Role, Taint};
 use talos_cloud_core::{ClusterName, Error, KubernetesVersion, Layout, NodeName, Result, TalosVersion};
 
+use super::images::INSTALL;
 use super::{Cni, MachineConfig};
 use crate::document::Document;
 use crate::table::{LEGACY, Table};
@@ -75,13 +76,25 @@ impl MachineConfig {
             config.documents = form::translate(config.documents, table, node.role)?;
             config.contract = cluster.contract;
         }
-        node.patches.iter().try_for_each(|patch| config.patch(patch))?;
+        node.patches.iter().try_for_each(|patch| config.patch_keeping_disk(patch))?;
         if config.role() == Role::ControlPlane {
             config.add_flannel_args(&cluster.layout.flannel_args);
         }
         config.fit_ipv6_node_mask();
         config.validate()?;
         Ok(config)
+    }
+
+    /// Talos erases a selector that a patch does not repeat, and then refuses the config. Nobody could repeat the one
+    /// that a provider takes from the machine.
+    fn patch_keeping_disk(&mut self, patch: &Patch) -> Result<()> {
+        const SELECTOR: &str = "provisioning.diskSelector.match";
+        let disk = self.body(INSTALL).at(SELECTOR).clone();
+        self.patch(patch)?;
+        if let Some(install) = self.body_mut(INSTALL).filter(|install| !install.at(SELECTOR).is_set()) {
+            *install.slot_at(SELECTOR) = disk;
+        }
+        Ok(())
     }
 
     fn add_flannel_args(&mut self, args: &[String]) {
@@ -226,8 +239,7 @@ fn add_control_plane(legacy: &mut Value, cluster: &ClusterConfig<'_>, node: &Nod
     if cluster.schedule_on_control_planes {
         set(legacy, "cluster.allowSchedulingOnControlPlanes", json!(true));
     } else {
-        let label =
-            legacy.slot_at("machine.nodeLabels").slot("node.kubernetes.io/exclude-from-external-load-balancers");
+        let label = legacy.slot_at("machine.nodeLabels").slot(form::NOT_BALANCED);
         if label.is_nil() {
             *label = "".into();
         }

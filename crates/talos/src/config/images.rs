@@ -5,7 +5,7 @@ use talos_cloud_core::KubernetesVersion;
 use super::MachineConfig;
 use crate::table::LEGACY;
 
-const INSTALL: &str = "UnattendedInstallConfig";
+pub(super) const INSTALL: &str = "UnattendedInstallConfig";
 
 /// A part of Kubernetes, in the order in which they are upgraded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,7 +31,7 @@ impl Component {
     }
 
     /// Its own kind of document, its legacy section, and the legacy field that switches it off.
-    fn places(self) -> (&'static str, &'static str, Option<&'static str>) {
+    pub(super) fn places(self) -> (&'static str, &'static str, Option<&'static str>) {
         match self {
             Self::ApiServer => ("KubeAPIServerConfig", "cluster.apiServer", None),
             Self::ControllerManager => (
@@ -65,11 +65,13 @@ impl MachineConfig {
 
     /// Whether the node runs it.
     pub fn runs(&self, component: Component) -> bool {
+        self.image(component).is_some() && self.is_enabled(component)
+    }
+
+    pub(super) fn is_enabled(&self, component: Component) -> bool {
         let (kind, _, switch) = component.places();
         let enabled = self.body(kind).get("enabled");
-        self.image(component).is_some()
-            && (enabled.is_nil() || enabled.is_set())
-            && switch.is_none_or(|disabled| !self.legacy(disabled).is_set())
+        (enabled.is_nil() || enabled.is_set()) && switch.is_none_or(|disabled| !self.legacy(disabled).is_set())
     }
 
     /// The version in its image's tag.

@@ -6,7 +6,7 @@ use talos_cloud_core::spec::ConfigContract;
 use super::{CONTROL_PLANE_ROLE, CUSTOM_CNI, How, Move, moves, moves_to};
 use crate::config::Documents;
 use crate::table::{Kind, LEGACY};
-use crate::value::{NIL, Value, join_path, rest_of};
+use crate::value::{NIL, join_path, rest_of};
 
 const CHOICE: &str = "`talos.configContract` chooses the form when a cluster is made";
 
@@ -18,7 +18,13 @@ pub(crate) fn old_field(path: &str, fate: &str) -> Error {
              KubeExternalManifestConfig named {CUSTOM_CNI}"
         ),
         ("cluster.allowSchedulingOnControlPlanes" | "cluster.allowSchedulingOnMasters", _) => {
-            format!("delete `{CONTROL_PLANE_ROLE}` from `taints` in the KubeNodeConfig document")
+            format!("delete `{CONTROL_PLANE_ROLE}` from `taints` in the KubeNodeConfig document, or set it there")
+        }
+        ("cluster.discovery", _) => {
+            "patch the DiscoveryServiceConfig named default, or delete it to do without discovery".to_owned()
+        }
+        ("machine.features.kubePrism", _) => {
+            "patch the KubePrismConfig document, or delete it to do without KubePrism".to_owned()
         }
         ("machine.install.extraKernelArgs", _) => "list them under `talos.kernelArgs`".to_owned(),
         ("machine.install.extensions", _) => "list them under `talos.extensions`".to_owned(),
@@ -62,14 +68,18 @@ pub(crate) fn of_deletion(
     let legacy = first(LEGACY).map_or(&NIL, |document| &document.body);
     if kind.is_legacy() {
         let path = keys.iter().fold(String::new(), |path, key| join_path(&path, key));
-        let is_absent = keys.iter().map(String::as_str).fold(legacy, Value::get).is_nil();
+        let is_absent = legacy.follow(keys).is_nil();
         let has_moved = contract == ConfigContract::V1_14 && first(move_of(&path)?.kind()).is_some();
         return (is_absent && has_moved).then(|| old_field(&path, FATE));
     }
-    // These two are in force with no field set.
-    let is_in_force = matches!(kind.name, "KubeFlannelCNIConfig" | "KubeNodeConfig")
-        || moves_to(kind.name).any(|it| !it.target.contains('/') && legacy.at(it.field).is_set());
     let keys: Vec<_> = keys.iter().take(1).map(String::as_str).collect();
+    let is_in_force = match kind.name {
+        // Even with no field set.
+        "KubeFlannelCNIConfig" | "KubeNodeConfig" => true,
+        // The rest of it belongs to both forms.
+        "ResolverConfig" => keys == ["hostDNS"],
+        _ => moves_to(kind.name).any(|it| !it.target.contains('/') && legacy.at(it.field).is_set()),
+    };
     (contract == ConfigContract::V1_12 && is_in_force && first(kind.name).is_none())
         .then(|| new_document(kind.name, &keys, FATE))
 }

@@ -102,7 +102,14 @@ const MOVES: &[(&str, &str, How)] = &[
 
 /// What `talosctl gen config` calls the manifest of a CNI other than Flannel.
 pub(crate) const CUSTOM_CNI: &str = "custom-cni";
-const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
+pub(crate) const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
+pub(crate) const NOT_BALANCED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+
+/// Whether this is the taint or the label that keeps workloads off a control plane. A cluster with no workers has
+/// neither, and the usual patch that deletes them must not fail there.
+pub(crate) fn bars_workloads(kind: &str, keys: &[String]) -> bool {
+    kind == "KubeNodeConfig" && (keys == ["taints", CONTROL_PLANE_ROLE] || keys == ["labels", NOT_BALANCED])
+}
 
 pub(crate) fn moves() -> impl Iterator<Item = Move> {
     MOVES.iter().map(|&(field, target, how)| Move { field, target, how })

@@ -7,7 +7,7 @@ use talos_cloud_core::{Error, Place, Result};
 use crate::compatibility::Release;
 use crate::config::Documents;
 use crate::document::{Decoder, Identity, written};
-use crate::form::mistakes;
+use crate::form::{self, mistakes};
 use crate::table::{Kind, Scalar, Type};
 use crate::value::{Data, Value, join_path};
 
@@ -129,6 +129,9 @@ impl Deletion {
             None => Err(Error::input(format!("there is no such {} document to delete from", self.kind.name))),
             Some(_) if keys.is_empty() => {
                 documents.shift_remove(&identity);
+                Ok(())
+            }
+            Some(document) if form::bars_workloads(self.kind.name, keys) && document.body.follow(keys).is_nil() => {
                 Ok(())
             }
             Some(document) => self.target.remove(Some(&self.kind.ty), &mut document.body, keys).map_err(|error| {

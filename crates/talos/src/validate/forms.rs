@@ -23,11 +23,16 @@ pub(super) fn check(contract: ConfigContract, kind: &str, document: &Field, lega
     if contract == ConfigContract::V1_14 {
         refused.iter().for_each(|field| blame_settings(field, "Talos would refuse it"));
         ignored.iter().for_each(|field| blame_settings(field, "Talos would ignore it"));
-    } else if let Some(field) = refused.first() {
+    } else if let Some(field) = refused.iter().find(|field| !is_of_both_forms(kind, field)) {
         blame_document(kind, document, &format!("Talos would refuse it beside `{}`", field.path()));
     } else if let Some(field) = ignored.first() {
         blame_document(kind, document, &format!("beside it Talos would ignore `{}`", field.path()));
     }
+}
+
+/// Talos 1.12 already has these settings both as fields and in a document.
+fn is_of_both_forms(kind: &str, field: &Field) -> bool {
+    kind == "ResolverConfig" && field.path().starts_with("machine.network.")
 }
 
 /// Only an API server that has a document of its own is told of this one.

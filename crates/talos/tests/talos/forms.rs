@@ -111,8 +111,57 @@ fn what_follows_the_user_s_patches_goes_into_documents() {
     assert_eq!(at(&cluster.control_plane(&[]).unwrap(), "KubeFlannelCNIConfig/extraArgs"), json!(["--iface=a"]));
     let bare = cluster.control_plane(&[&document("KubeFlannelCNIConfig, $patch: delete")]).unwrap();
     assert_eq!((bare.cni(), text(&bare).contains("--iface")), (Cni::None, false));
-    let unsure = cluster.control_plane(&[&document("KubeProxyConfig, $patch: delete")]).unwrap();
-    assert!(unsure.warnings()[0].contains("set `enabled: false`"));
+}
+
+#[test]
+fn a_default_that_a_patch_loses_is_warned_of() {
+    let warnings = |patches: &[&str]| {
+        let patches: Vec<_> = patches.iter().map(|fields| document(fields)).collect();
+        recent(&[]).control_plane(&Vec::from_iter(patches.iter().map(String::as_str))).unwrap().warnings()
+    };
+    let closed = "KubeAuthenticationConfig, configuration: {anonymous: {enabled: false}}";
+    let narrow = "KubeAuthenticationConfig, configuration: {anonymous: {enabled: true, conditions: [{path: /livez}]}}";
+    for (fields, expected) in [
+        ("KubeAuthenticationConfig, configuration: {jwt: [{issuer: {url: a}}]}", "no login on every path"),
+        ("KubeAuthenticationConfig, $patch: delete", "does not start"),
+        (closed, "`startupProbes: false`"),
+        (narrow, "`startupProbes: false`"),
+        ("KubeAuthorizerConfig, name: rbac, $patch: delete", "of the type RBAC"),
+        ("KubeNodeConfig, labels: {$patch: delete}", "node-role.kubernetes.io/control-plane"),
+        ("KubeletConfig, $patch: delete", "a kubelet of its own version"),
+        ("KubeAPIServerConfig, $patch: delete", "a kube-apiserver of its own version"),
+        ("KubeProxyConfig, $patch: delete", "set `enabled: false`"),
+    ] {
+        let told = warnings(&[fields]);
+        assert!(told.len() == 1 && told[0].contains(expected), "{fields}: {told:?}");
+    }
+    assert_eq!(warnings(&[closed, "KubeAPIServerConfig, startupProbes: false"]), [""; 0]);
+    assert_eq!(warnings(&["KubeProxyConfig, enabled: false"]), [""; 0]);
+}
+
+#[test]
+fn the_patch_that_admits_workloads_holds_where_they_are_admitted_already() {
+    let patch = document(
+        "KubeNodeConfig, taints: {node-role.kubernetes.io/control-plane: {$patch: delete}}, \
+         labels: {node.kubernetes.io/exclude-from-external-load-balancers: {$patch: delete}}",
+    );
+    for role in ROLES {
+        let written = text(&recent(&[]).node(role, &[&patch, &patch]).unwrap());
+        assert!(!written.contains("NoSchedule") && !written.contains("load-balancers"));
+    }
+    let error = recent(&[]).control_plane(&[&document("KubeNodeConfig, taints: {a: {$patch: delete}}")]).unwrap_err();
+    assert!(error.message().contains("it is not in the config"), "{error}");
+}
+
+#[test]
+fn a_patch_that_names_no_install_disk_keeps_the_last_one() {
+    let wipe = document("UnattendedInstallConfig, provisioning: {wipe: true}");
+    let other = document("UnattendedInstallConfig, provisioning: {diskSelector: {match: disk.rotational}}");
+    for (patches, disk) in [(&[&*wipe][..], r#"disk.dev_path == "/dev/sda""#), (&[&*other, &*wipe], "disk.rotational")]
+    {
+        let provisioning = at(&recent(&[]).control_plane(patches).unwrap(), "UnattendedInstallConfig/provisioning");
+        assert_eq!(provisioning, json!({"diskSelector": {"match": disk}, "wipe": true}));
+    }
 }
 
 #[test]
@@ -125,6 +174,7 @@ fn a_patch_for_the_other_form_is_told_where_its_setting_is() {
         ("machine: {network: {nameservers: [192.0.2.1]}}", "`nameservers` in the ResolverConfig"),
         ("machine: {nodeLabels: {a: {$patch: delete}}}", "`labels` in the KubeNodeConfig"),
         ("machine: {features: {kubePrism: {$patch: delete}}}", "patch the KubePrismConfig document"),
+        ("cluster: {discovery: {enabled: false}}", "delete it to do without discovery"),
         ("machine: {udev: {rules: [b]}}", "`rules` in the UdevRulesConfig"),
         ("cluster: {network: {cni: {name: none}}}", "delete the KubeFlannelCNIConfig document"),
         ("cluster: {proxy: {disabled: true}}", "`enabled` to the opposite in the KubeProxyConfig"),
@@ -138,6 +188,7 @@ fn a_patch_for_the_other_form_is_told_where_its_setting_is() {
         ("KubeProxyConfig, enabled: false", "patch `cluster.proxy.disabled` instead"),
         ("KubeFlannelCNIConfig, $patch: delete", "patch `cluster.network.cni.name` instead"),
         ("KubeAuthenticationConfig, configuration: {jwt: []}", "patch `cluster.apiServer.extraArgs` instead"),
+        ("ResolverConfig, hostDNS: {enabled: true}", "patch `machine.features.hostDNS` instead"),
         ("UdevRulesConfig, rules: [b]", "patch `machine.udev.rules` instead"),
     ];
     let old = old.map(|(patch, hint)| (ConfigContract::V1_14, patch.to_owned(), hint));
@@ -166,9 +217,13 @@ fn what_talos_accepts_of_the_other_form_stays_accepted() {
         "KubeCoreDNSConfig, enabled: false",
         "KubeTalosAPIAccessConfig, allowedRoles: ['os:reader']",
         "SecurityProfileConfig, $patch: delete",
+        "ResolverConfig, $patch: delete",
     ] {
         Cluster::on(V1_14).control_plane(&[&document(fields)]).unwrap();
     }
+    let servers = document("ResolverConfig, nameservers: [{address: 192.0.2.1}]");
+    let twice = Cluster::on(V1_14).control_plane(&[&servers, "machine: {network: {nameservers: [192.0.2.1]}}"]);
+    assert!(twice.unwrap_err().message().starts_with("Talos refuses a ResolverConfig document beside"));
 }
 
 #[test]
@@ -186,6 +241,7 @@ fn a_change_means_what_it_does_in_the_1_12_form() {
         in_place("KubeAPIServerConfig.env.A: (unset) -> (hidden)", false)
     );
     assert!(change("KubeTalosAPIAccessConfig, allowedRoles: ['os:reader']").2);
+    assert!(change("KubeSpanConfig, enabled: true").2);
     assert_eq!(change("SecurityProfileConfig, workloadIsolation: false").1, Effect::Reboot);
     let disk = "UnattendedInstallConfig, provisioning: {diskSelector: {match: disk.rotational}}";
     assert!(matches!(change(disk).1, Effect::NewMachine(_)));
