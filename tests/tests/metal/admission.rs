@@ -90,6 +90,24 @@ async fn the_plan_names_each_disk_that_is_erased() -> Result<()> {
     Ok(())
 }
 
+/// The selector that `render` shows has only the range's first bound, which the large disk meets too.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_patch_cannot_widen_the_selector_of_the_disk_that_was_checked() -> Result<()> {
+    let lab = start_lab().await?;
+    add_server(&lab, "10.0.0.11", [Disk::new("/dev/sda", 4000 * GB), Disk::new("/dev/sdb", 250 * GB)]);
+    let rendered = r#"disk.size >= 100000000000u && disk.transport != "" && !disk.readonly && !disk.cdrom"#;
+    let provisioning = format!("provisioning: {{diskSelector: {{match: '{rendered}'}}}}");
+    let patch = format!("{{apiVersion: v1alpha1, kind: UnattendedInstallConfig, {provisioning}}}");
+    let top = format!("talos: {{configContract: 1.14, patches: [{patch}]}}");
+    let cluster = lab.cluster("lab", &file(&top, &["installDisk: {minSize: 100GB, maxSize: 500GB}"]))?;
+    cluster.plan(Stage::Talos).await?;
+    let writes = lab.writes().len();
+    let error = up(&cluster, Stage::Talos).await.unwrap_err();
+    assert!(error.message().contains("a patch changes `UnattendedInstallConfig.provisioning.diskSelector"), "{error}");
+    assert_eq!(lab.writes().len(), writes);
+    Ok(())
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_data_disk_must_be_one_that_talos_can_use() -> Result<()> {
     let lab = start_lab().await?;

@@ -1,7 +1,7 @@
 //! The mistakes and the unwise choices that show only once the configs are made.
 
 use talos_cloud_core::spec::{AdminRange, Api, Delivery, NodeSpec, Pool, Role};
-use talos_cloud_core::{ClusterSpec, Error, NodeName, Problems, Result, TalosVersion};
+use talos_cloud_core::{ClusterSpec, Error, Machine, NodeName, Problems, Result, TalosVersion};
 use talos_cloud_talos::{Cni, FieldChange, MachineConfig, Secrets, compatibility};
 
 use super::{Blueprint, chosen_delivery};
@@ -72,7 +72,8 @@ impl Blueprint {
                 let error = Error::input(format!("a patch changes the hostname of {}", node.name)).at(&pool.place);
                 obstacles.push(error.with_hint("the cloud and Kubernetes find a node by its name: remove that patch"));
             }
-            obstacles.extend(self.changed_install(&secrets, &node.name, &config).map(|error| error.at(&pool.place)));
+            let changed_install = self.changed_install(&secrets, &node.name, None, &config);
+            obstacles.extend(changed_install.map(|error| error.at(&pool.place)));
             addons::check_config(&self.spec, &config, first.get_or_insert_with(|| config.clone()), problems);
             if pool.role == Role::ControlPlane {
                 addresses::check(&self.spec, &self.layout, &self.versions.kubernetes, &config, problems);
@@ -90,11 +91,17 @@ impl Blueprint {
     }
 
     /// Such a patch would erase a disk that nobody has checked, and that the plan does not name.
-    fn changed_install(&self, secrets: &Secrets, name: &NodeName, config: &MachineConfig) -> Option<Error> {
+    pub(super) fn changed_install(
+        &self,
+        secrets: &Secrets,
+        name: &NodeName,
+        machine: Option<&Machine>,
+        config: &MachineConfig,
+    ) -> Option<Error> {
         if !self.layout.checks_install {
             return None;
         }
-        let unpatched = self.config_with(secrets, name, &self.example_endpoints(), None, &[]).ok()?;
+        let unpatched = self.config_with(secrets, name, &self.example_endpoints(), machine, &[]).ok()?;
         let path = config.changes_to(&unpatched).into_iter().find(FieldChange::redirects_install)?.path;
         let hint = format!("choose the disk and the installer under `{}`, where they are checked", self.spec.provider);
         Some(Error::input(format!("a patch changes `{path}` of {name}")).with_hint(hint))

@@ -150,6 +150,10 @@ impl Blueprint {
         machine: Option<&Machine>,
     ) -> Result<MachineConfig> {
         let mut config = self.config(secrets, name, endpoints, machine)?;
+        // A patch that repeats the file's selector still undoes what the machine has added to it.
+        if let Some(error) = self.changed_install(secrets, name, machine, &config) {
+            return Err(error);
+        }
         self.kubernetes_floor.iter().for_each(|floor| config.hold_at(floor));
         Ok(config)
     }
