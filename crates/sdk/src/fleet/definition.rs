@@ -11,7 +11,6 @@ use super::{fingerprint, overrides};
 use crate::blueprint::Blueprint;
 use crate::definition::only_document;
 use crate::files::read_text;
-use crate::state::Versions;
 use crate::{Definition, Registry};
 
 const MAX_CLUSTERS: usize = 500;
@@ -57,8 +56,7 @@ impl FleetDefinition {
             // The rest is checked too, so that one pass over the files mends them.
             problems.check(waves::find_checks(&waves));
             for (name, Member { definition, .. }) in &members {
-                let versions = Versions::choose(definition.spec(), None);
-                failures.check(name, Blueprint::new(definition, versions, "factory.invalid"));
+                failures.check(name, Blueprint::new(definition, None, "factory.invalid"));
             }
         }
         problems.check(failures.finish());
