@@ -230,10 +230,15 @@ impl Common {
 
     /// A command line for the same cluster, to be pasted into a shell.
     pub fn command_line(&self, command: &str) -> String {
+        self.command_line_for(command, &self.cluster, self.provider.as_deref())
+    }
+
+    /// The same for other members of the fleet.
+    pub fn command_line_for(&self, command: &str, clusters: &[String], provider: Option<&str>) -> String {
         let mut words = vec![format!("talos-cloud {command}")];
         words.extend((self.file.as_os_str() != DEFAULT_FILE).then(|| format!("-f {}", quoted(&self.file))));
-        words.extend(self.cluster.iter().map(|name| format!("--cluster {}", quoted(name.as_ref()))));
-        words.extend(self.provider.as_ref().map(|provider| format!("--provider {provider}")));
+        words.extend(clusters.iter().map(|name| format!("--cluster {}", quoted(name.as_ref()))));
+        words.extend(provider.map(|provider| format!("--provider {provider}")));
         words.extend(self.state.words().into_iter().filter(|_| !self.sandbox));
         words.extend(self.sandbox.then(|| "--sandbox".to_owned()));
         words.join(" ")
