@@ -8,7 +8,7 @@ use talos_cloud_sdk::{Dropped, Fleet, FleetDefinition, FleetPlan, Result, Rollou
 
 use super::Context;
 use super::target::{new_cluster, process_variables};
-use crate::args::{Force, quoted};
+use crate::args::Force;
 use crate::show::{self, counted};
 use crate::{Exit, rehearsal};
 
@@ -110,10 +110,11 @@ impl Context<'_> {
 
     fn warn_of_dropped(&self, dropped: &[Dropped]) {
         for Dropped { name, provider, .. } in dropped {
+            // The file may have the name still, on another provider.
+            let down = self.options.command_line_for("down", &[name.to_string()], Some(provider));
             self.terminal.warn(&format!(
-                "the cluster {name} on {provider} is no longer in the file, and is left alone. To delete it, put it \
-                 back under `clusters` and run `down -f {} --cluster {name}`",
-                quoted(&self.options.file)
+                "the cluster {name} on {provider} is no longer in the file, and is left alone. With its name under \
+                 `clusters`, `{down}` deletes it"
             ));
         }
     }

@@ -25,8 +25,16 @@ impl Project {
 fn a_bad_fleet_is_refused_before_anything_is_started() {
     let project = Project::with(SMALL);
     project.write("plain.sh", "#!/bin/sh\n");
-    project.script("dos.sh", "");
-    project.write("dos.sh", "#!/bin/sh\r\ntrue\r\n");
+    let scripts = [
+        ("dos.sh", "#!/bin/sh\r\ntrue\r\n"),
+        ("bom.sh", "\u{feff}#!/bin/sh\n"),
+        ("bare.sh", "true\n"),
+        ("env.py", "#!/usr/bin/env python0\n"),
+    ];
+    for (name, text) in scripts {
+        project.script(name, "");
+        project.write(name, text);
+    }
     let (two, both) = ("{canary: {}, eu: {}}", "clusters: [canary, eu]");
     let stretched = "{uk: {provider: azure, endpoint: {host: api.example.com}, \
                      azure: {region: uksouth, regions: {uksouth: {}, ukwest: {}}}}}";
@@ -53,6 +61,10 @@ fn a_bad_fleet_is_refused_before_anything_is_started() {
         ("check: ['./dos.sh --quick']", "no shell runs it"),
         ("check: [./plain.sh]", "is not executable"),
         ("check: [./dos.sh]", "has CRLF line ends"),
+        ("check: [./bom.sh]", "starts with a byte order mark"),
+        ("check: [./bare.sh]", "does not start with `#!`"),
+        ("check: [./env.py]", "needs python0, which is missing"),
+        (r#"check: [true, "\0"]"#, "holds a NUL character"),
     ];
     let keys = keys.map(|(key, words)| (format!("[{{{both}, {key}}}]"), words));
     let refuses = |clusters: &str, waves: &str, words: &str| {
@@ -79,6 +91,13 @@ fn every_problem_is_reported_once_in_the_file_that_has_it() {
         .says("fleet.yaml:3:41: b: cannot read gone.yaml")
         .says("fleet.yaml:4:28: soak:")
         .says("fleet.yaml:4:40: the check");
+}
+
+#[test]
+fn a_host_that_members_share_is_warned_of() {
+    let project = Project::with(&format!("{SMALL}endpoint: {{host: api.example.com}}"));
+    project.fleet("{a: {}, b: {endpoint: {host: b.example.com}}, c: {}}", "[{clusters: [a, b, c], check: [true]}]");
+    project.run("validate -f fleet.yaml").exits(0).says("a, c: all have `endpoint.host` api.example.com");
 }
 
 #[test]

@@ -22,6 +22,7 @@ fn rollouts() {
         a_gate_that_has_not_passed_is_never_skipped,
         waves_halt_at_a_failure_or_for_approval_and_go_on_from_there,
         only_what_was_planned_is_applied,
+        a_cluster_that_has_begun_is_finished_after_another_fails,
     ];
 }
 
@@ -36,11 +37,9 @@ fn servers(project: &Project) -> Vec<String> {
     names
 }
 
-/// What a rollout would do with the first cluster of each wave.
-fn work(project: &Project) -> Vec<String> {
-    let plan = project.run("plan -f fleet.yaml --sandbox -o json").exits(0).json();
-    let waves = plan["waves"].as_array().unwrap().iter();
-    waves.map(|wave| wave["clusters"][0]["work"].as_str().unwrap().to_owned()).collect()
+/// What a rollout would do with its first cluster.
+fn work(project: &Project) -> Value {
+    project.run("plan -f fleet.yaml --sandbox -o json").exits(0).json()["waves"][0]["clusters"][0]["work"].take()
 }
 
 /// The fleet that `--sandbox` works on, for the SDK.
@@ -69,28 +68,32 @@ fn a_gate_that_has_not_passed_is_never_skipped() {
     let runtime = Runtime::new().unwrap();
     let kubectl = runtime.block_on(talos_cloud_tools::pinned(Tool::Kubectl)).unwrap();
     project.variables.insert("KUBECTL".to_owned(), kubectl.display().to_string());
+    project.variables.insert("HCLOUD_TOKEN".to_owned(), "not-for-logs".to_owned());
     let check = r#"echo "$TALOS_CLOUD_CLUSTER $1 $(stat -c %a "$KUBECONFIG")" >> calls; echo "$KUBECONFIG" > path
         case $(cat mode) in
-            fail) "$KUBECTL" get nodes -o name; cat "$KUBECONFIG"; exit 3;;
+            fail) cat "$KUBECONFIG"; "$KUBECTL" get nodes -o name; echo "token $HCLOUD_TOKEN"; exit 3;;
             hang) sleep 600 & echo $! > pid; wait;;
         esac"#;
     project.script("smoke.sh", check);
-    let fleet = |soak: &str, eu: &str| {
-        let waves = format!("[{{clusters: [canary], soak: {soak}, check: [./smoke.sh, 'a; b']}}, {{clusters: [eu]}}]");
-        project.fleet(&format!("{{canary: {{}}, eu: {eu}}}"), &waves);
+    // Only the canary ever runs Kubernetes, which is what takes time.
+    let gate = "soak: 1s, check: [./smoke.sh, 'a; b']";
+    let alone = |canary: &str, gate: &str| {
+        project.fleet(&format!("{{canary: {canary}}}"), &format!("[{{clusters: [canary], {gate}}}]"));
     };
+    let (both, in_turn) = ("{canary: {}, eu: {}}", format!("[{{clusters: [canary], {gate}}}, {{clusters: [eu]}}]"));
     let calls = || project.read("calls").lines().count();
-    fleet("1s", "{}");
+    project.fleet(both, &in_turn);
 
     project.write("mode", "fail");
     let run = project.run(ROLLOUT).exits(1).says("exit status: 3").says("node/canary-cp-1");
-    let halt = result(&run.says("client-key-data: (hidden)"));
+    let halt = result(&run.says("client-key-data: (hidden)").says("token (hidden)").hides("not-for-logs"));
     assert_eq!((&halt["ok"], &halt["wave"], &halt["cluster"]), (&json!(false), &json!("1"), &json!("canary")));
     assert_eq!((project.read("calls").as_str(), servers(&project)), ("canary a; b 600\n", vec!["canary-cp-1".into()]));
     assert!(!project.path(project.read("path").trim()).exists());
     project.run(&format!("{ROLLOUT} --wave 2")).exits(1).says("the gate of wave 1 has not passed for canary");
 
-    // A signal ends what the check has started. A kill cannot, and leaves the gate due all the same.
+    // However the run ends, what the check has started ends too, its kubeconfig goes, and the gate stays due.
+    alone("{}", gate);
     project.write("mode", "hang");
     for (signal, code) in [("-TERM", Some(130)), ("-KILL", None)] {
         project.write("pid", "");
@@ -98,16 +101,13 @@ fn a_gate_that_has_not_passed_is_never_skipped() {
         await_that("the check hangs", || project.read("pid").ends_with('\n'));
         let sleeper = project.read("pid").trim().to_owned();
         project.run(ROLLOUT).exits(1).says("holds the lock");
-        let send = |pid: &str| assert!(Command::new("kill").args([signal, pid]).status().unwrap().success());
-        send(&child.id().to_string());
+        assert!(Command::new("kill").args([signal, &child.id().to_string()]).status().unwrap().success());
         assert_eq!(Run::of(child).code, code);
-        if code.is_none() {
-            send(&sleeper);
-        }
         // What has ended has no command line, even before it is reaped.
         await_that("the check has ended", || {
             std::fs::read(format!("/proc/{sleeper}/cmdline")).unwrap_or_default().is_empty()
         });
+        assert!(!project.path(project.read("path").trim()).exists());
     }
 
     project.write("mode", "pass");
@@ -121,17 +121,13 @@ fn a_gate_that_has_not_passed_is_never_skipped() {
     let again = result(&project.run("rollout -f fleet.yaml --sandbox -o json").exits(0));
     assert_eq!((&again["waves"][0]["phase"], calls(), project.writes()), (&json!("skipped"), 5, writes));
     let status = project.run("status -f fleet.yaml --sandbox").exits(0).stdout;
-    assert_eq!(status.lines().filter(|line| line.ends_with("Synced,Healthy  passed  healthy")).count(), 2, "{status}");
+    assert_eq!(status.lines().filter(|line| line.ends_with("Synced,Healthy  passed  healthy")).count(), 1, "{status}");
 
-    fleet("2s", "{}");
-    assert_eq!(work(&project), ["gate", "skip"]);
-    for eu in ["{network: {adminCidrs: [auto, 192.0.2.0/24]}}", "{}"] {
-        fleet("1s", eu);
-        project.run("up -f fleet.yaml --cluster eu --sandbox --yes --until infrastructure").exits(0);
-    }
-    assert_eq!(work(&project), ["skip", "gate"]);
+    alone("{}", &gate.replace("1s", "2s"));
+    assert_eq!(work(&project), "gate");
+    alone("{}", gate);
     project.script("smoke.sh", "true");
-    assert_eq!(work(&project), ["gate", "gate"]);
+    assert_eq!(work(&project), "gate");
     project.script("smoke.sh", check);
 
     project.write("kubeconfig", project.run("kubeconfig -f fleet.yaml --cluster canary --sandbox").exits(0).stdout);
@@ -140,9 +136,23 @@ fn a_gate_that_has_not_passed_is_never_skipped() {
         project.tool(Tool::Kubectl, &format!("-n argocd patch application root --type merge -p '{patch}'"));
     };
     set_health("Degraded");
-    let run = project.run(&format!("{ROLLOUT} --wave 2")).exits(1).says("since its gate passed").says("Degraded");
-    assert!(run.events().iter().all(|event| event["cluster"] != "eu"));
+    for waves in [&in_turn, &format!("[{{clusters: [canary, eu], {gate}}}]")] {
+        project.fleet(both, waves);
+        let run = project.run(ROLLOUT).exits(1).says("since its gate passed").says("Degraded");
+        assert!(run.events().iter().all(|event| event["cluster"] != "eu"));
+    }
     set_health("Healthy");
+
+    for canary in ["{network: {adminCidrs: [auto, 192.0.2.0/24]}}", "{}"] {
+        alone(canary, gate);
+        project.run("up -f fleet.yaml --cluster canary --sandbox --yes --until infrastructure").exits(0);
+    }
+    assert_eq!(work(&project), "gate");
+    project.fleet(both, &in_turn.replace("[eu]", "[eu], approval: true"));
+    let halt = result(&project.run(ROLLOUT).exits(1));
+    assert_eq!((&halt["wave"], &halt["awaitsApproval"], calls()), (&json!("2"), &json!(true), 5 + 2));
+
+    alone("{}", gate);
     runtime.block_on(a_program_has_its_own_gate_and_can_cancel(&project));
 }
 
@@ -180,11 +190,28 @@ fn waves_halt_at_a_failure_or_for_approval_and_go_on_from_there() {
     assert_eq!(servers(&project), ["a-cp-1", "b-cp-1"]);
 
     project.fleet("{a: {}, c: {}}", &format!("[{{clusters: [a]}}, {last}]"));
-    let done = result(&project.run(&format!("{BUILD} --approve last")).exits(0).says("down -f fleet.yaml --cluster b"));
+    let down = "`talos-cloud down -f fleet.yaml --cluster b --provider hetzner --sandbox`";
+    let done = result(&project.run(&format!("{BUILD} --approve last")).exits(0).says(down));
     assert_eq!((&done["dropped"][0]["name"], &done["waves"][1]["phase"]), (&json!("b"), &json!("applied")));
     assert_eq!(servers(&project), ["a-cp-1", "b-cp-1", "c-cp-1"]);
-    project.run("plan -f fleet.yaml --sandbox --check --until infrastructure").exits(0);
+    project.write(".talos-cloud/rehearsal/hetzner/b/state.json", "{");
+    project.run("plan -f fleet.yaml --sandbox --check --until infrastructure").exits(0).says(down);
     assert!(!project.read(".talos-cloud/rehearsal/fleet/fleet/state.json").contains('*'), "a gate is on record");
+}
+
+fn a_cluster_that_has_begun_is_finished_after_another_fails() {
+    let project = Project::with(SMALL);
+    project.fleet("{a: {}, b: {hetzner: {floatingIp: true}}}", "[{clusters: [a, b]}]");
+    project.run("sandbox start").exits(0);
+    project.run("sandbox fault quota floating_ip 0").exits(0);
+    // This keeps b from failing before a has begun.
+    project.run("sandbox fault hold before --path floating_ips").exits(0);
+    let child = project.spawn(BUILD);
+    await_that("both have begun", || project.inventory().iter().filter(|it| it["kind"] == "network").count() == 2);
+    project.run("sandbox fault clear").exits(0);
+    let run = Run::of(child).exits(1).says("wave 1, cluster b: ");
+    assert!(run.events().iter().any(|event| event["cluster"] == "a" && event["phase"] == "applied"));
+    assert!(servers(&project).contains(&"a-cp-1".to_owned()));
 }
 
 fn only_what_was_planned_is_applied() {

@@ -1,23 +1,18 @@
-//! A wave's `check`: the user's program.
+//! A wave's `check`: the user's program, and whether it can be started.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use talos_cloud_core::{Error, ErrorClass, Place, Result, Secret};
-use tempfile::NamedTempFile;
+use talos_cloud_core::{Error, Place, Result};
 use tokio::process::Command;
 
-use super::Candidate;
 use super::definition::absolute;
+use super::{Candidate, process};
 
-const TAIL_BYTES: u64 = 64 << 10;
-const TAIL_LINES: usize = 20;
-const LINE_WIDTH: usize = 300;
-/// The words of a kubeconfig that are longer than this are its keys.
-const LONGEST_PLAIN_WORD: usize = 100;
+/// As much as the kernel reads to tell how a file is started.
+const HEAD_BYTES: u64 = 256;
 
 #[derive(Clone)]
 pub(super) struct Check {
@@ -30,6 +25,9 @@ pub(super) struct Check {
 
 impl Check {
     pub fn new(words: Vec<String>, folder: &Path, place: &Place) -> Result<Self> {
+        if words.iter().any(|word| word.contains('\0')) {
+            return Err(Error::input("`check` holds a NUL character, which no program can be given").at(place));
+        }
         let mut words = words.into_iter();
         let program = words.next().filter(|program| !program.is_empty());
         let program = program.ok_or_else(|| Error::input("`check` names no program").at(place))?;
@@ -43,14 +41,8 @@ impl Check {
 
     /// The program's file, if it can be started.
     pub fn find(&self) -> Result<PathBuf> {
-        let program = &self.program;
-        let wrong = |fault: &str| Error::input(format!("the check `{program}` {fault}")).at(&self.place);
-        let on_path = || {
-            let folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH")?).collect();
-            folders.iter().map(|folder| self.folder.join(folder).join(program)).find(|file| is_executable(file))
-        };
-        let Some(file) = self.script().or_else(on_path).filter(|file| file.is_file()) else {
-            return Err(wrong("was not found").with_hint(match program.trim() {
+        let Some(file) = self.locate(&self.program) else {
+            return Err(self.fault("was not found").with_hint(match self.program.trim() {
                 words if words.contains(' ') => {
                     "no shell runs it: give each argument as an item of the list".to_owned()
                 }
@@ -59,77 +51,58 @@ impl Check {
             }));
         };
         if !is_executable(&file) {
-            return Err(wrong("is not executable").with_hint(format!("run `chmod +x {}`", file.display())));
+            return Err(self.fault("is not executable").with_hint(format!("run `chmod +x {}`", file.display())));
         }
-        match interpreter(&file) {
-            Some(name) if name.ends_with('\r') => Err(wrong("has CRLF line ends").with_hint("save it with LF")),
-            Some(name) if !self.folder.join(&name).exists() => Err(wrong(&format!("needs {name}, which is missing"))),
-            _ => Ok(file),
-        }
+        first_line(&file).filter(|_| cfg!(unix)).map_or(Ok(()), |line| self.find_interpreter(&line))?;
+        Ok(file)
     }
 
-    /// `scratch` is a private folder that the next run clears, should this one be killed.
+    /// `scratch` is a private folder.
     pub async fn run(&self, candidate: &Candidate, scratch: &Path, deadline: Duration) -> Result<()> {
-        let cannot_run = |cause| Error::permanent(format!("cannot run the check `{}`: {cause}", self.program));
-        let (mut command, scratch) = (Command::new(self.find()?), absolute(scratch)?);
-        let mut kubeconfig = NamedTempFile::new_in(&scratch).map_err(cannot_run)?;
-        kubeconfig.write_all(candidate.kubeconfig.expose().as_bytes()).map_err(cannot_run)?;
-        command.args(&self.arguments).current_dir(&self.folder).env("KUBECONFIG", kubeconfig.path());
+        let mut command = Command::new(self.find()?);
+        command.args(&self.arguments).current_dir(&self.folder);
         command.env("TALOS_CLOUD_CLUSTER", candidate.cluster.as_str()).env("TALOS_CLOUD_WAVE", &candidate.wave);
         command.env("TALOS_CLOUD_REGION", candidate.region.as_deref().unwrap_or_default());
-        // Unlike a pipe, a file needs no reader, and nothing that the check leaves running holds it open.
-        let output = tempfile::tempfile_in(&scratch).map_err(cannot_run)?;
-        let (class, fault) = match tokio::time::timeout(deadline, finish(command, &output)).await {
-            Ok(Ok(status)) if status.success() => return Ok(()),
-            Ok(Ok(status)) => (ErrorClass::Permanent, format!("failed ({status})")),
-            Ok(Err(cause)) => return Err(cannot_run(cause)),
-            Err(_) => (ErrorClass::TimedOut, format!("did not end within {} s", deadline.as_secs())),
+        let title = format!("the check `{}`", self.program);
+        process::run(&title, command, &candidate.kubeconfig, &absolute(scratch)?, deadline).await
+    }
+
+    fn locate(&self, program: &str) -> Option<PathBuf> {
+        if program.contains('/') {
+            return Some(self.folder.join(program)).filter(|file| file.is_file());
+        }
+        let folders = std::env::var_os("PATH")?;
+        std::env::split_paths(&folders).map(|it| self.folder.join(it).join(program)).find(|file| is_executable(file))
+    }
+
+    fn find_interpreter(&self, first_line: &str) -> Result<()> {
+        let Some(line) = first_line.strip_prefix("#!") else {
+            return Err(match first_line.starts_with('\u{feff}') {
+                true => self.fault("starts with a byte order mark").with_hint("save it without one"),
+                false => self.fault("does not start with `#!`").with_hint("no shell runs it: put `#!/bin/sh` first"),
+            });
         };
-        let error = Error::new(class, format!("the check `{}` {fault}", self.program));
-        Err(tail(output, &candidate.kubeconfig).unwrap_or_default().iter().fold(error, Error::followed_by))
+        if line.ends_with('\r') {
+            return Err(self.fault("has CRLF line ends").with_hint("save it with LF"));
+        }
+        let missing = match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [interpreter, ..] if !self.folder.join(interpreter).exists() => Some(interpreter),
+            ["/usr/bin/env", name] if !name.starts_with('-') && self.locate(name).is_none() => Some(name),
+            _ => None,
+        };
+        missing.map_or(Ok(()), |name| Err(self.fault(&format!("needs {name}, which is missing"))))
+    }
+
+    fn fault(&self, fault: &str) -> Error {
+        Error::input(format!("the check `{}` {fault}", self.program)).at(&self.place)
     }
 }
 
-/// Whatever the program has started ends with it, or when this is dropped.
-async fn finish(mut command: Command, output: &File) -> io::Result<ExitStatus> {
-    command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?).kill_on_drop(true);
-    #[cfg(unix)]
-    command.process_group(0);
-    let mut child = command.spawn()?;
-    #[cfg(unix)]
-    let _group = child.id().and_then(|id| rustix::process::Pid::from_raw(id.cast_signed())).map(Group);
-    child.wait().await
-}
-
-#[cfg(unix)]
-struct Group(rustix::process::Pid);
-
-#[cfg(unix)]
-impl Drop for Group {
-    fn drop(&mut self) {
-        rustix::process::kill_process_group(self.0, rustix::process::Signal::KILL).ok();
-    }
-}
-
-/// The last lines, fit to be shown.
-fn tail(mut output: File, kubeconfig: &Secret) -> io::Result<Vec<String>> {
-    let (start, mut bytes) = (output.metadata()?.len().saturating_sub(TAIL_BYTES), Vec::new());
-    output.seek(SeekFrom::Start(start))?;
-    output.take(TAIL_BYTES).read_to_end(&mut bytes)?;
-    let keys = kubeconfig.expose().split([' ', '\n', '"', '\'']).filter(|word| word.len() > LONGEST_PLAIN_WORD);
-    let text = keys.fold(String::from_utf8_lossy(&bytes).into_owned(), |text, key| text.replace(key, "(hidden)"));
-    // A line that was cut may start within a key.
-    let lines: Vec<_> = text.trim_end().lines().skip(usize::from(start > 0)).collect();
-    let last = lines.iter().skip(lines.len().saturating_sub(TAIL_LINES));
-    Ok(last.map(|line| line.replace(char::is_control, " ").chars().take(LINE_WIDTH).collect()).collect())
-}
-
-/// What follows `#!`, as the kernel reads it.
-fn interpreter(script: &Path) -> Option<String> {
-    let mut line = String::new();
-    BufReader::new(File::open(script).ok()?.take(256)).read_line(&mut line).ok()?;
-    let line = line.strip_prefix("#!")?.trim_start().trim_end_matches('\n');
-    if line.ends_with('\r') { Some(line.to_owned()) } else { line.split_whitespace().next().map(str::to_owned) }
+/// `None` unless the file is text that we may read.
+fn first_line(file: &Path) -> Option<String> {
+    let mut head = Vec::new();
+    File::open(file).ok()?.take(HEAD_BYTES).read_to_end(&mut head).ok()?;
+    String::from_utf8_lossy(&head).split('\n').next().filter(|_| !head.contains(&0)).map(str::to_owned)
 }
 
 fn is_executable(file: &Path) -> bool {

@@ -102,6 +102,19 @@ impl FleetDefinition {
     pub fn members(&self) -> impl Iterator<Item = &Definition> {
         self.members.values().map(|member| &member.definition)
     }
+
+    /// A host in the base is every member's, and yet it can lead to only one of them.
+    pub(super) fn warnings(&self) -> Vec<String> {
+        let mut sharers = BTreeMap::<_, Vec<_>>::new();
+        for (name, Member { definition, .. }) in &self.members {
+            if let Some(host) = &definition.spec().endpoint.host {
+                sharers.entry(host.to_string()).or_default().push(name.as_str());
+            }
+        }
+        let shared = sharers.into_iter().filter(|(_, names)| names.len() > 1);
+        let effect = "so their kubeconfigs and checks may reach the wrong cluster";
+        shared.map(|(host, names)| format!("{}: all have `endpoint.host` {host}, {effect}", names.join(", "))).collect()
+    }
 }
 
 impl Source {

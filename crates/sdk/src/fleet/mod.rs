@@ -11,6 +11,7 @@ mod outcome;
 mod overrides;
 mod plan;
 mod planning;
+mod process;
 mod record;
 mod rollout;
 mod schedule;
@@ -154,7 +155,8 @@ impl Fleet {
 
     /// Checks every member and each wave's `check` program, offline. The error holds every problem that was found.
     pub fn validate(&self) -> Result<Validated> {
-        let (mut all, mut failures) = (Validated { nodes: 0, warnings: Vec::new() }, Failures::default());
+        let (mut all, mut failures) =
+            (Validated { nodes: 0, warnings: self.definition.warnings() }, Failures::default());
         for (name, member) in &self.definition.members {
             if let Some(validated) = failures.check(name, self.cluster(&member.definition).validate()) {
                 all.nodes += validated.nodes;

@@ -49,7 +49,7 @@ impl Fleet {
         let jobs: Vec<_> = names.iter().zip(seen).filter_map(|(name, job)| failures.check(name, job)).collect();
         failures.finish()?;
         let mut plan = self.summarise(&jobs, &approved, options);
-        plan.dropped = self.dropped(&record).await?;
+        plan.dropped = self.dropped(&record).await;
         Ok((jobs, plan))
     }
 
@@ -114,11 +114,12 @@ impl Fleet {
         let standings: Vec<_> = jobs.iter().map(|job| job.standing).collect();
         let bypass = schedule::bypass(&standings, runs_gates).filter(|_| !options.skip_earlier_gates);
         let refusal = bypass.and_then(|(open, ahead)| Some(bypassing(jobs.get(open)?, jobs.get(ahead)?, runs_gates)));
-        let warnings = [
+        let of_options = [
             (!runs_gates, "gates are run only after the last stage, so this run passes none"),
             (options.skip_earlier_gates, "waves go ahead whether or not the gates before them have passed"),
         ];
-        let warnings = warnings.iter().filter(|(applies, _)| *applies).map(|(_, text)| (*text).to_owned()).collect();
+        let mut warnings = self.definition.warnings();
+        warnings.extend(of_options.iter().filter(|(applies, _)| *applies).map(|(_, text)| (*text).to_owned()));
         let (name, refusals) = (self.definition.name.clone(), Vec::from_iter(refusal));
         FleetPlan { name, waves, cost, dropped: Vec::new(), warnings, refusals }
     }

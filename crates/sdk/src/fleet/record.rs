@@ -82,15 +82,16 @@ impl Fleet {
         Ok(self.record_entry().load().await?.unwrap_or_default())
     }
 
-    pub(super) async fn dropped(&self, record: &Record) -> Result<Vec<Dropped>> {
+    /// A state that cannot be read counts as one that exists, and does not hold the other clusters up.
+    pub(super) async fn dropped(&self, record: &Record) -> Vec<Dropped> {
         let mut dropped = Vec::new();
         for Known { name, provider, .. } in &record.clusters {
             if self.definition.members.get(name).is_none_or(|member| member.definition.spec().provider != *provider)
-                && self.store.entry(provider, name.as_str()).load::<serde_json::Value>().await?.is_some()
+                && !matches!(self.store.entry(provider, name.as_str()).load::<serde_json::Value>().await, Ok(None))
             {
                 dropped.push(Dropped { name: name.clone(), provider: provider.clone() });
             }
         }
-        Ok(dropped)
+        dropped
     }
 }

@@ -1,4 +1,4 @@
-//! The order of a rollout: for each wave approval, a look at the earlier ones, the changes, and the gate.
+//! The order of a rollout: for each wave approval, a look at what has passed, the changes, and the gate.
 
 use std::sync::{Arc, OnceLock};
 
@@ -82,28 +82,35 @@ impl Rollout {
         let clusters = planned.clusters.iter().map(|member| member.name.clone()).collect();
         let mut outcome = WaveOutcome { name: wave.name.clone(), clusters, changes: 0, phase: Phase::Skipped };
         if !due.is_empty() {
-            if planned.approval {
-                fleet.tell(wave, None, Phase::Waiting, "for approval");
-                if !fleet.cancel.guard(async { Ok((fleet.approver)(planned.clone()).await) }).await? {
-                    return Err(Halt::unapproved(&wave.name));
-                }
-            }
+            self.await_approval(wave, planned).await?;
             fleet.tell(wave, None, Phase::Applying, "");
             fleet.confirm_health(&earlier).await?;
-            due.iter().for_each(|job| record.begin(&job.target, &job.files, job.standing.has_changes));
-            self.lock.save(&*record).await?;
-            (outcome.changes, outcome.phase) = (self.change(wave, &due).await?, Phase::Applied);
-            if runs_gates {
-                fleet.hold_gate(wave, &due, &self.lock.scratch_folder()?).await?;
-                due.iter().for_each(|job| record.pass(&job.target, &job.gate));
-                self.lock.save(&*record).await?;
-                due.iter().for_each(|job| fleet.tell(wave, Some(&job.target.name), Phase::Passed, ""));
-                outcome.phase = Phase::Passed;
-            }
         }
         fleet.confirm_health(&passed).await?;
         passed.iter().for_each(|job| fleet.tell(wave, Some(&job.target.name), Phase::Skipped, "its gate has passed"));
+        if due.is_empty() {
+            return Ok(outcome);
+        }
+        due.iter().for_each(|job| record.begin(&job.target, &job.files, job.standing.has_changes));
+        self.lock.save(&*record).await?;
+        (outcome.changes, outcome.phase) = (self.change(wave, &due).await?, Phase::Applied);
+        if runs_gates {
+            fleet.hold_gate(wave, &due, &self.lock.scratch_folder()?).await?;
+            due.iter().for_each(|job| record.pass(&job.target, &job.gate));
+            self.lock.save(&*record).await?;
+            due.iter().for_each(|job| fleet.tell(wave, Some(&job.target.name), Phase::Passed, ""));
+            outcome.phase = Phase::Passed;
+        }
         Ok(outcome)
+    }
+
+    async fn await_approval(&self, wave: &Wave, planned: &WavePlan) -> Result<(), Halt> {
+        if !planned.approval {
+            return Ok(());
+        }
+        self.fleet.tell(wave, None, Phase::Waiting, "for approval");
+        let is_approved = self.fleet.cancel.guard(async { Ok((self.fleet.approver)(planned.clone()).await) }).await?;
+        if is_approved { Ok(()) } else { Err(Halt::unapproved(&wave.name)) }
     }
 
     /// The jobs of earlier waves that have passed by now, this wave's that have work, and this wave's that have passed.

@@ -75,7 +75,7 @@ impl Fleet {
             }
         }
         let (name, healthy) = (self.definition.name.clone(), members.iter().all(|member| member.healthy));
-        Ok(FleetStatus { name, healthy, clusters: members, dropped: self.dropped(&record).await? })
+        Ok(FleetStatus { name, healthy, clusters: members, dropped: self.dropped(&record).await })
     }
 
     /// Files that cannot be read are not those that passed.
