@@ -139,6 +139,28 @@ fn revision(source: &Value) -> &str {
 /// An Application as Kubernetes holds it.
 pub struct Application(DynamicObject);
 
+/// A Kubernetes Service.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Service {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Service {
+    /// The web interface's, as the chart names it.
+    pub fn of_server(spec: &ArgoCd) -> Self {
+        let value = |key| spec.values.get(key).and_then(Value::as_str).filter(|text| !text.is_empty());
+        let (release, chart) = (spec.release(), value("nameOverride").unwrap_or("argocd"));
+        let name = match value("fullnameOverride") {
+            Some(prefix) => format!("{prefix}-server"),
+            None if release.contains(chart) => format!("{release}-server"),
+            None => format!("{release}-{chart}-server"),
+        };
+        Self { namespace: spec.namespace().to_owned(), name }
+    }
+}
+
 /// How an Application is doing, in Argo CD's words.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]

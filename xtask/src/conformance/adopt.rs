@@ -14,7 +14,7 @@ use super::{Report, python};
 use crate::e2e::build;
 use crate::process::{output, run};
 
-const SNAPSHOT: &str = "100000001";
+const SNAPSHOT: i64 = 100_000_001;
 const ADOPT: &str = "adopt --secrets secrets.yaml --yes";
 const UPGRADE: &str = "v1.13.9";
 
@@ -55,7 +55,7 @@ impl Lab {
         }
         let folder = self.folder.path();
         let mut script = python::scenario("hetzner_cluster.py", &folder.to_string_lossy()).await?;
-        script.arg(SNAPSHOT).envs(variables).env("PATH", env::join_paths(path)?).env("HOME", folder);
+        script.arg(SNAPSHOT.to_string()).envs(variables).env("PATH", env::join_paths(path)?).env("HOME", folder);
         tokio::time::timeout(python::DEADLINE * 2, run(&mut script)).await.context("the script did not finish")?
     }
 

@@ -122,7 +122,9 @@ fn a_cluster_from_talosctl_and_helm_is_adopted_untouched_and_exported() {
         .hides("hunter2");
     project.run("plan --sandbox --check").exits(0);
     assert!(project.run(&adopt("secrets.yaml")).exits(0).stdout.contains("is ours already"));
-    project.run("up --sandbox --yes").exits(0);
+    assert!(
+        project.run("up --sandbox --yes").exits(0).stdout.contains("gitops port-forward service/argo-argocd-server")
+    );
     assert_eq!((project.writes(), project.read("talos-cloud.yaml")), (writes, file));
     assert_eq!(project.tool(Tool::Helm, "history argo -n gitops -o json").matches("revision").count(), 1);
     assert_eq!(project.tool(Tool::Kubectl, "get applications -A -o name"), "application.argoproj.io/apps\n");
@@ -145,6 +147,7 @@ fn a_cluster_from_talosctl_and_helm_is_adopted_untouched_and_exported() {
     project
         .try_tool(Tool::Talosctl, "--talosconfig out/talosconfig apply-config --dry-run -f out/one.yaml")
         .says("No changes");
+    project.write("secrets.yaml", project.read("other.yaml"));
     project.run("export --sandbox --out .").exits(1).says("is no export of this cluster");
 
     std::fs::rename(project.path(FOLDER), project.path("lost")).unwrap();

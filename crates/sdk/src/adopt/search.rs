@@ -189,7 +189,8 @@ impl<'a> Search<'a> {
         report: NodeReport,
     ) -> Result<LiveNode> {
         let look = async {
-            let way = if self.are_listed { Role::ControlPlane } else { role };
+            let is_dialled = self.are_listed || candidate.machine.private.is_none();
+            let way = if is_dialled { Role::ControlPlane } else { role };
             let examined = async { examine(door.reach.client(way, &candidate.machine).await?, role).await };
             let examined = examined.await.map_err(|error| unwell(error, "it cannot be reached"))?;
             if examined.version != door.talos {

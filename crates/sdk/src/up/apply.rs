@@ -4,7 +4,7 @@ use talos_cloud_core::spec::{Host, Side};
 use talos_cloud_core::{Action, Endpoints, Error, Problems, Result, Stage};
 use talos_cloud_engine::Change;
 use talos_cloud_kube::Kubernetes;
-use talos_cloud_kube::argocd::SyncResult;
+use talos_cloud_kube::argocd::{Service, SyncResult};
 
 use super::{DnsRecord, Run, Summary};
 use crate::access::Addresses;
@@ -38,8 +38,9 @@ impl Run {
         let endpoint =
             Addresses::new(&self.blueprint.spec, endpoints.as_ref(), &self.round.machines()).kubernetes_url();
         let records = endpoints.map(|endpoints| self.records_to_make(&endpoints)).unwrap_or_default();
-        let stage = if self.blueprint.spec.argocd.is_enabled() { self.until } else { self.until.min(Stage::Addons) };
-        Ok(Summary { stage, endpoint, records, changes, root_application })
+        let argocd = &self.blueprint.spec.argocd;
+        let argocd_service = (self.until == Stage::ArgoCd && argocd.is_enabled()).then(|| Service::of_server(argocd));
+        Ok(Summary { stage: self.until, endpoint, records, changes, root_application, argocd_service })
     }
 
     fn records_to_make(&self, endpoints: &Endpoints) -> Vec<DnsRecord> {
