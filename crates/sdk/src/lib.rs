@@ -58,6 +58,6 @@ pub use talos_cloud_core::{
     Plugin, Result, Secret, Stage, StepState,
 };
 pub use talos_cloud_engine::{Change, Kept};
-pub use talos_cloud_kube::argocd::SyncResult;
+pub use talos_cloud_kube::argocd::{Service, SyncResult};
 pub use talos_cloud_store::Store;
 pub use up::{DnsRecord, Plan, Summary, Up};

@@ -48,17 +48,21 @@ impl Closing<'_> {
             let merges = [line("kubeconfig --merge ~/.kube/config"), line("talosconfig --merge ~/.talos/config")];
             section("Use it with kubectl and talosctl:", &merges);
         }
-        if summary.stage == Stage::ArgoCd {
-            let password =
-                "kubectl -n argocd get secret argocd-initial-admin-secret -o jsonpath='{.data.password}' | base64 -d";
-            let forward = "kubectl -n argocd port-forward service/argocd-server 8080:443";
+        if let Some(service) = &summary.argocd_service {
+            let kubectl = format!("kubectl -n {}", service.namespace);
+            let password = format!(
+                "{kubectl} get secret argocd-initial-admin-secret -o jsonpath='{{.data.password}}' | base64 -d"
+            );
+            let forward = format!("{kubectl} port-forward service/{} 8080:443", service.name);
             let heading = match self.options.sandbox {
                 true => {
                     "On a real cluster, where containers run, these open Argo CD at https://localhost:8080 as `admin`:"
                 }
                 false => "Open Argo CD at https://localhost:8080, as `admin` with this password:",
             };
-            section(heading, &[password.to_owned(), forward.to_owned()]);
+            section(heading, &[password, forward]);
+        }
+        if summary.stage == Stage::ArgoCd {
             section("Check on it, or delete it:", &[line("status"), line("down")]);
         } else {
             section("Finish it, or delete it:", &[line("up"), line("down")]);

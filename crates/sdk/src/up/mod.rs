@@ -26,7 +26,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use talos_cloud_core::{Cost, Error, NodeName, Problems, Result, Stage};
 use talos_cloud_engine::Change;
-use talos_cloud_kube::argocd::SyncResult;
+use talos_cloud_kube::argocd::{Service, SyncResult};
 use talos_cloud_snapshot::Snapshot;
 use talos_cloud_store::Locked;
 
@@ -73,6 +73,8 @@ pub struct Summary {
     pub records: Vec<DnsRecord>,
     pub changes: Vec<Change>,
     pub root_application: Option<SyncResult>,
+    /// Where Argo CD's web interface is, if the run has seen to Argo CD.
+    pub argocd_service: Option<Service>,
 }
 
 #[derive(Clone, Debug, Serialize)]
