@@ -78,6 +78,6 @@ pub use talos_cloud_core::{
     Result, Secret, Stage, StepState,
 };
 pub use talos_cloud_engine::{Change, Kept};
-pub use talos_cloud_kube::argocd::SyncResult;
+pub use talos_cloud_kube::argocd::{Service, SyncResult};
 pub use talos_cloud_store::{Location, Moved, Rekey, Rekeyed, Store};
 pub use up::{DnsRecord, Plan, Summary, Up};

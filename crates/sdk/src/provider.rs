@@ -25,5 +25,5 @@ pub use {ipnet, schemars, serde_json};
 pub mod http {
     #[doc(no_inline)]
     pub use reqwest;
-    pub use talos_cloud_http::{Budget, Dialect, Dialer, Failure, Page, Reply, Transport, all_pages};
+    pub use talos_cloud_http::{Budget, Commons, Dialect, Dialer, Failure, Page, Reply, Transport, all_pages};
 }

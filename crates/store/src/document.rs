@@ -129,5 +129,5 @@ impl Document {
 
 pub(crate) fn damaged(location: &Location, how: &str) -> Error {
     Error::refused(format!("the state file {location} is damaged{how}"))
-        .with_hint("it holds the cluster's only keys: put back a good copy. Nothing was changed")
+        .with_hint("put back a good copy: a cluster's holds its only keys. Nothing was changed")
 }

@@ -51,6 +51,7 @@ struct Work {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Adopted {
+    /// It marks the cluster's resources from now on.
     pub id: ClusterId,
     /// Where the keys and patches are that the file lacks, if it lacks any.
     pub folder: Option<PathBuf>,
@@ -65,12 +66,12 @@ impl Cluster {
     /// `secrets` is a `secrets.yaml` of talosctl's, a control plane's machine config, or a Terraform state file.
     pub async fn adopt(&self, secrets: &Path) -> Result<Adopt> {
         let bundles = source::read(secrets)?;
-        let lock = self.state_entry().lock().await?;
+        let lock = self.lock_state().await?;
         let stored = self.load_state().await?;
         if let Some(state) = &stored {
             if !bundles.iter().any(|bundle| bundle.is_of_the_same_cluster_as(&state.secrets)) {
-                let path = self.state_path();
-                let error = Error::refused(format!("{} is the state of a cluster with other keys", path.display()));
+                let location = self.state_location();
+                let error = Error::refused(format!("{location} is the state of a cluster with other keys"));
                 return Err(error.with_hint("give the cluster to adopt another `name`, or another --state"));
             }
             let is_whole = |record: &Inheritance| record.marks_due.is_none() && self.definition.heritage.is_some();
@@ -83,7 +84,7 @@ impl Cluster {
         let trial = self.cancel.guard(Box::pin(self.try_adoption(bundles, stored.map(|state| state.id)))).await?;
         let Trial { cluster, cloud, state, draft, notes, pending } = trial;
         let folder = Heritage::folder_of(&cluster.definition);
-        let mut changes = vec![Change::new(Action::Create, "state", self.state_path().display(), summary(&state))];
+        let mut changes = vec![Change::new(Action::Create, "state", self.state_location(), summary(&state))];
         changes.extend(draft.iter().flat_map(|draft| draft.changes(&folder)));
         changes.extend(
             marks_of(&state).iter().map(|it| Change::new(Action::Update, kind(&cloud, it), &it.name, &it.detail)),
@@ -107,6 +108,7 @@ impl Adopt {
         &self.outcome.pending
     }
 
+    /// Saves the state, writes the files and marks the resources. It writes to no node.
     pub async fn apply(self) -> Result<Adopted> {
         let done = match &self.work {
             Some(work) => work.cluster.cancel.guard(self.lock.while_held(work.carry_out(&self.lock))).await,

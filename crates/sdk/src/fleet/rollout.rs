@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
-use talos_cloud_core::{Result, Stage};
+use futures::future::try_join_all;
+use talos_cloud_core::{ClusterName, Result, Stage};
 use talos_cloud_store::Locked;
 
 use super::planning::Job;
@@ -11,6 +12,7 @@ use super::together::side_by_side;
 use super::turn::Turn;
 use super::waves::Wave;
 use super::{Fleet, FleetPlan, Halt, Phase, RolloutOptions, RolloutSummary, WaveOutcome, WavePlan};
+use crate::Cluster;
 
 /// A rollout that is planned and holds the fleet's lock.
 pub struct Rollout {
@@ -25,7 +27,12 @@ pub struct Rollout {
 impl Fleet {
     /// Locks the fleet and plans all its clusters. Nothing is written before [`Rollout::apply`].
     pub async fn rollout(&self, options: &RolloutOptions) -> Result<Rollout> {
-        let lock = self.record_entry().lock().await?;
+        // A wrong key must show before the lock is written, and a new fleet has no record to try it on.
+        let is_chosen = |name: &ClusterName| options.clusters.is_empty() || options.clusters.contains(&name.to_string());
+        let members = self.definition.members().filter(|member| is_chosen(member.name()));
+        let clusters: Vec<_> = members.map(|member| self.cluster(member)).collect();
+        try_join_all(clusters.iter().map(Cluster::has_state)).await?;
+        let lock = self.cancel.guard(self.record_entry().lock()).await?;
         let planning = async {
             let record = self.load_record().await?;
             self.prepare(options, &record).await.map(|(jobs, plan)| (jobs, plan, record))

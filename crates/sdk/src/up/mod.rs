@@ -26,7 +26,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use talos_cloud_core::{Cost, Error, NodeName, Problems, Result, Stage};
 use talos_cloud_engine::Change;
-use talos_cloud_kube::argocd::SyncResult;
+use talos_cloud_kube::argocd::{Service, SyncResult};
 use talos_cloud_snapshot::Snapshot;
 use talos_cloud_store::Locked;
 
@@ -78,6 +78,8 @@ pub struct Summary {
     pub changes: Vec<Change>,
     /// How Argo CD's root Application is doing, if the run waited for one.
     pub root_application: Option<SyncResult>,
+    /// Where Argo CD's web interface is, if the run has seen to Argo CD.
+    pub argocd_service: Option<Service>,
 }
 
 /// An A or AAAA record that is yours to make.
