@@ -28,7 +28,8 @@ impl Fleet {
     /// Locks the fleet and plans all its clusters. Nothing is written before [`Rollout::apply`].
     pub async fn rollout(&self, options: &RolloutOptions) -> Result<Rollout> {
         // A wrong key must show before the lock is written, and a new fleet has no record to try it on.
-        let is_chosen = |name: &ClusterName| options.clusters.is_empty() || options.clusters.contains(&name.to_string());
+        let is_chosen =
+            |name: &ClusterName| options.clusters.is_empty() || options.clusters.contains(&name.to_string());
         let members = self.definition.members().filter(|member| is_chosen(member.name()));
         let clusters: Vec<_> = members.map(|member| self.cluster(member)).collect();
         try_join_all(clusters.iter().map(Cluster::has_state)).await?;
