@@ -11,10 +11,14 @@ use crate::{ONE_NODE, azure};
 
 /// An empty value unsets a variable.
 fn cluster(lab: &Lab, changes: &[(&str, &str)]) -> Result<Cluster> {
+    cluster_in(&Environment::default(), lab, changes)
+}
+
+fn cluster_in(shared: &Environment, lab: &Lab, changes: &[(&str, &str)]) -> Result<Cluster> {
     lab.cluster("lab", ONE_NODE)?;
     let mut variables: BTreeMap<_, _> = lab.sandbox.variables(None)?;
     variables.extend(changes.iter().map(|(name, value)| (name.to_string(), value.to_string())));
-    let mut environment = Environment::new(variables);
+    let mut environment = shared.with_variables(variables);
     environment.pace = lab.environment.pace;
     Ok(Cluster::new(Definition::load(lab.path("lab.yaml"), &azure().registry, None)?, environment))
 }
@@ -40,6 +44,32 @@ echo '{{"accessToken": "'$token'", "expires_on": 4102444800, "tokenType": "Beare
     let (endpoint, subscription) = (emulator.endpoint(), emulator.subscription());
     let call = format!("account get-access-token -o json --scope {endpoint}/.default --subscription {subscription}\n");
     assert_eq!(std::fs::read_to_string(lab.path("calls"))?, call.repeat(2));
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn clusters_share_the_clis_token_only_within_a_subscription() -> Result<()> {
+    let lab = Lab::start(&azure()).await?;
+    let (emulator, folder) = (lab.sandbox.azure(), lab.path("").display().to_string());
+    let script = format!(
+        r#"#!/bin/sh
+echo "$*" >> {folder}calls
+echo '{{"accessToken": "{}", "expires_on": 4102444800, "tokenType": "Bearer"}}'"#,
+        emulator.token()
+    );
+    std::fs::write(lab.path("az"), script)?;
+    std::fs::set_permissions(lab.path("az"), PermissionsExt::from_mode(0o700))?;
+
+    let (ours, other) = (emulator.subscription().to_string(), "99999999-9999-9999-9999-999999999999");
+    let shared = Environment::default();
+    for subscription in [ours.as_str(), &ours, other] {
+        let changes = [("AZURE_CLIENT_SECRET", ""), ("PATH", &folder), ("AZURE_SUBSCRIPTION_ID", subscription)];
+        let status = cluster_in(&shared, &lab, &changes)?.status().await;
+        assert_eq!(status.is_ok(), subscription == ours, "{status:?}");
+    }
+    let calls = std::fs::read_to_string(lab.path("calls"))?;
+    let asked_for: Vec<_> = calls.lines().filter_map(|call| call.rsplit(' ').next()).collect();
+    assert_eq!(asked_for, [ours.as_str(), other]);
     Ok(())
 }
 

@@ -32,6 +32,8 @@ const TENANT: &str = "AZURE_TENANT_ID";
 const CLIENT: &str = "AZURE_CLIENT_ID";
 const SECRET: &str = "AZURE_CLIENT_SECRET";
 const TOKEN_FILE: &str = "AZURE_FEDERATED_TOKEN_FILE";
+/// All that decide who logs in.
+const VARIABLES: [&str; 6] = [CHOICE, TENANT, CLIENT, SECRET, TOKEN_FILE, "PATH"];
 const RENEWAL_MARGIN: Duration = Duration::from_mins(5);
 
 pub struct Login {
@@ -64,9 +66,11 @@ impl Login {
             ..ClientOptions::default()
         };
         let way = Way::of(environment, subscription)?;
-        // `Debug` hides the secret.
-        let (rest, secret) = (format!("{way:?}"), environment.get(SECRET).unwrap_or_default());
-        let commons = Commons::new(environment, &[cloud.authority.as_str(), &cloud.scope, &rest, secret]);
+        // The subscription counts, since `az` picks its account, and so the tenant, by it.
+        let subscription = subscription.map(Guid::to_string).unwrap_or_default();
+        let mut identity = vec![cloud.authority.as_str(), &cloud.scope, &subscription];
+        identity.extend(VARIABLES.map(|name| environment.get(name).unwrap_or_default()));
+        let commons = Commons::new(environment, &identity);
         Ok(Self { way, scope: cloud.scope.clone(), options, token: commons.get("token", Mutex::default) })
     }
 
