@@ -142,13 +142,17 @@ pub struct Application(DynamicObject);
 /// A Kubernetes Service.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
+#[warn(missing_docs)]
 pub struct Service {
+    /// Where it is.
     pub namespace: String,
+    /// Its name there.
     pub name: String,
 }
 
 impl Service {
     /// The web interface's, as the chart names it.
+    #[doc(hidden)]
     pub fn of_server(spec: &ArgoCd) -> Self {
         let value = |key| spec.values.get(key).and_then(Value::as_str).filter(|text| !text.is_empty());
         let (release, chart) = (spec.release(), value("nameOverride").unwrap_or("argocd"));

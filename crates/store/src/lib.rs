@@ -45,6 +45,7 @@ enum Backend {
     Bucket(Arc<Remote>),
 }
 
+#[warn(missing_docs)]
 impl Store {
     /// A folder, whose state is not encrypted unless it is given keys.
     pub fn in_folder(root: impl Into<PathBuf>) -> Self {
@@ -88,6 +89,7 @@ impl Store {
         keys::create_file(file.as_ref())
     }
 
+    /// Its folder, or its prefix in a bucket.
     pub fn location(&self) -> Location {
         match &self.backend {
             Backend::Folder(root) => Location::folder(root),

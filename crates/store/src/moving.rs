@@ -18,10 +18,13 @@ use crate::{Entry, Location, Locked, Store};
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
+#[warn(missing_docs)]
 pub struct Moved {
     /// `PROVIDER/NAME` for a cluster, and `fleet/NAME` for a fleet.
     pub name: String,
+    /// Where it was.
     pub from: Location,
+    /// Where it is.
     pub to: Location,
 }
 

@@ -14,15 +14,18 @@ use crate::{Entry, Locked, Store};
 /// A change of readers. The store's own keys become readers too, unless they are removed.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
+#[warn(missing_docs)]
 pub struct Rekey {
-    /// age public keys.
+    /// The age public keys that can read it from now on.
     pub add: Vec<String>,
+    /// Those that no longer can.
     pub remove: Vec<String>,
 }
 
 /// A state that was encrypted anew.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
+#[warn(missing_docs)]
 pub struct Rekeyed {
     /// `PROVIDER/NAME` for a cluster, and `fleet/NAME` for a fleet.
     pub name: String,
