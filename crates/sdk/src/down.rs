@@ -22,6 +22,7 @@ pub struct DownOptions {
 }
 
 /// A deletion that is planned and holds the state's lock. It needs nothing from the cluster's nodes.
+#[must_use = "nothing changes until it is applied"]
 pub struct Down {
     cloud: Cloud,
     lock: Locked,

@@ -17,10 +17,11 @@
 //! ```
 //!
 //! Every future is `Send` and needs a Tokio runtime. A run that is dropped, [cancelled](Cancel) or killed does no
-//! harm: the next `up` or `down` finishes the job.
+//! harm: the next `up` or `down` finishes the job. With state in a bucket, await [`Store::settle`] before the program
+//! ends.
 //!
 //! Scripts need only what is at the top of this crate, and a new cloud needs [`provider`]. What is documented in the
-//! two stays compatible. The crates that they come from are internal.
+//! two keeps working in every later release. The crates that they come from are internal.
 //!
 //! # Features
 //!

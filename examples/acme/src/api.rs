@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use talos_cloud_sdk::provider::http::reqwest::header::HeaderMap;
 use talos_cloud_sdk::provider::http::reqwest::{Method, RequestBuilder};
-use talos_cloud_sdk::provider::http::{Budget, Dialect, Dialer, Failure, Transport};
+use talos_cloud_sdk::provider::http::{Budget, Commons, Dialect, Dialer, Failure, Transport};
 use talos_cloud_sdk::provider::{Found, Owner};
 use talos_cloud_sdk::{ClusterId, Environment, Error, ErrorClass, Result, Secret};
 use url::Url;
@@ -38,12 +38,12 @@ impl Api {
     /// Everything comes from `environment` and nothing from the process, so that a rehearsal can aim it elsewhere.
     pub fn new(owner: &Owner, environment: &Environment) -> Result<Self> {
         let unset = |name| Error::input(format!("{name} is not set"));
-        Ok(Self {
-            endpoint: environment.url("ACME_ENDPOINT")?.ok_or_else(|| unset("ACME_ENDPOINT"))?,
-            token: environment.get("ACME_TOKEN").map(Secret::new).ok_or_else(|| unset("ACME_TOKEN"))?,
-            transport: Transport::new(&Dialer::new(environment)?, environment.pace, AcmeDialect)?,
-            owner: owner.clone(),
-        })
+        let endpoint = environment.url("ACME_ENDPOINT")?.ok_or_else(|| unset("ACME_ENDPOINT"))?;
+        let token = environment.get("ACME_TOKEN").map(Secret::new).ok_or_else(|| unset("ACME_TOKEN"))?;
+        // A fleet's clusters in one account keep within its rate limit together.
+        let account = Commons::new(environment, &[endpoint.as_str(), token.expose()]);
+        let transport = Transport::new(&Dialer::new(environment)?, environment.pace, AcmeDialect)?.sharing(&account);
+        Ok(Self { transport, endpoint, token, owner: owner.clone() })
     }
 
     /// What has the cluster's name, whatever its id. The engine tells ours from a namesake's.

@@ -7,8 +7,9 @@ use serde_json::json;
 use talos_cloud_conformance::{Lab, up};
 use talos_cloud_sandbox::{Effect, Rehearsal, RequestFault};
 use talos_cloud_sdk::{
-    Access, Cancel, Cluster, Definition, DefinitionBuilder, Down, DownOptions, Environment, Error, ErrorClass, Event,
-    Fleet, Plan, Registry, Rollout, RolloutOptions, Stage, StepState, Up,
+    Access, Adopt, Adopted, Cancel, Cluster, Definition, DefinitionBuilder, Down, DownOptions, Environment, Error,
+    ErrorClass, Event, Export, Fleet, FleetDefinition, FleetEvent, FleetPlan, FleetStatus, Halt, Location, Moved, Plan,
+    Registry, Rekey, Rekeyed, Rollout, RolloutOptions, Service, Stage, StepState, Store, Up,
 };
 
 use crate::hetzner;
@@ -19,10 +20,10 @@ fn one_node() -> DefinitionBuilder {
 
 /// It passes by compiling.
 #[expect(dead_code)]
-fn every_future_can_be_spawned(cluster: Cluster, up: Up, down: Down, fleet: Fleet, rollout: Rollout) {
+fn every_future_can_be_spawned(cluster: Cluster, up: Up, down: Down, adopt: Adopt, fleet: Fleet, rollout: Rollout) {
     fn send(_: impl Future + Send) {}
     fn shared<T: Send + Sync + 'static>() {}
-    let path = Path::new("");
+    let (path, store) = (Path::new(""), Store::in_folder(""));
     send(cluster.plan(Stage::ArgoCd));
     send(cluster.up(Stage::ArgoCd));
     send(cluster.replace(&[]));
@@ -32,12 +33,23 @@ fn every_future_can_be_spawned(cluster: Cluster, up: Up, down: Down, fleet: Flee
     send(cluster.status());
     send(cluster.access());
     send(cluster.down(DownOptions::default()));
+    send(cluster.adopt(path));
+    send(cluster.export());
+    send(cluster.has_state());
+    send(cluster.move_state_to(&store));
+    send(cluster.rekey_state(&Rekey::default()));
+    send(store.move_to(&store));
+    send(store.rekey(&Rekey::default()));
+    send(store.settle());
     send(fleet.status(&[]));
     send(fleet.plan(&RolloutOptions::default()));
     send(fleet.rollout(&RolloutOptions::default()));
     tokio::spawn(rollout.apply());
     tokio::spawn(up.apply());
     tokio::spawn(down.apply());
+    tokio::spawn(adopt.apply());
+    shared::<(Adopted, Export, Location, Moved, Rekeyed, Service, Store)>();
+    shared::<(Fleet, FleetDefinition, FleetEvent, FleetPlan, FleetStatus, Halt)>();
     shared::<(Access, Cancel, Cluster, Definition, DefinitionBuilder, Environment, Error, Event, Plan, Registry)>();
 }
 

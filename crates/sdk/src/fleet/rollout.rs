@@ -15,6 +15,7 @@ use super::{Fleet, FleetPlan, Halt, Phase, RolloutOptions, RolloutSummary, WaveO
 use crate::Cluster;
 
 /// A rollout that is planned and holds the fleet's lock.
+#[must_use = "nothing changes until it is applied"]
 pub struct Rollout {
     fleet: Fleet,
     until: Stage,
