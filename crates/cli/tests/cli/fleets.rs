@@ -224,7 +224,7 @@ fn only_what_was_planned_is_applied() {
         let writes = project.writes();
         let halt = runtime.block_on(rollout.apply()).unwrap_err();
         assert_eq!(project.writes(), writes);
-        halt.to_string()
+        halt.error.message().to_owned()
     };
     project.fleet("{lab: {talos: {patches: [patch.yaml]}}}", "[{clusters: [lab]}]");
     project.write("patch.yaml", "");
