@@ -64,6 +64,8 @@ fn find(node: &Node, call: &Call, is_wanted: impl Fn(&str) -> bool) -> Result<Ve
             SENSITIVE => node.read(|state| state.config_version),
             _ => kubernetes::version(node, &id).unwrap_or(1),
         };
+        // Without it talosctl takes the node for an old one, and wraps the config's text once more.
+        let is_text = wire::Annotation { key: "talos.dev/yaml-spec".to_owned(), value: "1".to_owned() };
         let metadata = wire::ResourceMetadata {
             namespace: kind.namespace.to_owned(),
             kind: kind.name.to_owned(),
@@ -72,6 +74,7 @@ fn find(node: &Node, call: &Call, is_wanted: impl Fn(&str) -> bool) -> Result<Ve
             phase: "running".to_owned(),
             created: now(),
             updated: now(),
+            annotations: Vec::from_iter((kind.namespace == SENSITIVE).then_some(is_text)),
         };
         let spec = wire::Spec { proto_spec, yaml_spec: serde_saphyr::to_string(&spec).map_err(unknown)? };
         Ok(wire::ResourceReply { resource: Some(wire::Resource { metadata: Some(metadata), spec: Some(spec) }) })

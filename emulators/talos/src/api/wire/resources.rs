@@ -16,7 +16,9 @@ messages! {
         6 phase: String = string,
         7 created: Option<Timestamp> = message optional,
         8 updated: Option<Timestamp> = message optional,
+        11 annotations: Vec<Annotation> = message repeated,
     }
+    Annotation { 1 key: String = string, 2 value: String = string }
     Spec { 1 proto_spec: Vec<u8> = bytes, 2 yaml_spec: String = string }
     DefinitionSpec {
         1 resource_type: String = string,
