@@ -75,7 +75,8 @@ impl Cluster {
         cloud.provider.left_alone().into_iter().for_each(|remark| self.events.warn(remark));
         let extras = Extras { cached: options.images, data: options.volumes };
         let changes = cloud.engine.plan_destroy(&cloud.observed, extras);
-        let heritage = self.definition.heritage.as_ref().filter(|_| state.is_some()).map(|it| it.folder.clone());
+        let heritage = self.definition.heritage.as_ref().zip(state.as_ref());
+        let heritage = heritage.filter(|(it, state)| it.came_with(state)).map(|(it, _)| it.folder.clone());
         Ok(Down { has_state: state.is_some(), heritage, cloud, lock, cancel: self.cancel.clone(), extras, changes })
     }
 }

@@ -6,10 +6,11 @@ use talos_cloud_talos::{MachineConfig, Secrets};
 use super::Blueprint;
 use crate::Definition;
 use crate::adopt::{Heritage, scopes};
+use crate::state::State;
 
 impl Blueprint {
     /// Puts the heritage's patches around the file's.
-    pub(super) fn inherit(&mut self, definition: &Definition, problems: &mut Problems) {
+    pub(super) fn inherit(&mut self, definition: &Definition, state: Option<&State>, problems: &mut Problems) {
         let Some(heritage) = &self.heritage else {
             if self.inheritance.is_some() {
                 let folder = Heritage::folder_of(definition);
@@ -18,6 +19,10 @@ impl Blueprint {
             }
             return;
         };
+        if state.is_some_and(|state| state.inheritance.is_some() && !heritage.came_with(state)) {
+            let error = Error::refused(format!("{} is from another adoption", heritage.folder.display()));
+            problems.add(error.with_hint("put this cluster's folder back, or run `adopt` again"));
+        }
         // They would follow every patch, and those have the ones that the cluster runs with.
         self.layout.flannel_args.clear();
         let layers = heritage.layers(&self.versions, problems);

@@ -123,7 +123,7 @@ impl Blueprint {
         };
         blueprint.check_pools(&mut problems);
         if is_compatible {
-            blueprint.inherit(definition, &mut problems);
+            blueprint.inherit(definition, state, &mut problems);
             blueprint.learn_domain();
             blueprint.check_configs(&mut problems);
         }

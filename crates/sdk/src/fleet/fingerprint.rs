@@ -32,6 +32,9 @@ pub(super) fn of_files(Member { definition, keys }: &Member) -> Result<String> {
         let path = folder.join(path.strip_prefix('@').unwrap_or(path));
         parts.extend(yaml::parse(&path.display().to_string(), &read_text(&path)?)?.iter().map(of_tree));
     }
+    if let Some(heritage) = &definition.heritage {
+        parts.extend(heritage.documents()?.iter().map(of_tree));
+    }
     parts.extend(spec.argocd.chart.as_deref().map(of_content).transpose()?);
     for entry in spec.addons.entries.iter().filter(|entry| entry.enabled != Some(false)) {
         let chart = match &entry.source {

@@ -35,8 +35,47 @@ const CLUSTER_WIDE: [&str; 16] = [
     "TimeSyncConfig",
 ];
 /// The keys whose values belong to one machine.
-const OF_ONE_MACHINE: [&str; 8] =
-    ["address", "addresses", "cidr", "hardwareAddr", "permanent_addr", "privateKey", "disk.serial", "disk.wwid"];
+const OF_ONE_MACHINE: [&str; 10] = [
+    "address",
+    "addresses",
+    "cidr",
+    "hardwareAddr",
+    "permanentAddr",
+    "link.hardware_addr",
+    "link.permanent_addr",
+    "privateKey",
+    "disk.serial",
+    "disk.wwid",
+];
+/// What claims one machine's disks or names its devices, by the start of its path.
+const HARDWARE: [&str; 10] = [
+    "machine.disks",
+    "BondConfig",
+    "BridgeConfig",
+    "ExistingVolumeConfig",
+    "LVM",
+    "PCIDriverRebindConfig",
+    "RAIDArrayConfig",
+    "RawVolumeConfig",
+    "SwapVolumeConfig",
+    "UserVolumeConfig",
+];
+/// What sets up links, likewise.
+const LINKS: [&str; 13] = [
+    "machine.network.interfaces",
+    "BondConfig",
+    "BridgeConfig",
+    "DHCPv",
+    "DummyLinkConfig",
+    "EthernetConfig",
+    "HCloudVIPConfig",
+    "Layer2VIPConfig",
+    "Link",
+    "VLANConfig",
+    "VRFConfig",
+    "VethConfig",
+    "WireguardConfig",
+];
 
 /// One field or document that a patch deletes, sets, or both. It may hold a secret.
 #[derive(Clone, PartialEq)]
@@ -124,8 +163,16 @@ impl Edit {
     }
 
     pub fn is_cluster_wide(&self) -> bool {
+        self.is_among(&CLUSTER_WIDE)
+    }
+
+    pub fn is_of_links(&self) -> bool {
+        self.is_among(&LINKS)
+    }
+
+    fn is_among(&self, starts: &[&str]) -> bool {
         let path = self.path();
-        CLUSTER_WIDE.iter().any(|start| path.starts_with(start))
+        starts.iter().any(|start| path.starts_with(start))
     }
 
     /// Whether it is about one machine, which has these names and addresses.
@@ -134,7 +181,8 @@ impl Edit {
         let words = text.split(|letter: char| !letter.is_ascii_alphanumeric() && !"-_.:".contains(letter));
         // A colon ends a key, or comes before a port.
         let mut words = words.flat_map(|word| [word, word.rsplit_once(':').map_or(word, |(start, _)| start)]);
-        words.any(|word| OF_ONE_MACHINE.contains(&word) || identifiers.iter().any(|own| own == word))
+        self.is_among(&HARDWARE)
+            || words.any(|word| OF_ONE_MACHINE.contains(&word) || identifiers.iter().any(|own| own == word))
     }
 
     /// The strategic merge patch that makes all of these edits.

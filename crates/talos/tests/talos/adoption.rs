@@ -10,6 +10,8 @@ use crate::patches::cases;
 use crate::talosctl::Talosctl;
 
 const NAMES_IN_CASES: [&str; 2] = ["192.168.10.5", "kube.example.com"];
+const ALIAS: &str = "{apiVersion: v1alpha1, kind: LinkAliasConfig, name: net0, \
+                     selector: {match: 'mac(link.permanent_addr) == \"00:00:5e:00:53:01\"'}}";
 
 fn recent() -> Cluster {
     Cluster { contract: ConfigContract::V1_14, ..Cluster::on(V1_14) }
@@ -112,12 +114,14 @@ fn a_patch_fixes_no_version_name_or_installer() {
 }
 
 #[test]
-fn an_address_or_a_name_makes_an_edit_one_machines() {
+fn an_address_a_name_or_a_disk_makes_an_edit_one_machines() {
     let cluster = Cluster::on(V1_12);
     for (patch, is_particular) in [
         ("machine: {network: {interfaces: [{interface: eth0, addresses: [10.1.1.1/24]}]}}", true),
         ("cluster: {etcd: {advertisedSubnets: [192.0.2.7/32]}}", true),
         ("machine: {nodeLabels: {host: one}}", true),
+        (ALIAS, true),
+        ("machine: {disks: [{device: /dev/sdb, partitions: [{mountpoint: /var/mnt/data}]}]}", true),
         ("machine: {time: {servers: [192.0.2.70]}}", false),
         ("machine: {network: {interfaces: [{interface: eth0, dhcp: true, vip: {ip: 192.0.2.9}}]}}", false),
     ] {

@@ -168,6 +168,11 @@ impl LoadBalancer {
         let selected = self.targets.iter().flat_map(|target| target.targets.iter().flatten());
         self.targets.iter().chain(selected).filter_map(|target| Some(target.server.as_ref()?.id))
     }
+
+    /// Such a target is a dedicated server.
+    pub fn has_address_target(&self) -> bool {
+        self.targets.iter().any(|target| target.server.is_none() && target.label_selector.is_none())
+    }
 }
 
 #[derive(Clone, Deserialize)]
@@ -225,6 +230,8 @@ pub struct Network {
 pub struct Subnet {
     pub ip_range: Option<Ipv4Net>,
     pub network_zone: String,
+    /// Dedicated servers join through it, and no list has them.
+    pub vswitch_id: Option<Id>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

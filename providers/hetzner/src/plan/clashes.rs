@@ -31,10 +31,12 @@ pub async fn check(
     };
     let builders: Vec<_> = builds.iter().map(|build| builder_name(&spec.name, build.architecture)).collect();
     let with_builders = |kind| [new(kind), builders.clone()].concat();
+    // An adopted cluster's keys have its id in their names.
+    let keys = if project.is_adopted { builders.clone() } else { with_builders(SshKeys::<false>::KIND) };
     let holders = try_join!(
         holders::<Network>(project, new(Networks::KIND)),
         holders::<Firewall>(project, with_builders(Firewalls::<false>::KIND)),
-        holders::<SshKey>(project, with_builders(SshKeys::<false>::KIND)),
+        holders::<SshKey>(project, keys),
         holders::<PlacementGroup>(project, new(PlacementGroups::KIND)),
         holders::<LoadBalancer>(project, new(LoadBalancers::KIND)),
         holders::<FloatingIp>(project, new(FloatingIps::KIND)),

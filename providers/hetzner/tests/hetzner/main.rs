@@ -1,6 +1,7 @@
 //! The provider and the engine against the emulated Hetzner Cloud.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod adoption;
 mod brought;
 mod budgets;
 mod cluster;
