@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 use talos_cloud_core::spec::Host;
-use talos_cloud_core::{Candidate, Result, RunningCluster, Scout};
+use talos_cloud_core::{Candidate, ClusterSpec, Error, Mark, Owner, Problems, Result, RunningCluster, Scout};
 
+use crate::disk::DiskChoice;
 use crate::provider::machine;
 use crate::settings::{Endpoint, Member, Settings};
 
@@ -20,18 +21,29 @@ impl Scout for Settings {
         self.members.iter().map(candidate).collect()
     }
 
-    fn describe(&self, cluster: &RunningCluster, notes: &mut Vec<String>) -> Result<Value> {
+    fn describe(&self, cluster: &RunningCluster, _: &mut Vec<String>) -> Result<Value> {
         let mut block = self.endpoint_keys(cluster);
         let disks: BTreeSet<_> = cluster.nodes.iter().filter_map(|node| node.system_disk.as_deref()).collect();
-        match Vec::from_iter(disks)[..] {
-            [] => {}
-            [only] => block["installDisk"] = json!(only),
-            ref several => notes.push(format!(
-                "Talos is on {}: see that a node's `installDisk` is right before you `replace` it",
-                several.join(" or ")
-            )),
+        if let [only] = Vec::from_iter(disks)[..] {
+            block["installDisk"] = json!(only);
         }
         Ok(json!({"metal": block}))
+    }
+
+    /// There is nothing to mark, but a machine is not taken with a disk that `replace` would erase by mistake.
+    fn marks(&self, spec: &ClusterSpec, _: &Owner, cluster: &RunningCluster) -> Result<Vec<Mark>> {
+        let mut problems = Problems::default();
+        for member in Self::read(spec)?.members.iter().filter(|member| member.install_disk.is_kernel_name()) {
+            let running = cluster.nodes.iter().find(|node| node.name == *member.name());
+            let disk = running.and_then(|node| node.system_disk.as_ref());
+            if let Some(disk) = disk.filter(|disk| member.install_disk != DiskChoice::Path((*disk).clone())) {
+                let problem =
+                    format!("{member} has Talos on {disk}, and `replace` would erase {}", member.install_disk);
+                let hint = format!("give it `installDisk: {disk}`, or name that disk by its serial number");
+                problems.add(Error::refused(problem).at(&member.node.place).with_hint(hint));
+            }
+        }
+        problems.finish().map(|()| Vec::new())
     }
 }
 

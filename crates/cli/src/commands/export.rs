@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use serde_json::json;
-use talos_cloud_sdk::{Error, Export, Result, write_private};
+use talos_cloud_sdk::{Error, Export, Result, Secret, write_private};
 
 use super::Context;
 use crate::{Exit, rehearsal};
@@ -22,12 +22,7 @@ impl Context<'_> {
         let cluster = self.cluster(definition).await?;
         let Export { secrets, configs, access, .. } =
             self.terminal.while_busy("Asking the nodes", cluster.export()).await?;
-        // It may be the only copy of another cluster's keys.
-        if std::fs::read(out.join(SECRETS)).is_ok_and(|present| present != secrets.expose().as_bytes()) {
-            let error =
-                Error::refused(format!("{} exists, and is no export of this cluster", out.join(SECRETS).display()));
-            return Err(error.with_hint("choose another folder"));
-        }
+        let is_repeated = std::fs::read(out.join(SECRETS)).is_ok_and(|present| present == secrets.expose().as_bytes());
 
         let mut contents = vec![(SECRETS.to_owned(), secrets)];
         for (node, config) in configs {
@@ -42,6 +37,15 @@ impl Context<'_> {
             Some(Ok(talosconfig)) => contents.push(("talosconfig".to_owned(), talosconfig)),
             Some(Err(error)) => self.terminal.warn(&format!("there is no talosconfig: {}", error.message())),
             None => {}
+        }
+
+        // It may be the only copy of another cluster's keys, or a patch that is named after its node.
+        if let Some(path) = contents.iter().map(|(file, _)| out.join(file)).find(|it| !is_repeated && it.exists()) {
+            let error = Error::refused(format!("{} exists, and is no export of this cluster", path.display()));
+            return Err(error.with_hint("choose another folder"));
+        }
+        if out.read_dir().ok().is_none_or(|mut entries| entries.next().is_none()) {
+            write_private(&out.join(".gitignore"), &Secret::new("*\n"))?;
         }
 
         let mut files = Vec::new();

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use talos_cloud_tools::Tool;
 
-use crate::project::{POLL, Project};
+use crate::project::{POLL, Project, SMALL};
 
 const HEAD: &str = "apiVersion: talos-cloud/v1\nname: lab\nprovider: metal\n";
 const FIRST: &str = "{name: one, ip: 192.168.1.11, role: controlplane}";
@@ -11,6 +11,14 @@ const SECOND: &str = "{name: two, ip: 192.168.1.12, role: worker}";
 const STATE: &str = ".talos-cloud/rehearsal/metal/lab/state.json";
 const FOLDER: &str = "adopted/metal/lab";
 const TALOSCTL: &str = "--endpoints 192.168.1.11 --nodes 192.168.1.11";
+const INSTALLER: &str = "factory.example.com/metal-installer/\
+                         613e1592b2da41ae5e265e8789429f22e121aab91cb4deb6bc3c0b6262961245:v1.12.6";
+/// The worker's own. The last names nothing of the machine's, but belongs with the one before.
+const HARDWARE: [&str; 3] = [
+    "kind: UserVolumeConfig, name: data, provisioning: {diskSelector: {match: '!system_disk'}, minSize: 1GiB}",
+    "kind: DummyLinkConfig, name: dummy0, addresses: [{address: 10.9.9.2/32}]",
+    "kind: DHCPv4Config, name: enp1s0",
+];
 const ROOT: &str = "{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: apps, namespace: gitops}, \
                     spec: {project: default, destination: {server: 'https://kubernetes.default.svc'}, \
                     source: {repoURL: 'https://git.example.com/lab.git', path: apps, targetRevision: main}}}";
@@ -18,6 +26,12 @@ const ROOT: &str = "{apiVersion: argoproj.io/v1alpha1, kind: Application, metada
 fn list(project: &Project, nodes: &[&str], more: &str) {
     let argocd = "argocd: {repository: {url: 'https://git.example.com/lab.git', path: apps}}";
     project.write("talos-cloud.yaml", format!("{HEAD}metal: {{nodes: [{}]}}\n{argocd}\n{more}\n", nodes.join(", ")));
+}
+
+/// Both nodes, with further keys under `metal`.
+fn list_with(project: &Project, keys: &str) {
+    list(project, &[FIRST, SECOND], "talos: {version: v1.12.6}");
+    project.write("talos-cloud.yaml", project.read("talos-cloud.yaml").replace("nodes:", &format!("{keys}, nodes:")));
 }
 
 fn adopt(file: &str) -> String {
@@ -51,7 +65,7 @@ fn terraform_state(bundles: &[String]) -> String {
 /// With talosctl, helm and kubectl alone.
 fn build_by_hand() -> Project {
     let mut project = Project::empty();
-    list(&project, &[FIRST, SECOND], "talos: {version: v1.12.6}");
+    list_with(&project, &format!("installerImage: '{INSTALLER}'"));
     project.run("plan --sandbox --until infrastructure").exits(0);
     let variables = project.run("sandbox env -o json").exits(0).json();
     project.variables.insert("HTTPS_PROXY".into(), variables["TALOS_CLOUD_PROXY"].as_str().unwrap().into());
@@ -59,12 +73,14 @@ fn build_by_hand() -> Project {
     project.tool(Tool::Talosctl, "gen secrets");
     let shared = "{machine: {sysctls: {vm.max_map_count: '262144'}, env: {PROXY_TOKEN: hunter2}}}";
     let generate = "gen config home https://192.168.1.11:6443 --with-secrets secrets.yaml --install-disk /dev/vda";
-    project.tool(Tool::Talosctl, &format!(r#"{generate} --config-patch "{shared}""#));
+    project.tool(Tool::Talosctl, &format!(r#"{generate} --install-image {INSTALLER} --config-patch "{shared}""#));
     for (name, address, role) in [("one", "192.168.1.11", "controlplane"), ("two", "192.168.1.12", "worker")] {
         let hostname = format!("{{apiVersion: v1alpha1, kind: HostnameConfig, auto: 'off', hostname: {name}}}");
         let own = format!("{{machine: {{kubelet: {{nodeIP: {{validSubnets: [{address}/32]}}}}}}}}");
         let apply = format!(r#"apply-config --insecure -n {address} -f {role}.yaml -p "{hostname}" -p "{own}""#);
-        project.tool(Tool::Talosctl, &apply);
+        let hardware = HARDWARE.iter().filter(|_| role == "worker");
+        let hardware: String = hardware.map(|keys| format!(r#" -p "{{apiVersion: v1alpha1, {keys}}}""#)).collect();
+        project.tool(Tool::Talosctl, &(apply + &hardware));
     }
     project.patiently(Tool::Talosctl, &format!("{TALOSCTL} bootstrap"));
     project.patiently(Tool::Talosctl, &format!("{TALOSCTL} kubeconfig kubeconfig"));
@@ -103,7 +119,13 @@ fn a_cluster_from_talosctl_and_helm_is_adopted_untouched_and_exported() {
     project.run(&adopt("rotated.yaml")).exits(1).says("its config has another trustdinfo.token").hides(token);
     project.run(&adopt("worker.yaml")).exits(2).says("a worker's config");
     project.run(&adopt("talosconfig")).exits(2).says("a client's credentials");
-    project.run("adopt --sandbox --secrets controlplane.yaml").exits(1).says("with machine.sysctls").says("add --yes");
+    let printed = project.tool(Tool::Talosctl, &format!("{TALOSCTL} get machineconfig v1alpha1 -o yaml"));
+    project.write("printed.yaml", format!("\u{feff}{}", printed.replace('\n', "\r\n")));
+    list_with(&project, "installerImage: 'registry.example.com/installer:v1.12.6'");
+    let shown = project.run("adopt --sandbox --secrets printed.yaml").exits(1).says("add --yes");
+    shown.says("with machine.sysctls").says("an upgrade may lose extensions");
+    list_with(&project, "installDisk: /dev/vdb");
+    project.run(&adopt("controlplane.yaml")).exits(1).says("has Talos on /dev/vda, and `replace` would erase");
     list(&project, &[FIRST], "");
     project.run(&adopt("secrets.yaml")).exits(1).says("the Node two at 192.168.1.12, which the file lacks");
     list(&project, &[FIRST, &SECOND.replace("two", "deux")], "");
@@ -133,7 +155,22 @@ fn a_cluster_from_talosctl_and_helm_is_adopted_untouched_and_exported() {
     assert!(read("patches/all.yaml").contains("hunter2") && read(".gitignore").contains("/patches/all.yaml"));
     assert_eq!(project.mode(&format!("{FOLDER}/patches/all.yaml")), 0o600);
     assert!(read("adopted.yaml").contains("replicas: 2") && !read("patches/all.yaml").contains("192.168.1.12"));
+    assert!(["name: data", "dummy0", "enp1s0"].iter().all(|it| read("patches/node-two.yaml").contains(it)));
     project.run("status --sandbox").exits(0);
+
+    // In a fleet, an edit in the folder is a change that the gate has not seen.
+    let (index, path) = (read("adopted.yaml"), format!("{FOLDER}/adopted.yaml"));
+    let work = || {
+        project.run("plan -f fleet.yaml --sandbox -o json").exits(0).json()["waves"][0]["clusters"][0]["work"].take()
+    };
+    project.fleet("{lab: {}}", "[{clusters: [lab]}]");
+    project.run("rollout -f fleet.yaml --sandbox --yes --timeout 1m").exits(0);
+    assert_ne!(work(), "gate");
+    project.write(&path, format!("{index}leftAlone: [cilium]\n"));
+    assert_eq!(work(), "gate");
+    project.write(&path, index.replace("clusterId:", "clusterId: of-another-one #"));
+    project.run("plan --sandbox").exits(1).says("is from another adoption");
+    project.write(&path, index);
 
     project.variables.clear();
     project.run("export --sandbox --out out").exits(0);
@@ -147,6 +184,9 @@ fn a_cluster_from_talosctl_and_helm_is_adopted_untouched_and_exported() {
     project
         .try_tool(Tool::Talosctl, "--talosconfig out/talosconfig apply-config --dry-run -f out/one.yaml")
         .says("No changes");
+    assert_eq!(project.read("out/.gitignore"), "*\n");
+    project.write("patches/two.yaml", "mine");
+    project.run("export --sandbox --out patches").exits(1).says("two.yaml exists");
     project.write("secrets.yaml", project.read("other.yaml"));
     project.run("export --sandbox --out .").exits(1).says("is no export of this cluster");
 
@@ -183,6 +223,15 @@ fn a_file_that_gives_no_secrets_is_refused_with_its_cause() {
     for provider in ["oci", "azure"] {
         project.run(&format!("adopt --secrets secrets.yaml --provider {provider}")).exits(1).says("adopted as `metal`");
     }
+}
+
+#[test]
+fn the_end_of_a_rehearsal_leaves_the_folder_of_the_real_cluster() {
+    let (project, index) = (Project::with(SMALL), "adopted/hetzner/lab/adopted.yaml");
+    project.write(index, "clusterId: the-real-one\n");
+    project.run("up --sandbox --yes --until infrastructure").exits(0);
+    project.run("down --sandbox --yes").exits(0);
+    assert!(project.path(index).exists());
 }
 
 #[test]

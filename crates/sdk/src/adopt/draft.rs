@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
-use talos_cloud_core::{Action, Error, Result, Secret};
+use talos_cloud_core::{Action, ClusterId, Error, Result, Secret};
 use talos_cloud_engine::Change;
 use talos_cloud_talos::{Edit, to_yaml};
 
@@ -12,12 +12,13 @@ use super::heritage::{Heritage, INDEX};
 use crate::files::write_private;
 
 /// A file that has none of these is taken to hold no secret.
-const SECRET_WORDS: [&str; 10] =
-    ["auth", "content", "credential", "env", "header", "key", "pass", "secret", "token", "@"];
+const SECRET_WORDS: [&str; 11] =
+    ["auth", "content", "credential", "env", "header", "hook", "key", "pass", "secret", "token", "@"];
 const PATCH_HEAD: &str = "# How the adopted nodes' configs differ from those that talos-cloud makes.\n";
 
 #[derive(Default)]
 pub(super) struct Draft {
+    pub cluster_id: Option<ClusterId>,
     /// Keys of the cluster file.
     pub defaults: Value,
     pub left_alone: BTreeSet<String>,
@@ -79,6 +80,7 @@ impl Draft {
     fn index(&self) -> Secret {
         let mut text = "# What `talos-cloud adopt` found. Every command reads it with the cluster file.\n".to_owned();
         for (key, value, comment) in [
+            ("clusterId", json!(self.cluster_id), "The cluster that it was found in."),
             ("defaults", self.defaults.clone(), "Each of these counts where the cluster file leaves it out."),
             ("leftAlone", json!(self.left_alone), "Add-ons that others have installed, and that `up` never touches."),
             ("installers", json!(self.installers), "What nodes are upgraded with. The tag follows `talos.version`."),
@@ -92,7 +94,7 @@ impl Draft {
                 text += &format!("\n# {comment}\n{}", to_yaml(json!({key: value})).expose());
             }
         }
-        Secret::new(if text.contains("\n\n") { text } else { text + "{}\n" })
+        Secret::new(text)
     }
 }
 

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use talos_cloud_core::spec::Role;
 use talos_cloud_core::yaml::{self, Node, Value};
-use talos_cloud_core::{ClusterName, Error, NodeName, Problems, Result, Secret};
+use talos_cloud_core::{ClusterId, ClusterName, Error, NodeName, Problems, Result, Secret};
 use talos_cloud_talos::{KUBERNETES_VERSION, Patch};
 
 use crate::Definition;
 use crate::definition::only_document;
 use crate::files::read_text;
-use crate::state::Versions;
+use crate::state::{State, Versions};
 
 pub(super) const INDEX: &str = "adopted.yaml";
 pub(super) const EVERY_NODE: &str = "all";
@@ -30,6 +30,7 @@ pub(crate) struct Heritage {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Index {
+    cluster_id: Option<ClusterId>,
     defaults: Option<Node>,
     left_alone: BTreeSet<String>,
     installers: BTreeMap<String, String>,
@@ -57,6 +58,21 @@ impl Heritage {
         let (file, text) = heritage.read(INDEX)?;
         heritage.index = only_document(&file, &text)?.read()?;
         Ok(heritage)
+    }
+
+    /// Whether the adoption of this very cluster wrote it. A rehearsal of the same file reads the same folder.
+    pub fn came_with(&self, state: &State) -> bool {
+        state.inheritance.is_some() && self.index.cluster_id.as_ref() == Some(&state.id)
+    }
+
+    /// The YAML documents of all its files, as they are now.
+    pub fn documents(&self) -> Result<Vec<Node>> {
+        let mut documents = Vec::new();
+        for name in [INDEX].into_iter().chain(self.index.patches.iter().filter_map(Node::text)) {
+            let (file, text) = self.read(name)?;
+            documents.extend(yaml::parse(&file, &text)?);
+        }
+        Ok(documents)
     }
 
     /// The file, with the keys that it leaves out.

@@ -83,6 +83,11 @@ impl<'a> Images<'a> {
         let own =
             self.live.nodes.iter().filter_map(|node| Some((&node.name, self.own_installer(node, &ours, layout)?)));
         let own: BTreeMap<_, _> = own.collect();
+        let is_unknown = |node: &&LiveNode| schematic_of(node).is_none() && !own.contains_key(&node.name);
+        notes.extend(self.live.nodes.iter().filter(is_unknown).map(|LiveNode { name, examined, .. }| {
+            let extensions = examined.extensions.names.join(", ");
+            format!("{name} has {extensions} from an image of its own: an upgrade keeps only `talos.extensions`")
+        }));
         let repositories: BTreeSet<_> = own.values().collect();
         for repository in &repositories {
             let names: Vec<_> = own.iter().filter(|(_, it)| it == repository).map(|(name, _)| name.as_str()).collect();
@@ -121,6 +126,14 @@ impl<'a> Images<'a> {
     fn recipe_of(&self, node: &LiveNode) -> Option<&Recipe> {
         self.recipes.get(&schematic_of(node)?)
     }
+}
+
+/// A note for each schematic that nodes have booted and that the file's own installer is not built from.
+pub(super) fn losses_with(installer: &str, live: &Live) -> impl Iterator<Item = String> {
+    let ids: BTreeSet<_> = live.nodes.iter().filter_map(schematic_of).collect();
+    ids.into_iter().filter(|id| *id != plain() && !installer.contains(id)).map(|id| {
+        format!("nodes run the schematic {id}, and the file's installer is another: an upgrade may lose extensions")
+    })
 }
 
 /// Talos's own releases have none, and amount to the plain one.

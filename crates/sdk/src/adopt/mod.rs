@@ -74,7 +74,8 @@ impl Cluster {
                 let error = Error::refused(format!("{location} is the state of a cluster with other keys"));
                 return Err(error.with_hint("give the cluster to adopt another `name`, or another --state"));
             }
-            let is_whole = |record: &Inheritance| record.marks_due.is_none() && self.definition.heritage.is_some();
+            let has_folder = self.definition.heritage.as_ref().is_some_and(|heritage| heritage.came_with(state));
+            let is_whole = |record: &Inheritance| record.marks_due.is_none() && has_folder;
             if state.has_etcd() && state.inheritance.as_ref().is_none_or(is_whole) {
                 let folder = self.definition.heritage.as_ref().map(|heritage| heritage.folder.clone());
                 let outcome = Adopted { id: state.id.clone(), folder, pending: Vec::new() };

@@ -12,7 +12,7 @@ use talos_cloud_talos::{MachineConfig, Secrets};
 
 use super::draft::Draft;
 use super::heritage::{AFTER, BEFORE, Heritage, patch_path};
-use super::image::Images;
+use super::image::{self, Images};
 use super::patches::{Need, share_out};
 use super::record::Inheritance;
 use super::search::{Live, LiveNode, Search};
@@ -76,7 +76,8 @@ impl Cluster {
             inheritance: None,
             secrets: live.secrets.clone(),
         };
-        let mut bench = Bench { cluster, live: &live, releases, state, draft: Draft::default(), notes: Vec::new() };
+        let draft = Draft { cluster_id: Some(state.id.clone()), ..Draft::default() };
+        let mut bench = Bench { cluster, live: &live, releases, state, draft, notes: Vec::new() };
         let is_marked = are_listed || live.nodes.iter().all(|node| node.candidate.owner.is_some());
         if is_marked && self.definition.heritage.is_none() && bench.fits_the_file().await.unwrap_or(false) {
             return bench.conclude().await;
@@ -137,8 +138,10 @@ impl<'a> Bench<'a> {
 
         let layout = plugin.layout(&spec)?;
         keys::of_configs(&spec, &layout, live, &mut self.draft.defaults)?;
-        let images = Images::read(live, &self.cluster.environment).await?;
-        if layout.installer.is_none() {
+        if let Some((installer, _)) = &layout.installer {
+            self.notes.extend(image::losses_with(installer, live));
+        } else {
+            let images = Images::read(live, &self.cluster.environment).await?;
             images.describe(&spec, &mut self.draft.defaults)?;
             self.read_draft()?;
             self.draft.installers = images.installers(self.cluster.definition.spec(), &layout, &mut self.notes);

@@ -34,7 +34,7 @@ impl Estate<'_> {
                 "the nodes are in several subnets, and all new ones go into {subnet}: check their patches"
             ));
         }
-        if !self.has_all(network.servers.iter().copied()) {
+        if !self.has_all(network.servers.iter().copied()) || network.subnets.iter().any(|it| it.vswitch_id.is_some()) {
             block["network"] = json!(network.id);
             notes.push(format!("{} has other servers too, so it is used and never deleted", describe(network)));
         }

@@ -20,7 +20,7 @@ use crate::resources::server::Servers;
 use crate::resources::ssh_key::SshKeys;
 use crate::settings::{Settings, Switch};
 
-const LABELLED: &str = "gets the cluster's labels";
+const LABELLED: &str = "gets the cluster's labels, so `down` deletes it";
 
 struct Marks<'a> {
     owner: &'a Owner,
@@ -75,7 +75,7 @@ impl Estate<'_> {
                 if !address.auto_delete
                     || address.ip.parse().is_ok_and(|ip| Host::Address(ip) == self.cluster.endpoint.0)
                 {
-                    let detail = format!("{LABELLED}, and stays with {} when that is rebuilt", node.name);
+                    let detail = format!("{LABELLED}; it stays with {} when that is rebuilt", node.name);
                     marks.add::<PrimaryIps>(address, node.name.as_str(), Labels::new(), &detail)?;
                 }
             }
@@ -83,12 +83,10 @@ impl Estate<'_> {
         Ok(marks.all)
     }
 
-    /// The API does not say which key a server was made with, so only its name or labels can.
+    /// The API does not say which key a server was made with, so only a label can. A name may be anybody's.
     fn ssh_key(&self) -> Option<&SshKey> {
-        let name = &self.all.name;
-        let is_labelled = |key: &&SshKey| key.labels.get("cluster").is_some_and(|cluster| cluster == name.as_str());
-        let keys = || self.all.keys.iter();
-        keys().find(|key| key.name == name.prefix()).or_else(|| keys().find(is_labelled))
+        let is_labelled = |key: &&SshKey| key.labels.get("cluster").is_some_and(|it| it == self.all.name.as_str());
+        self.all.keys.iter().find(is_labelled)
     }
 
     /// A group that holds just what one of ours would takes its place. Any other stays until it is empty.

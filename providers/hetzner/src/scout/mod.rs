@@ -157,7 +157,7 @@ impl Estate<'_> {
     }
 
     fn balancer(&self) -> Option<&LoadBalancer> {
-        self.all.balancers_of(self.first.id).find(|balancer| self.has_all(balancer.servers()))
+        self.all.balancers_of(self.first.id).find(|it| self.has_all(it.servers()) && !it.has_address_target())
     }
 
     fn floating_ip(&self) -> Option<&FloatingIp> {
