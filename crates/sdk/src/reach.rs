@@ -128,7 +128,8 @@ impl Reach {
 
     async fn open(&self, machine: &Machine, trust: &Trust) -> Result<Client> {
         let (address, stream) = self.dial(machine.addresses(self.side), talos_cloud_talos_api::PORT).await?;
-        Client::open(stream, *address, trust, self.pace.answer).await
+        // A handshake's future is large, and a debug build copies it onto the stack in each of its callers.
+        Box::pin(Client::open(stream, *address, trust, self.pace.answer)).await
     }
 
     /// The caller may have only one address family, or be admitted on only one.

@@ -31,6 +31,7 @@ use crate::wait::until;
 use crate::{Cluster, Plan};
 
 /// A takeover that is planned and holds the state's lock.
+#[must_use = "nothing changes until it is applied"]
 pub struct Adopt {
     /// `None` for a cluster that is ours already.
     work: Option<Box<Work>>,

@@ -69,7 +69,7 @@ impl<'a> Nursery<'a> {
         let config = self.blueprint.first_config(&self.ledger.state().secrets, name, endpoints, Some(machine))?;
         let progress = self.events.start(Action::Wait, "node", name);
         let steps = self.step_until_done(pool, name, machine, &config, &progress);
-        self.reach.pace.within(&progress, steps).await.map_err(|error| match error.class() {
+        self.reach.pace.within(&progress, Box::pin(steps)).await.map_err(|error| match error.class() {
             ErrorClass::TimedOut if self.may_be_locked_out() => error.with_hint(LOCKED_OUT),
             _ => error,
         })
@@ -91,7 +91,7 @@ impl<'a> Nursery<'a> {
         let mut expected = Some((config, &self.blueprint.versions.talos));
         let mut accepted: Option<(Next, Instant)> = None;
         loop {
-            let sight = look(self.reach, machine, (pool.role, self.blueprint.delivery(pool)), expected).await;
+            let sight = Box::pin(look(self.reach, machine, (pool.role, self.blueprint.delivery(pool)), expected)).await;
             if matches!(&sight, Sight::Configured(facts) if facts.drift.is_none()) {
                 expected = None;
             }
