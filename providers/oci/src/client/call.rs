@@ -10,10 +10,11 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use talos_cloud_core::{Error, ErrorClass, Result};
+use talos_cloud_core::{Error, Result};
 use talos_cloud_http::{Failure, Page, Reply, all_pages};
 use tokio::time::Instant;
 
+use super::answer::{Answer, drop_nulls, typed};
 use super::dialect::{self, RETRY_TOKEN, is_missing, may_be_unseen};
 use super::{Client, Entity, Life, Ocid, Record, STALE_READS, Service, signing};
 use crate::tags::Tags;
@@ -37,9 +38,6 @@ pub struct Call<'a> {
     is_upload: bool,
     needs_settling: bool,
 }
-
-/// A successful reply.
-pub struct Answer(Reply);
 
 impl<'a> Call<'a> {
     pub(super) fn new(client: &'a Client, method: Method, service: Service, path: &[&str]) -> Self {
@@ -208,40 +206,3 @@ impl<'a> Call<'a> {
     }
 }
 
-impl Answer {
-    pub fn header(&self, name: &str) -> Option<String> {
-        self.0.headers.get(name)?.to_str().ok().filter(|value| !value.is_empty()).map(str::to_owned)
-    }
-
-    pub fn text(&self) -> String {
-        String::from_utf8_lossy(&self.0.body).into_owned()
-    }
-
-    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        let body: &[u8] = if self.0.body.is_empty() { b"null" } else { &self.0.body };
-        let unreadable = |_| Error::new(ErrorClass::Ambiguous, "OCI's reply is not JSON");
-        typed(serde_json::from_slice(body).map_err(unreadable)?)
-    }
-}
-
-/// OCI writes null for whatever is unset, lists and maps too.
-fn typed<T: DeserializeOwned>(mut value: Value) -> Result<T> {
-    drop_nulls(&mut value);
-    serde_json::from_value(value).map_err(|cause| {
-        // Other messages quote a value, which may be user data.
-        let cause = Some(cause.to_string()).filter(|cause| cause.starts_with("missing field"));
-        let cause = cause.as_deref().unwrap_or("a field has another type");
-        Error::new(ErrorClass::Ambiguous, format!("OCI's reply cannot be read: {cause}"))
-    })
-}
-
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(members) => {
-            members.retain(|_, member| !member.is_null());
-            members.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
-    }
-}

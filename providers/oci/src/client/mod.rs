@@ -1,5 +1,6 @@
 //! A client for the few OCI services that a cluster needs.
 
+mod answer;
 mod call;
 mod credentials;
 mod dialect;

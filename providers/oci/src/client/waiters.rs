@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use talos_cloud_core::{Error, Progress, Result};
 
-use super::call::Answer;
+use super::answer::Answer;
 use super::dialect::ApiError;
 use super::{Client, Entity, Life, Ocid, Record, STALE_READS, Service};
 

@@ -17,7 +17,8 @@ use crate::resources::network::{
     SubnetSpec, Vcn,
 };
 use crate::resources::part::{Part, Parts};
-use crate::resources::security_group::{Permit, SecurityGroupSpec, SecurityGroups};
+use crate::resources::rule::Permit;
+use crate::resources::security_group::{SecurityGroupSpec, SecurityGroups};
 use crate::settings::place;
 
 pub struct Network {

@@ -4,9 +4,9 @@ use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use talos_cloud_core::Admins;
 
 use crate::client::Ocid;
-use crate::resources::security_group::Peer::{From, FromGroup, FromMembers, To};
-use crate::resources::security_group::Traffic::{All, Icmp, IcmpV6, Tcp, Udp};
-use crate::resources::security_group::{Peer, Permit, Traffic};
+use crate::resources::rule::Peer::{From, FromGroup, FromMembers, To};
+use crate::resources::rule::Traffic::{All, Icmp, IcmpV6, Tcp, Udp};
+use crate::resources::rule::{Peer, Permit, Traffic};
 use crate::resources::{KUBERNETES_PORT, TALOS_PORT};
 
 const KUBERNETES: Traffic = Tcp(KUBERNETES_PORT, KUBERNETES_PORT);

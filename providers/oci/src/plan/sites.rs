@@ -12,7 +12,7 @@ use crate::client::{Ocid, Record};
 use crate::pools::SubnetKind;
 use crate::resources::TALOS_PORT;
 use crate::resources::network::{RouteTable, SecurityList, Subnet};
-use crate::resources::security_group::is_the_world;
+use crate::resources::rule::is_the_world;
 use crate::settings::{Settings, Subnets, place};
 
 /// The hosts of a subnet at which each kind of member starts. OCI keeps the first two and the last.

@@ -10,7 +10,7 @@ use talos_cloud_core::{Place, Result};
 
 use super::fixed_for_good;
 use super::part::{Mend, Part};
-use super::security_group::Rule;
+use super::rule::Rule;
 use crate::account::Account;
 use crate::client::{Entity, Ocid, Service};
 

@@ -5,17 +5,16 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
-use ipnet::IpNet;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::json;
 use talos_cloud_core::{Diff, Found, Progress, Resource, Result};
 
 use super::part::upkeep;
+use super::rule::{Permit, Rule};
 use super::steps;
 use crate::account::Account;
 use crate::client::{Entity, Life, Ocid, Record, Service};
 
-const MARK: &str = "talos-cloud: ";
 const RULES_PER_REQUEST: usize = 25;
 
 pub struct SecurityGroups(pub Arc<Account>);
@@ -41,31 +40,6 @@ pub struct SecurityGroupSpec {
     pub permits: Vec<Permit>,
 }
 
-#[derive(Clone)]
-pub struct Permit {
-    pub purpose: &'static str,
-    pub peer: Peer,
-    pub traffic: Traffic,
-}
-
-#[derive(Clone)]
-pub enum Peer {
-    From(IpNet),
-    To(IpNet),
-    FromMembers,
-    FromGroup(Ocid),
-}
-
-#[derive(Clone, Copy)]
-pub enum Traffic {
-    All,
-    Tcp(u16, u16),
-    Udp(u16, u16),
-    /// With a type and a code, or all of it.
-    Icmp(Option<(u8, u8)>),
-    IcmpV6(Option<(u8, u8)>),
-}
-
 #[derive(Clone, Deserialize)]
 struct Listed {
     id: String,
@@ -73,99 +47,11 @@ struct Listed {
     rule: Rule,
 }
 
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Rule {
-    description: String,
-    direction: String,
-    protocol: String,
-    is_stateless: bool,
-    source: Option<String>,
-    source_type: Option<String>,
-    destination: Option<String>,
-    destination_type: Option<String>,
-    tcp_options: Option<Ports>,
-    udp_options: Option<Ports>,
-    icmp_options: Option<Icmp>,
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Ports {
-    destination_port_range: Option<PortRange>,
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-struct PortRange {
-    min: u16,
-    max: u16,
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-struct Icmp {
-    r#type: u8,
-    code: Option<u8>,
-}
-
-impl Permit {
-    fn rule(&self, group: &Ocid) -> Rule {
-        let ports = |min, max| Some(Ports { destination_port_range: Some(PortRange { min, max }) });
-        let icmp = |only: Option<(u8, u8)>| only.map(|(r#type, code)| Icmp { r#type, code: Some(code) });
-        let mut rule = Rule { description: format!("{MARK}{}", self.purpose), ..Rule::default() };
-        let protocol;
-        match self.traffic {
-            Traffic::All => protocol = "all",
-            Traffic::Tcp(min, max) => (protocol, rule.tcp_options) = ("6", ports(min, max)),
-            Traffic::Udp(min, max) => (protocol, rule.udp_options) = ("17", ports(min, max)),
-            Traffic::Icmp(only) => (protocol, rule.icmp_options) = ("1", icmp(only)),
-            Traffic::IcmpV6(only) => (protocol, rule.icmp_options) = ("58", icmp(only)),
-        }
-        let (peer, kind) = match &self.peer {
-            Peer::From(range) | Peer::To(range) => (range.to_string(), "CIDR_BLOCK"),
-            Peer::FromMembers => (group.to_string(), "NETWORK_SECURITY_GROUP"),
-            Peer::FromGroup(other) => (other.to_string(), "NETWORK_SECURITY_GROUP"),
-        };
-        let (protocol, peer, kind) = (protocol.to_owned(), Some(peer), Some(kind.to_owned()));
-        match self.peer {
-            Peer::To(_) => {
-                Rule { direction: "EGRESS".into(), protocol, destination: peer, destination_type: kind, ..rule }
-            }
-            _ => Rule { direction: "INGRESS".into(), protocol, source: peer, source_type: kind, ..rule },
-        }
-    }
-}
-
-impl Rule {
-    pub fn admits_the_world(&self, port: u16) -> bool {
-        let source = self.source.as_ref().and_then(|text| text.parse().ok());
-        let ports = self.tcp_options.as_ref().and_then(|options| options.destination_port_range.as_ref());
-        source.as_ref().is_some_and(is_the_world)
-            && matches!(self.protocol.as_str(), "all" | "6")
-            && ports.is_none_or(|ports| (ports.min..=ports.max).contains(&port))
-    }
-
-    /// Without what OCI may add or spell in its own way.
-    fn normalised(&self) -> Self {
-        let respell = |peer: &Option<String>| {
-            peer.as_ref().map(|text| text.parse::<IpNet>().map_or_else(|_| text.clone(), |range| range.to_string()))
-        };
-        let (source, destination) = (respell(&self.source), respell(&self.destination));
-        let source_type = source.as_ref().and(self.source_type.clone());
-        let destination_type = destination.as_ref().and(self.destination_type.clone());
-        Self { source, source_type, destination, destination_type, ..self.clone() }
-    }
-}
-
-/// Wide enough to catch the world written in halves, or as 2000::/3.
-pub fn is_the_world(range: &IpNet) -> bool {
-    range.prefix_len() < 7
-}
-
 impl SecurityGroup {
     /// The rules to add, and the ids of those to remove, repeats among them.
     fn changes(&self, spec: &SecurityGroupSpec) -> (Vec<Rule>, Vec<&str>) {
         let mut missing: BTreeSet<_> = spec.permits.iter().map(|permit| permit.rule(&self.record.id)).collect();
-        let ours = self.rules.iter().filter(|listed| listed.rule.description.starts_with(MARK));
+        let ours = self.rules.iter().filter(|listed| listed.rule.is_ours());
         let surplus = ours.filter(|listed| !missing.remove(&listed.rule.normalised()));
         let surplus = surplus.map(|listed| listed.id.as_str()).collect();
         (missing.into_iter().collect(), surplus)
