@@ -11,6 +11,7 @@ mod provider;
 mod resources;
 mod settings;
 mod tags;
+mod user_tags;
 
 use async_trait::async_trait;
 use schemars::{Schema, SchemaGenerator};

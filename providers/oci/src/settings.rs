@@ -1,6 +1,6 @@
 //! The `oci` block, and all that can be checked offline.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use ipnet::{IpNet, Ipv4Net};
@@ -10,10 +10,10 @@ use talos_cloud_core::spec::Api;
 use talos_cloud_core::spec::Cidr;
 use talos_cloud_core::{Architecture, BuiltIn, ClusterSpec, Error, Place, Problems, Result};
 
-use crate::NAME;
 use crate::client::{Ocid, Region};
 use crate::pools::{PoolBlock, PoolSettings};
-use crate::tags::{self, Tags};
+use crate::tags::Tags;
+use crate::{NAME, user_tags};
 
 const DEFAULT_RANGE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(172, 16, 0, 0), 16);
 /// Each takes two of the 120 rules of the load balancer's security group.
@@ -135,7 +135,7 @@ impl Settings {
             csi: spec.addons.wants(BuiltIn::Csi).unwrap_or(true),
             image_route: block.image_route,
             images,
-            tags: user_tags(block.freeform_tags, block.defined_tags, spec, problems),
+            tags: user_tags::read(block.freeform_tags, block.defined_tags, spec, problems),
             pools: PoolSettings::all(&block.pools, spec, problems),
         }
     }
@@ -202,46 +202,4 @@ fn range(written: Option<Cidr>, is_ours: bool) -> Result<Ipv4Net> {
 
 fn is_reserved(address: Ipv4Addr) -> bool {
     address.is_link_local() || address.is_loopback() || address.octets()[0] >= 224
-}
-
-fn user_tags(
-    freeform: BTreeMap<String, String>,
-    defined: BTreeMap<String, BTreeMap<String, String>>,
-    spec: &ClusterSpec,
-    problems: &mut Problems,
-) -> Tags {
-    if freeform.len() > tags::MAX_USER_TAGS {
-        let error = Error::input(format!("{} free-form tags are too many", freeform.len()));
-        let hint = "OCI allows ten and talos-cloud sets five: make the rest defined tags";
-        problems.add(error.at(place(spec, &["freeformTags"])).with_hint(hint));
-    }
-    let mut seen = BTreeSet::new();
-    let mut check = |key: &str, value: &str, path: &[&str]| {
-        let is_plain = key.bytes().all(|byte| byte.is_ascii_graphic() && !b".'".contains(&byte));
-        let problem = if !is_plain || !(1..=100).contains(&key.len()) {
-            format!("`{key}` cannot name a tag: use up to 100 ASCII characters, with no period, space or quote")
-        } else if key.to_lowercase().starts_with(tags::PREFIX) || key.eq_ignore_ascii_case(tags::NAMESPACE) {
-            format!("`{key}` is reserved for the tags by which talos-cloud finds the cluster")
-        } else if !seen.insert(path.join(" ").to_lowercase()) {
-            format!("`{key}` is given twice, as OCI ignores the case of tags' names")
-        } else if value.chars().count() > 256 {
-            format!("the value of the tag `{key}` is longer than 256 characters")
-        } else {
-            return;
-        };
-        problems.add(Error::input(problem).at(place(spec, path)));
-    };
-    let mut tags = Tags::default();
-    for (key, value) in freeform {
-        check(&key, &value, &["freeformTags", &key]);
-        tags = tags.with(&key, value);
-    }
-    for (namespace, keys) in defined {
-        check(&namespace, "", &["definedTags", &namespace]);
-        for (key, value) in keys {
-            check(&key, &value, &["definedTags", &namespace, &key]);
-            tags = tags.with_defined(&namespace, &key, value);
-        }
-    }
-    tags
 }

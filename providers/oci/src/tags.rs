@@ -17,8 +17,6 @@ pub const IMAGE: &str = "talos-cloud-image";
 /// The role of the load balancers and volumes that the cluster's controllers make.
 pub const WORKLOAD: &str = "workload";
 pub const PREFIX: &str = "talos-cloud-";
-/// OCI allows ten, and an instance has five of ours.
-pub const MAX_USER_TAGS: usize = 5;
 
 /// A dynamic group can match only defined tags.
 pub const NAMESPACE: &str = "TalosCloud";

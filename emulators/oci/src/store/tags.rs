@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::error::{ApiError, Result, require};
 use crate::http::take;
@@ -12,6 +12,7 @@ use crate::tenancy::Tenancy;
 
 const MOST_FREEFORM_TAGS: usize = 10;
 const MOST_DEFINED_TAGS: usize = 64;
+const MOST_BYTES: usize = 5 * 1024;
 const LONGEST_VALUE: usize = 256;
 
 #[derive(Clone, Default, Serialize)]
@@ -68,6 +69,7 @@ impl Tags {
         )?;
         let defined = self.each_defined().count();
         require(defined <= MOST_DEFINED_TAGS, format!("Invalid tags: more than {MOST_DEFINED_TAGS} defined tags"))?;
+        require(json!(self).to_string().len() <= MOST_BYTES, format!("Invalid tags: more than {MOST_BYTES} bytes"))?;
         keys.iter().try_for_each(|key| identity::check_tag_name(key))?;
         let mut values = self.freeform.values().map(String::as_str).chain(self.each_defined().map(|(.., value)| value));
         let fit = values.all(|value| value.chars().count() <= LONGEST_VALUE);
