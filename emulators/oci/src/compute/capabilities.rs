@@ -49,6 +49,8 @@ pub struct Changes {
 pub struct FirmwareChoice {
     pub allowed: Vec<Firmware>,
     pub default: Firmware,
+    /// Without one, a launch cannot choose.
+    pub has_schema: bool,
 }
 
 impl Kind for CapabilitySchema {
@@ -86,7 +88,8 @@ impl CapabilitySchema {
     pub fn firmware_of(tenancy: &Tenancy, image: &Entry<Image>) -> FirmwareChoice {
         let schema = tenancy.store.live::<Self>().find(|schema| schema.image_id == image.head.id);
         let narrowed = schema.and_then(|schema| schema.firmware().ok().flatten());
-        narrowed.unwrap_or(FirmwareChoice { allowed: vec![Firmware::Bios, Firmware::Uefi], default: image.firmware })
+        let allowed = vec![Firmware::Bios, Firmware::Uefi];
+        narrowed.unwrap_or(FirmwareChoice { allowed, default: image.firmware, has_schema: schema.is_some() })
     }
 
     fn firmware(&self) -> Result<Option<FirmwareChoice>> {
@@ -94,7 +97,7 @@ impl CapabilitySchema {
         let descriptor = json!(descriptor);
         let (allowed, default): (Vec<_>, _) = parse(json!([descriptor["values"], descriptor["defaultValue"]]))?;
         require(allowed.contains(&default), format!("The defaultValue of {FIRMWARE} is not among its values"))?;
-        Ok(Some(FirmwareChoice { allowed, default }))
+        Ok(Some(FirmwareChoice { allowed, default, has_schema: true }))
     }
 
     fn check(&self) -> Result<()> {

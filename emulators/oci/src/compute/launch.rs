@@ -73,6 +73,7 @@ pub fn launch(tenancy: &mut Tenancy, call: &Call) -> Result<Reply> {
     require(image.shapes.contains(shape.name), format!("Shape {} is not valid for image {image_id}.", shape.name))?;
     let choice = CapabilitySchema::firmware_of(tenancy, image);
     let firmware = *request.launch_options.firmware.get_or_insert(choice.default);
+    require(choice.has_schema || firmware == choice.default, "Overriding Firmware in LaunchOptions is not supported")?;
     require(
         choice.allowed.contains(&firmware),
         format!("The image does not support the firmware {}", json!(firmware)),

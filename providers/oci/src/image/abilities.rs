@@ -8,9 +8,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use talos_cloud_core::{Error, Result};
 
-use super::{Firmware, Image, ImageSpec};
+use super::{Image, ImageSpec};
 use crate::account::Account;
-use crate::client::{Entity, Ocid, Record, Service, is_forbidden};
+use crate::client::{Entity, Ocid, Record, Service};
 
 const FIRMWARE: &str = "Compute.Firmware";
 
@@ -33,7 +33,7 @@ impl Entity for Schema {
 
 impl Abilities {
     pub async fn of(account: &Account, image: &Record<Image>) -> Result<Self> {
-        let (schema, shapes) = futures::try_join!(schema(account, image), shapes(account, &image.id))?;
+        let (schema, shapes) = futures::try_join!(schema(account, &image.id), shapes(account, &image.id))?;
         Ok(Self { schema, shapes })
     }
 
@@ -99,21 +99,10 @@ impl Abilities {
     }
 }
 
-/// The firmware that somebody else's image is meant to boot with. Its schema outranks the launch options that it was
-/// imported with, and is how people switch an imported disk to UEFI. They need no right to read that.
-pub async fn firmware(account: &Account, image: &Record<Image>) -> Result<Firmware> {
-    let schema = match schema(account, image).await {
-        Err(error) if is_forbidden(&error) => None,
-        schema => schema?,
-    };
-    let chosen = schema.and_then(|it| Firmware::deserialize(it.schema_data.get(FIRMWARE)?.get("defaultValue")?).ok());
-    Ok(chosen.or(image.launch_options.firmware).unwrap_or(Firmware::Uefi))
-}
-
-async fn schema(account: &Account, image: &Record<Image>) -> Result<Option<Record<Schema>>> {
-    let (client, compartment) = (&account.client, image.compartment_id.as_ref().unwrap_or(&account.compartment));
-    let schemas = client.get(Service::Core, &[Schema::COLLECTION]).compartment(compartment);
-    match schemas.query("imageId", &image.id).all::<Record<Schema>>().await?.pop() {
+async fn schema(account: &Account, image: &Ocid) -> Result<Option<Record<Schema>>> {
+    let client = &account.client;
+    let schemas = client.get(Service::Core, &[Schema::COLLECTION]).compartment(&account.compartment);
+    match schemas.query("imageId", image).all::<Record<Schema>>().await?.pop() {
         // A summary may leave the data out.
         Some(summary) if summary.schema_data.is_empty() => client.look(&summary.id).await,
         schema => Ok(schema),

@@ -15,7 +15,7 @@ use talos_cloud_core::{Architecture, Diff, Found, Lifetime, Progress, Resource, 
 use tokio::sync::Mutex;
 
 use self::abilities::Abilities;
-pub use self::abilities::{firmware, shapes};
+pub use self::abilities::shapes;
 use self::bucket::Buckets;
 pub use self::source::check_converter;
 pub use self::upload::Uploader;
@@ -35,20 +35,9 @@ pub struct Images {
 }
 
 #[derive(Clone, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Image {
-    /// Oracle's own images have none.
-    compartment_id: Option<Ocid>,
-    #[serde(default)]
-    launch_options: LaunchOptions,
-}
+pub struct Image {}
 
-#[derive(Clone, Default, Deserialize)]
-struct LaunchOptions {
-    firmware: Option<Firmware>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Firmware {
     #[serde(rename = "UEFI_64")]
     Uefi,
@@ -64,7 +53,8 @@ impl Entity for Image {
 #[derive(Clone)]
 pub struct Boot {
     pub image: Ocid,
-    pub firmware: Firmware,
+    /// None leaves it to the image, as OCI refuses any other.
+    pub firmware: Option<Firmware>,
 }
 
 #[derive(Clone)]

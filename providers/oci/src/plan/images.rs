@@ -46,7 +46,7 @@ impl Planner<'_> {
                      take half an hour. It is kept for later clusters and billed by size."
                 ));
             }
-            let firmware = spec.firmware();
+            let firmware = Some(spec.firmware());
             let image = graph.declare(&driver, spec.name(), Handle::known(spec));
             boots.insert(architecture, image.map(move |image| Boot { image: image.record.id, firmware }));
         }
@@ -65,6 +65,6 @@ impl Planner<'_> {
                 "if the architecture is right, add it with `oci compute image-shape-compatibility-entry add`",
             ));
         }
-        Ok(Boot { image: id.clone(), firmware: image::firmware(self.account, &image).await? })
+        Ok(Boot { image: id.clone(), firmware: None })
     }
 }
