@@ -116,7 +116,8 @@ impl Provider for OciProvider {
     async fn withdraw(&self, node: &NodeName, observed: &Observed, progress: &Progress) -> Result<()> {
         let balancer = observed.get::<Backends>(&self.spec.name.prefix()).filter(|each| each.life() != Life::Failed);
         let Some(balancer) = balancer else { return Ok(()) };
-        Backends(self.account.clone()).withdraw(&balancer.id, node, progress).await
+        let address = living(observed, node).and_then(|node| node.private_address()).map(Into::into);
+        Backends(self.account.clone()).withdraw(&balancer.id, (node, address), progress).await
     }
 
     fn scope(&self) -> Option<String> {

@@ -36,8 +36,9 @@ impl BackendsSpec {
 }
 
 impl Backends {
-    /// Takes one node out of every set, and leaves the others as they are.
-    pub async fn withdraw(&self, balancer: &Ocid, node: &NodeName, progress: &Progress) -> Result<()> {
+    /// Takes one node out of every set, and leaves the others as they are. OCI may name a backend by itself, so it is
+    /// known by its address too, while its instance tells that.
+    pub async fn withdraw(&self, balancer: &Ocid, node: (&NodeName, Option<IpAddr>), progress: &Progress) -> Result<()> {
         let mut pauses = self.0.client.pauses();
         for _ in 1..WITHDRAWAL_ATTEMPTS {
             match self.withdraw_once(balancer, node, progress).await {
@@ -49,11 +50,12 @@ impl Backends {
         self.withdraw_once(balancer, node, progress).await
     }
 
-    async fn withdraw_once(&self, id: &Ocid, node: &NodeName, progress: &Progress) -> Result<()> {
+    async fn withdraw_once(&self, id: &Ocid, (node, address): (&NodeName, Option<IpAddr>), progress: &Progress) -> Result<()> {
         let balancer = self.0.idle_balancer(id, progress).await?;
+        let is_own = |it: &&Backend| it.name == node.as_str() || address.is_some() && it.ip_address == address;
         for (set, port) in PORTS {
             let backends = balancer.backend_sets.get(set).into_iter().flat_map(|set| &set.backends);
-            let (own, others): (Vec<_>, Vec<_>) = backends.partition(|backend| backend.name == node.as_str());
+            let (own, others): (Vec<_>, Vec<_>) = backends.partition(is_own);
             if !own.is_empty() {
                 let others = others.into_iter().filter_map(|other| Some((other.name.as_str(), other.ip_address?)));
                 self.fill(id, (set, port), others.collect(), progress).await?;
