@@ -18,8 +18,9 @@ use crate::resources::console;
 use crate::resources::identity::{DynamicGroup, Policy};
 use crate::resources::instance::{EndpointKind, Instances};
 use crate::resources::load_balancer::LoadBalancers;
-use crate::resources::network::{InternetGateway, NatGateway, RouteTable, SecurityList, Subnet, Vcn};
+use crate::resources::network::{InternetGateway, NatGateway, SecurityList, Subnet, Vcn};
 use crate::resources::part::Parts;
+use crate::resources::routes::{RouteTable, Routes};
 use crate::resources::security_group::SecurityGroups;
 use crate::resources::workloads::{Classic, Network, ServiceGroup, Traces, Volume, Workloads};
 use crate::settings::Settings;
@@ -61,6 +62,7 @@ impl Provider for OciProvider {
             Parts::<InternetGateway>::new(account),
             Parts::<NatGateway>::new(account),
             Parts::<RouteTable>::new(account),
+            Arc::new(Routes(account.clone())),
             Parts::<SecurityList>::new(account),
             Parts::<Subnet>::new(account),
             Arc::new(SecurityGroups(account.clone())),

@@ -13,10 +13,11 @@ use crate::client::{Ocid, Record};
 use crate::pools::SubnetKind;
 use crate::resources::load_balancer::{LoadBalancer, LoadBalancerSpec, LoadBalancers};
 use crate::resources::network::{
-    EVERYWHERE, InternetGateway, NatGateway, RouteTable, RouteTableSpec, SecurityList, SecurityListSpec, Subnet,
+    InternetGateway, NatGateway, SecurityList, SecurityListSpec, Subnet,
     SubnetSpec, Vcn,
 };
 use crate::resources::part::{Part, Parts};
+use crate::resources::routes::{EVERYWHERE, RouteTable, Routes, RoutesSpec};
 use crate::resources::rule::Permit;
 use crate::resources::security_group::{SecurityGroupSpec, SecurityGroups};
 use crate::settings::place;
@@ -89,8 +90,11 @@ impl Planner<'_> {
         let id = vcn.map(|vcn| vcn.id);
 
         let routes = |graph: &mut Graph, name: &str, gateway: Handle<Ocid>, destinations| {
-            let spec = id.zip(&gateway).map(move |(vcn, gateway)| RouteTableSpec { vcn, gateway, destinations });
-            self.part::<RouteTable>(graph, format!("{prefix}-{name}"), spec)
+            let name = format!("{prefix}-{name}");
+            let table = self.part::<RouteTable>(graph, name.clone(), id.clone());
+            let spec = table.zip(&gateway).map(move |(table, gateway)| RoutesSpec { table, gateway, destinations });
+            graph.declare(&Arc::new(Routes(self.account.clone())), name, spec);
+            table
         };
         let gateway = self.part::<InternetGateway>(graph, prefix.clone(), id.clone());
         let public_routes = routes(graph, "public", gateway, &EVERYWHERE[..]);

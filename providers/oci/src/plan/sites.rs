@@ -11,7 +11,8 @@ use crate::account::Account;
 use crate::client::{Ocid, Record};
 use crate::pools::SubnetKind;
 use crate::resources::TALOS_PORT;
-use crate::resources::network::{RouteTable, SecurityList, Subnet};
+use crate::resources::network::{SecurityList, Subnet};
+use crate::resources::routes::RouteTable;
 use crate::resources::rule::is_the_world;
 use crate::settings::{Settings, Subnets, place};
 

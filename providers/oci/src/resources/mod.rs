@@ -9,6 +9,7 @@ pub mod load_balancer;
 pub mod network;
 pub mod part;
 mod roster;
+pub mod routes;
 pub mod rule;
 pub mod security_group;
 pub mod workloads;

@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use async_trait::async_trait;
 use ipnet::{Ipv4Net, Ipv6Net};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use talos_cloud_core::{Place, Result};
 
@@ -90,81 +90,6 @@ impl Part for NatGateway {
 
     fn drift(&self, _: &Ocid) -> Result<Option<Mend>> {
         Ok(self.block_traffic.then(|| Mend { what: "let traffic through", request: json!({"blockTraffic": false}) }))
-    }
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct RouteTable {
-    #[serde(default)]
-    route_rules: Vec<Route>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Route {
-    destination: Option<String>,
-    destination_type: Option<String>,
-    network_entity_id: Ocid,
-    description: Option<String>,
-    #[serde(skip_serializing)]
-    cidr_block: Option<String>,
-}
-
-impl Route {
-    fn destination(&self) -> &str {
-        self.destination.as_deref().or(self.cidr_block.as_deref()).unwrap_or_default()
-    }
-}
-
-pub struct RouteTableSpec {
-    pub vcn: Ocid,
-    pub gateway: Ocid,
-    pub destinations: &'static [&'static str],
-}
-
-pub const EVERYWHERE: [&str; 2] = ["0.0.0.0/0", "::/0"];
-
-impl RouteTableSpec {
-    fn routes(&self) -> impl Iterator<Item = Route> {
-        self.destinations.iter().map(|destination| Route {
-            destination: Some((*destination).to_owned()),
-            destination_type: Some("CIDR_BLOCK".to_owned()),
-            network_entity_id: self.gateway.clone(),
-            description: None,
-            cidr_block: None,
-        })
-    }
-}
-
-impl RouteTable {
-    pub fn has_default_route(&self) -> bool {
-        self.route_rules.iter().any(|route| route.destination() == EVERYWHERE[0])
-    }
-}
-
-impl Entity for RouteTable {
-    const COLLECTION: &'static str = "routeTables";
-}
-
-impl Part for RouteTable {
-    const KIND: &'static str = "route table";
-    type Spec = RouteTableSpec;
-
-    fn request(name: &str, spec: &RouteTableSpec) -> Value {
-        json!({"displayName": name, "vcnId": spec.vcn, "routeRules": spec.routes().collect::<Vec<_>>()})
-    }
-
-    /// Routes to other places are somebody's peering or VPN, and stay.
-    fn drift(&self, spec: &RouteTableSpec) -> Result<Option<Mend>> {
-        let (ours, others): (Vec<_>, Vec<_>) =
-            self.route_rules.iter().partition(|route| spec.destinations.contains(&route.destination()));
-        if ours.len() == spec.destinations.len() && ours.iter().all(|route| route.network_entity_id == spec.gateway) {
-            return Ok(None);
-        }
-        let keep = |route: &Route| Route { destination: Some(route.destination().to_owned()), ..route.clone() };
-        let routes: Vec<_> = others.into_iter().map(keep).chain(spec.routes()).collect();
-        Ok(Some(Mend { what: "restore its default routes", request: json!({"routeRules": routes}) }))
     }
 }
 
