@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use crate::client::{Client, Entity, Life, Ocid, Record, Service};
 use crate::image::Uploader;
+use crate::resources::vnic::Vnics;
 use crate::tags::{self, Tags};
 
 /// For how many polls a deletion waits for its last user to let go, as a terminated instance's VNIC soon does.
@@ -23,6 +24,7 @@ pub struct Account {
     pub tags: Tags,
     /// One for all clusters, so that many images at once take the memory of one.
     pub uploader: Arc<Uploader>,
+    pub vnics: Vnics,
 }
 
 impl Account {
@@ -39,10 +41,15 @@ impl Account {
         self.tags.clone().of_cluster(&self.owner).with(tags::NAME, name)
     }
 
-    /// Everything of a kind that carries the cluster's name, less the dead, which stay listed for hours.
-    pub async fn all<T: Entity>(&self) -> Result<Vec<Record<T>>> {
+    /// Everything of a kind that carries the cluster's name.
+    pub async fn namesakes<T: Entity>(&self) -> Result<Vec<Record<T>>> {
         let list = self.client.get(T::SERVICE, &[T::COLLECTION]).compartment(self.home_of::<T>());
-        let mut all = list.tagged::<T>(|tags| self.is_namesake(tags)).await?;
+        list.tagged(|tags| self.is_namesake(tags)).await
+    }
+
+    /// The same less the dead, which stay listed for hours.
+    pub async fn all<T: Entity>(&self) -> Result<Vec<Record<T>>> {
+        let mut all = self.namesakes::<T>().await?;
         all.retain(|record| record.life() != Life::Gone);
         // Pages shift while things are made, so one may come twice.
         all.sort_by(|a, b| a.id.cmp(&b.id));

@@ -22,6 +22,7 @@ use crate::resources::network::{InternetGateway, NatGateway, SecurityList, Subne
 use crate::resources::part::Parts;
 use crate::resources::routes::{RouteTable, Routes};
 use crate::resources::security_group::SecurityGroups;
+use crate::resources::vnic::Vnics;
 use crate::resources::workloads::{Classic, Network, ServiceGroup, Traces, Volume, Workloads};
 use crate::settings::Settings;
 
@@ -44,6 +45,7 @@ impl OciProvider {
             owner: owner.clone(),
             tags: settings.tags.clone(),
             uploader: environment.shared("", Uploader::new),
+            vnics: Vnics::new(),
         };
         let account = Arc::new(account);
         let traces = Arc::new(Traces::new(&account, &settings));

@@ -16,6 +16,8 @@ pub const RETRY_TOKEN: &str = "opc-retry-token";
 const TOLERATED_SKEW: Duration = Duration::from_mins(5);
 const FORBIDDEN: &str = "OCI gives one answer for what does not exist and what is forbidden: check the ids in the \
                          file, and the user's policies against docs/oci.md";
+const OVER_LIMIT: &str = "a service limit is used up: delete something, or ask for more under Limits, Quotas and Usage";
+const OVER_QUOTA: &str = "a compartment quota is used up: the tenancy's administrators set those, not Oracle";
 
 pub struct OciDialect(pub Arc<Credentials>);
 
@@ -87,13 +89,8 @@ impl ApiError {
             "NotAuthorized" | "NotAuthorizedOrNotFound" | "RelatedResourceNotAuthorizedOrNotFound" => {
                 (Permanent, Some(FORBIDDEN))
             }
-            "LimitExceeded" => (
-                Permanent,
-                Some("a service limit is used up: delete something, or ask for more under Limits, Quotas and Usage"),
-            ),
-            "QuotaExceeded" => {
-                (Permanent, Some("a compartment quota is used up: the tenancy's administrators set those, not Oracle"))
-            }
+            "LimitExceeded" => (Permanent, Some(OVER_LIMIT)),
+            "QuotaExceeded" => (Permanent, Some(OVER_QUOTA)),
             "TooManyRequests" => (Throttled, Some("OCI throttles each user, so another client may be the cause")),
             "Conflict"
             | "IncorrectState"
@@ -141,6 +138,10 @@ pub fn is_missing(failure: &Failure) -> bool {
 /// The error of a list that the user may not read.
 pub fn is_forbidden(error: &Error) -> bool {
     error.hint() == Some(FORBIDDEN)
+}
+
+pub fn is_over_limit(error: &Error) -> bool {
+    matches!(error.hint(), Some(OVER_LIMIT | OVER_QUOTA))
 }
 
 /// What a write answers while something that it names has not reached the service yet.

@@ -25,7 +25,7 @@ use tokio::time::Instant;
 pub use self::call::Call;
 use self::credentials::Credentials;
 use self::dialect::OciDialect;
-pub use self::dialect::is_forbidden;
+pub use self::dialect::{is_forbidden, is_over_limit};
 use self::endpoints::Endpoints;
 pub use self::endpoints::{Region, Service};
 pub use self::ocid::Ocid;

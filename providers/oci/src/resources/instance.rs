@@ -1,6 +1,6 @@
 //! The nodes' instances.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -9,24 +9,21 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use talos_cloud_core::spec::Role;
 use talos_cloud_core::{Diff, Error, Found, Lifetime, Progress, Resource, Result};
-use tokio::sync::Semaphore;
 
-use super::launch::{Order, Size};
+use super::launch::{Launches, Order, Size};
 use super::part::upkeep;
-use super::roster::Roster;
+use super::roster::{Entries, Roster};
+use super::vnic::Vnic;
 use super::{gone, steps};
 use crate::account::Account;
 use crate::client::{Entity, Life, Ocid, Record, Service};
 use crate::pools::{PoolSettings, SubnetKind};
 use crate::tags::{self, Tags};
 
-/// Launches are throttled hardest, and must not take every place in the client while they back off.
-const LAUNCHES_AT_ONCE: usize = 4;
-
 pub struct Instances {
     pub(super) account: Arc<Account>,
-    pub(super) launches: Semaphore,
-    roster: Roster,
+    pub(super) launches: Launches,
+    roster: Roster<Record<Instance>>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -65,28 +62,6 @@ pub enum EndpointKind {
 
 impl Entity for Instance {
     const COLLECTION: &'static str = "instances";
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Vnic {
-    pub private_ip: Option<Ipv4Addr>,
-    pub subnet_id: Option<Ocid>,
-    public_ip: Option<Ipv4Addr>,
-    ipv6_addresses: Vec<Ipv6Addr>,
-    nsg_ids: Vec<Ocid>,
-    is_primary: Option<bool>,
-}
-
-impl Entity for Vnic {
-    const COLLECTION: &'static str = "vnics";
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Attachment {
-    instance_id: Ocid,
-    vnic_id: Option<Ocid>,
 }
 
 #[derive(Clone)]
@@ -128,25 +103,31 @@ pub struct InstanceSpec {
 
 impl Instances {
     pub fn new(account: &Arc<Account>) -> Self {
-        Self { account: account.clone(), launches: Semaphore::new(LAUNCHES_AT_ONCE), roster: Roster::default() }
+        Self { account: account.clone(), launches: Launches::new(), roster: Roster::new() }
     }
 
     /// Waits until it has stopped changing and has its addresses. `None` means that it is gone.
     pub(super) async fn settle(&self, mut instance: Record<Instance>, progress: &Progress) -> Result<Option<Node>> {
         let needs_public_ip = instance.life() == Life::Changing && instance.metadata.subnet_kind == SubnetKind::Public;
+        // A new one is often missing from the first list. After that, it is asked for by its id.
+        let mut may_be_unlisted = true;
         while matches!(instance.life(), Life::Changing | Life::Going) {
             progress.note(instance.status());
-            let listed = self.roster.next(&self.account).await?.iter().find(|each| each.id == instance.id).cloned();
-            // Either it is too new for the list, or it has ended.
-            let look = self.account.client.get(Service::Core, &[Instance::COLLECTION, instance.id.as_str()]);
-            let look = look.settling(instance.life() == Life::Changing);
-            let Some(now) = (if listed.is_some() { listed } else { look.optional().await? }) else { return Ok(None) };
-            instance = now;
+            let is_first = std::mem::take(&mut may_be_unlisted);
+            instance = match self.listed(|all| all.get(&instance.id).cloned()).await? {
+                Some(now) => now,
+                None if is_first => instance,
+                None => {
+                    let look = self.account.client.get(Service::Core, &[Instance::COLLECTION, instance.id.as_str()]);
+                    let look = look.settling(instance.life() == Life::Changing);
+                    let Some(now) = look.optional().await? else { return Ok(None) };
+                    now
+                }
+            };
         }
         let mut pauses = self.account.client.pauses();
         while instance.life().is_alive() {
-            let attachments = self.attachments(Some(&instance.id)).await?;
-            let node = self.with_vnic(instance, &attachments).await?;
+            let node = self.with_vnic(instance).await?;
             if node.vnic.as_ref().is_some_and(|vnic| vnic.public_ip.is_some() || !needs_public_ip) {
                 return Ok(Some(node));
             }
@@ -158,25 +139,18 @@ impl Instances {
         Ok(None)
     }
 
-    async fn attachments(&self, of: Option<&Ocid>) -> Result<Vec<Record<Attachment>>> {
-        let list = self.account.client.get(Service::Core, &["vnicAttachments"]).compartment(&self.account.compartment);
-        of.into_iter().fold(list, |list, id| list.query("instanceId", id)).all().await
+    /// What `pick` finds in the next list, which has the terminated ones too.
+    async fn listed<R>(&self, pick: impl FnOnce(&Entries<Record<Instance>>) -> R) -> Result<R> {
+        let read = async { Ok(self.account.namesakes().await?.into_iter().map(|it| (it.id.clone(), it)).collect()) };
+        self.roster.next(self.account.client.pace, read, pick).await
     }
 
-    async fn with_vnic(&self, instance: Record<Instance>, attachments: &[Record<Attachment>]) -> Result<Node> {
-        let attached = attachments.iter().filter(|each| each.instance_id == instance.id && each.life() == Life::Ready);
-        let ids: Vec<_> = attached.filter_map(|each| each.vnic_id.as_ref()).collect();
-        for id in ids {
-            let vnic = self.account.client.look::<Vnic>(id).await?;
-            if vnic.as_ref().is_some_and(|vnic| vnic.is_primary != Some(false) && vnic.private_ip.is_some()) {
-                return Ok(Node { instance, vnic });
-            }
-        }
-        Ok(Node { instance, vnic: None })
+    async fn with_vnic(&self, instance: Record<Instance>) -> Result<Node> {
+        Ok(Node { vnic: self.account.vnics.of(&self.account, &instance).await?, instance })
     }
 
-    async fn complete(&self, found: Found<Record<Instance>>, all: &[Record<Attachment>]) -> Result<Found<Node>> {
-        Ok(Found::new(found.name, found.owner, self.with_vnic(found.state, all).await?))
+    async fn complete(&self, found: Found<Record<Instance>>) -> Result<Found<Node>> {
+        Ok(Found::new(found.name, found.owner, self.with_vnic(found.state).await?))
     }
 }
 
@@ -190,16 +164,14 @@ impl Resource for Instances {
     type State = Node;
 
     async fn list(&self) -> Result<Vec<Found<Node>>> {
-        let marked = self.account.list().await?;
-        let attachments = if marked.is_empty() { Vec::new() } else { self.attachments(None).await? };
-        try_join_all(marked.into_iter().map(|found| self.complete(found, &attachments))).await
+        try_join_all(self.account.list().await?.into_iter().map(|found| self.complete(found))).await
     }
 
     async fn find(&self, name: &str) -> Result<Option<Found<Node>>> {
-        let marked = self.account.marked(self.roster.next(&self.account).await?.iter().cloned());
-        let Some(found) = marked.into_iter().find(|found| found.name == name) else { return Ok(None) };
-        let attachments = self.attachments(Some(&found.state.id)).await?;
-        self.complete(found, &attachments).await.map(Some)
+        let is_it = |it: &&Record<Instance>| it.tags.get(tags::NAME) == Some(name) && it.life() != Life::Gone;
+        let marked = self.listed(|all| self.account.marked(all.values().filter(is_it).cloned())).await?;
+        let Some(found) = marked.into_iter().next() else { return Ok(None) };
+        self.complete(found).await.map(Some)
     }
 
     fn diff(&self, spec: &InstanceSpec, node: &Node) -> Diff {
@@ -227,6 +199,7 @@ impl Resource for Instances {
         if let Some(vnic) = node.vnic.as_mut().filter(|_| !missing.is_empty()) {
             let join = |now: &Record<Vnic>| json!({"nsgIds": now.nsg_ids.iter().chain(missing).collect::<Vec<_>>()});
             *vnic = account.update(&vnic.id, join).await?;
+            account.vnics.remember(&node.instance, vnic).await;
         }
         if node.instance.life() == Life::Stopped {
             let start = account.client.post(Service::Core, &[Instance::COLLECTION, node.instance.id.as_str()]);
@@ -243,7 +216,7 @@ impl Resource for Instances {
         }
         // A list that lags may lack an instance that is still there.
         loop {
-            let listed = self.roster.next(&self.account).await?.iter().find(|each| each.id == *id).cloned();
+            let listed = self.listed(|all| all.get(id).cloned()).await?;
             let now = if listed.is_some() { listed } else { self.account.client.look(id).await? };
             match now.filter(|now| now.life() != Life::Gone) {
                 Some(now) => progress.note(now.status()),

@@ -1,18 +1,53 @@
 //! Launches an instance at the first of its offers that has room.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::net::Ipv4Addr;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use talos_cloud_core::spec::Role;
 use talos_cloud_core::{Error, ErrorClass, Progress, Result, Secret};
+use tokio::sync::{Mutex, Semaphore};
 
 use super::instance::{Birth, InstanceSpec, Instances, Node};
-use crate::client::Ocid;
+use crate::client::{Ocid, is_over_limit};
 use crate::image::Boot;
 use crate::pools::{PoolSettings, SubnetKind};
 use crate::tags;
+
+/// Launches are throttled hardest, and must not take every place in the client while they back off.
+const LAUNCHES_AT_ONCE: usize = 4;
+
+/// The queues for launching. Control planes have their own, since the whole cluster waits for them.
+pub struct Launches {
+    control_planes: Semaphore,
+    workers: Semaphore,
+    /// The limits that are used up, by pool and offer.
+    limits: Mutex<BTreeMap<(String, String), Error>>,
+}
+
+impl Launches {
+    pub fn new() -> Self {
+        let queue = || Semaphore::new(LAUNCHES_AT_ONCE);
+        Self { control_planes: queue(), workers: queue(), limits: Mutex::default() }
+    }
+
+    /// Sends the request in its turn, unless one just like it has met a limit meanwhile.
+    async fn send<T>(&self, pool: &PoolSettings, offer: &Offer, request: impl Future<Output = Result<T>>) -> Result<T> {
+        let queue = if pool.role == Role::ControlPlane { &self.control_planes } else { &self.workers };
+        let (_turn, key) = (queue.acquire().await, (pool.name.clone(), offer.to_string()));
+        if let Some(error) = self.limits.lock().await.get(&key) {
+            return Err(error.clone());
+        }
+        let outcome = request.await;
+        if let Some(error) = outcome.as_ref().err().filter(|error| is_over_limit(error)).cloned() {
+            self.limits.lock().await.insert(key, error);
+        }
+        outcome
+    }
+}
 
 #[derive(Clone)]
 pub struct Order {
@@ -76,9 +111,8 @@ impl Instances {
         for (offer, subnet) in &order.offers {
             progress.note(format!("launching a {offer}"));
             let attempt = async {
-                let turn = self.launches.acquire().await;
-                let instance = self.account.create(&tags, request(name, spec, order, offer, subnet)).await?;
-                drop(turn);
+                let create = async { self.account.create(&tags, request(name, spec, order, offer, subnet)).await };
+                let instance = self.launches.send(&spec.pool, offer, create).await?;
                 let id = instance.id.clone();
                 match self.settle(instance, progress).await? {
                     Some(node) => Ok(node),

@@ -12,6 +12,7 @@ mod roster;
 pub mod routes;
 pub mod rule;
 pub mod security_group;
+pub mod vnic;
 pub mod workloads;
 
 pub use launch::{Offer, Order, Size};
