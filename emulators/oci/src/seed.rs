@@ -22,7 +22,7 @@ pub fn seed(tenancy: &mut Tenancy, file: &Value) {
     let block = &file["oci"];
     let compartment = block["compartment"].as_str().unwrap_or(TENANCY);
     if tenancy.store.head(compartment).is_none() {
-        identity::add_compartment(tenancy, compartment, &format!("compartment{}", tenancy.store.revision));
+        identity::add_compartment(tenancy, compartment, &format!("compartment{}", tenancy.store.next_number()));
     }
     tenancy.trusts_instances |= block["identity"] == false;
 

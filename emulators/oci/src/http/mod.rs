@@ -2,6 +2,7 @@
 
 mod call;
 mod credentials;
+mod lists;
 mod retry;
 mod routes;
 mod signature;

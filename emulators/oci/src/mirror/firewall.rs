@@ -7,6 +7,7 @@ use ipnet::IpNet;
 use talos_cloud_emulator_world as world;
 use world::{Firewall, Protocol};
 
+use super::members::Members;
 use crate::network::{Direction, Peer, Rule, SecurityGroup, SecurityList, Subnet, Vnic};
 use crate::store::{Ocid, Store};
 
@@ -15,22 +16,23 @@ const EPHEMERAL: RangeInclusive<u16> = 32_768..=60_999;
 
 pub struct Firewalls<'a> {
     store: &'a Store,
+    members: &'a Members,
     /// By subnet and groups, which most VNICs share with others.
     known: BTreeMap<(Ocid, Vec<Ocid>), Firewall>,
 }
 
 impl<'a> Firewalls<'a> {
-    pub fn new(store: &'a Store) -> Self {
-        Self { store, known: BTreeMap::new() }
+    pub fn new(store: &'a Store, members: &'a Members) -> Self {
+        Self { store, members, known: BTreeMap::new() }
     }
 
     pub fn of(&mut self, vnic: &Vnic) -> Firewall {
         let key = (vnic.subnet_id.clone(), vnic.nsg_ids.clone());
-        self.known.entry(key).or_insert_with(|| firewall(self.store, vnic)).clone()
+        self.known.entry(key).or_insert_with(|| firewall(self.store, self.members, vnic)).clone()
     }
 }
 
-fn firewall(store: &Store, vnic: &Vnic) -> Firewall {
+fn firewall(store: &Store, members: &Members, vnic: &Vnic) -> Firewall {
     let lists = store.get::<Subnet>(&vnic.subnet_id).into_iter().flat_map(|subnet| &subnet.security_list_ids);
     let of_lists = lists.filter_map(|id| store.get::<SecurityList>(id)).flat_map(|list| list.rules());
     let of_groups = vnic.nsg_ids.iter().filter_map(|id| store.get::<SecurityGroup>(id)).flat_map(|group| group.rules());
@@ -38,14 +40,14 @@ fn firewall(store: &Store, vnic: &Vnic) -> Firewall {
     let towards =
         |wanted| rules.iter().filter(|(direction, _)| *direction == wanted).map(|(_, rule)| *rule).collect::<Vec<_>>();
     let (ingress, egress) = (towards(Direction::Ingress), towards(Direction::Egress));
-    Firewall { inbound: flows(store, &ingress, &egress), outbound: Some(flows(store, &egress, &ingress)) }
+    Firewall { inbound: flows(members, &ingress, &egress), outbound: Some(flows(members, &egress, &ingress)) }
 }
 
 /// The flows that `rules` let begin. A stateless one needs an `opposite` rule for the replies.
-fn flows(store: &Store, rules: &[&Rule], opposite: &[&Rule]) -> Vec<world::Rule> {
+fn flows(members: &Members, rules: &[&Rule], opposite: &[&Rule]) -> Vec<world::Rule> {
     let flow = |rule: &Rule, protocol| {
         let ports = rule.ports(protocol).filter(|ports| covers(&ports.source, &EPHEMERAL))?.destination;
-        let mut peers = peers(store, rule);
+        let mut peers = peers(members, rule);
         if rule.is_stateless {
             let passes_replies = |other: &&&Rule| {
                 other
@@ -53,7 +55,7 @@ fn flows(store: &Store, rules: &[&Rule], opposite: &[&Rule]) -> Vec<world::Rule>
                     .is_some_and(|it| covers(&it.source, &ports) && covers(&it.destination, &EPHEMERAL))
             };
             let answered: Vec<_> =
-                opposite.iter().filter(passes_replies).flat_map(|it| self::peers(store, it)).collect();
+                opposite.iter().filter(passes_replies).flat_map(|it| self::peers(members, it)).collect();
             peers = peers.iter().flat_map(|peer| answered.iter().filter_map(|other| narrower(*peer, *other))).collect();
         }
         Some(world::Rule { protocol, ports, peers })
@@ -65,14 +67,10 @@ fn flows(store: &Store, rules: &[&Rule], opposite: &[&Rule]) -> Vec<world::Rule>
         .collect()
 }
 
-/// A group stands for its members' own addresses, and not for their public ones.
-fn peers(store: &Store, rule: &Rule) -> Vec<IpNet> {
+fn peers(members: &Members, rule: &Rule) -> Vec<IpNet> {
     match rule.peer() {
         Some(Peer::Range(range)) => vec![range],
-        Some(Peer::Group(id)) => {
-            let members = store.live::<Vnic>().filter(|vnic| vnic.nsg_ids.contains(id));
-            members.flat_map(|vnic| vnic.own_addresses()).map(IpNet::from).collect()
-        }
+        Some(Peer::Group(id)) => members.get(id).cloned().unwrap_or_default(),
         None => Vec::new(),
     }
 }

@@ -2,6 +2,7 @@
 
 mod exposure;
 mod firewall;
+mod members;
 
 use std::collections::BTreeSet;
 
@@ -9,27 +10,44 @@ use talos_cloud_emulator_world as world;
 use world::{Check, Disk, Exposure, Link, LinkKind, MachineId, Running};
 
 use self::firewall::Firewalls;
+use self::members::{Members, members};
 use crate::PLATFORM;
 use crate::balancer::{Backend, Balancer, CheckProtocol, Listener, ListenerProtocol};
 use crate::compute::{Boot, Instance, Power};
-use crate::network::{Subnet, Vnic};
-use crate::store::{Entry, Phase};
+use crate::network::{InternetGateway, NatGateway, RouteTable, SecurityGroup, SecurityList, Subnet, Vnic};
+use crate::store::{Entry, Kind, Phase};
 use crate::tenancy::Tenancy;
+
+/// The kinds that decide how other resources are reached.
+const SHARED: [&str; 6] =
+    [InternetGateway::NAME, NatGateway::NAME, RouteTable::NAME, SecurityGroup::NAME, SecurityList::NAME, Subnet::NAME];
 
 #[derive(Default)]
 pub struct Mirror {
-    revision: u64,
+    members: Members,
 }
 
 impl Mirror {
-    pub fn update(&mut self, tenancy: &Tenancy) {
-        let Tenancy { store, world, .. } = tenancy;
-        if std::mem::replace(&mut self.revision, store.revision) == store.revision {
+    pub fn update(&mut self, tenancy: &mut Tenancy) {
+        let changes = tenancy.store.take_changes();
+        if changes.is_empty() {
             return;
         }
+        let tenancy = &*tenancy;
+        let Tenancy { store, world, .. } = tenancy;
+        let changes: Vec<_> = changes.iter().filter_map(|id| store.head(id)).collect();
+        let mut concerns_all = changes.iter().any(|head| SHARED.contains(&head.kind));
+        if changes.iter().any(|head| head.kind == Vnic::NAME) {
+            let before = std::mem::replace(&mut self.members, members(store));
+            concerns_all |= before != self.members;
+        }
         // Oldest first, so an address is released before its next holder appears.
-        let mut firewalls = Firewalls::new(store);
-        for instance in store.all::<Instance>() {
+        let instances: Vec<&Entry<Instance>> = match concerns_all {
+            true => store.all().collect(),
+            false => changes.iter().filter_map(|head| store.get(head.parent.as_ref().unwrap_or(&head.id))).collect(),
+        };
+        let mut firewalls = Firewalls::new(store, &self.members);
+        for instance in instances {
             match machine(tenancy, instance, &mut firewalls) {
                 Some(machine) => drop(world.upsert_machine(machine)),
                 None => world.remove_machine(instance.machine),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use ipnet::{Ipv4Net, Ipv6Net};
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -128,6 +128,10 @@ impl Subnet {
             security_list_ids: vec![vcn.default_security_list_id.clone()],
             ..Self::default()
         }
+    }
+
+    pub fn ranges(&self) -> impl Iterator<Item = IpNet> + use<> {
+        [self.cidr_block.into()].into_iter().chain(self.ipv6_cidr_block.map(IpNet::V6))
     }
 
     pub fn is_private(&self) -> bool {

@@ -45,9 +45,13 @@ pub fn get<K: Kind>(tenancy: &mut Tenancy, call: &Call) -> Result<Reply> {
 }
 
 pub fn list<K: Kind>(tenancy: &mut Tenancy, call: &Call) -> Result<Reply> {
-    tenancy.scope(call)?;
-    let items = tenancy.listed::<K>(call)?.into_iter().map(|entry| entry.render(tenancy));
-    call.filter(&[K::FILTERS, &["compartmentId"]].concat(), items).and_then(|items| call.page(tenancy, items))
+    let (compartment, mut entries) = (tenancy.scope(call)?, tenancy.listed::<K>(call)?);
+    call.allow(&[K::FILTERS, &["compartmentId"]].concat())?;
+    entries.retain(|entry| entry.head.compartment == compartment);
+    if K::FILTERS.iter().any(|field| call.optional(field).is_some()) {
+        entries.retain(|entry| call.matches(K::FILTERS, &entry.render(tenancy)));
+    }
+    call.page_of(tenancy, entries)
 }
 
 pub fn update<K: Update>(tenancy: &mut Tenancy, call: &Call) -> Result<Reply> {
@@ -79,7 +83,7 @@ impl Tenancy {
         self.check_compartment(&compartment)?;
         let name = match name {
             Some(name) => name,
-            None if K::NAME_FIELD == DISPLAY_NAME => format!("{}{}", K::NAME.replace('_', ""), self.store.revision),
+            None if K::NAME_FIELD == DISPLAY_NAME => format!("{}{}", K::NAME.replace('_', ""), self.store.next_number()),
             None => return Err(ApiError::missing(K::NAME_FIELD)),
         };
         check_name(&name)?;

@@ -1,18 +1,19 @@
-//! Resources of every kind: what they have in common, and where they are kept.
+//! Resources of every kind: what they have in common.
 
 pub mod endpoints;
 mod lookup;
+mod table;
 mod tags;
 
 use std::any::Any;
 use std::ops::{Deref, DerefMut};
 
-use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 pub use self::endpoints::{Create, Nothing, Update};
+pub use self::table::Store;
 pub use self::tags::Tags;
 use crate::random_text;
 use crate::region::Region;
@@ -92,62 +93,6 @@ pub trait AnyEntry: Any + Send {
     fn head_mut(&mut self) -> &mut Head;
     fn uses(&self) -> Vec<&Ocid>;
     fn in_inventory(&self) -> bool;
-}
-
-/// Oldest first. Nothing is ever removed, so no id comes back.
-#[derive(Default)]
-pub struct Store {
-    entries: IndexMap<Ocid, Box<dyn AnyEntry>>,
-    /// Rises with every change.
-    pub revision: u64,
-}
-
-impl Store {
-    pub fn insert<K: Kind>(&mut self, head: Head, body: K) -> Ocid {
-        let id = head.id.clone();
-        self.revision += 1;
-        self.entries.insert(id.clone(), Box::new(Entry { head, body }));
-        id
-    }
-
-    pub fn get<K: Kind>(&self, id: &str) -> Option<&Entry<K>> {
-        (self.entries.get(id)?.as_ref() as &dyn Any).downcast_ref()
-    }
-
-    /// Gives the resource a new etag.
-    pub fn edit<K: Kind, T>(&mut self, id: &str, edit: impl FnOnce(&mut Entry<K>) -> T) -> Option<T> {
-        let entry: &mut Entry<K> = (self.entries.get_mut(id)?.as_mut() as &mut dyn Any).downcast_mut()?;
-        self.revision += 1;
-        entry.head.etag = new_etag();
-        Some(edit(entry))
-    }
-
-    pub fn head(&self, id: &str) -> Option<&Head> {
-        self.entries.get(id).map(|entry| entry.head())
-    }
-
-    pub fn everything(&self) -> impl Iterator<Item = &dyn AnyEntry> {
-        self.entries.values().map(Box::as_ref)
-    }
-
-    pub fn all<K: Kind>(&self) -> impl Iterator<Item = &Entry<K>> {
-        self.everything().filter_map(|entry| (entry as &dyn Any).downcast_ref())
-    }
-
-    pub fn live<K: Kind>(&self) -> impl Iterator<Item = &Entry<K>> {
-        self.all().filter(|entry| entry.head.is_live())
-    }
-
-    /// Moves a resource to `phase`, and with it those that came with it, unless they are further on.
-    pub fn set_phase(&mut self, id: &str, phase: Phase) {
-        self.revision += 1;
-        for head in self.entries.values_mut().map(|entry| entry.head_mut()) {
-            let follows = head.parent.as_deref() == Some(id) && head.phase < phase && phase < Phase::Gone;
-            if head.id == id || follows {
-                (head.phase, head.etag) = (phase, new_etag());
-            }
-        }
-    }
 }
 
 impl Head {
