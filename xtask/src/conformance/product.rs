@@ -43,7 +43,7 @@ pub async fn life(cloud: &impl Cloud, files: &[impl AsRef<str>]) -> Result<()> {
     expect_none(cloud.inventory().iter().map(|item| format!("{} {} is left", item.kind, item.name)))
 }
 
-fn cluster<C: Cloud>(cloud: &C, file: &str) -> Result<Cluster> {
+pub fn cluster<C: Cloud>(cloud: &C, file: &str) -> Result<Cluster> {
     let path = cloud.folder().join("talos-cloud.yaml");
     std::fs::write(&path, format!("apiVersion: talos-cloud/v1\nname: conformance\nprovider: {}\n{file}", C::PROVIDER))?;
     let definition = Definition::load(&path, &C::registry(), None)?;
