@@ -82,7 +82,6 @@ impl Call {
             _ => Ok(()),
         }
     }
-
 }
 
 /// Reads a request, and names the field that is wrong.

@@ -83,7 +83,9 @@ impl Tenancy {
         self.check_compartment(&compartment)?;
         let name = match name {
             Some(name) => name,
-            None if K::NAME_FIELD == DISPLAY_NAME => format!("{}{}", K::NAME.replace('_', ""), self.store.next_number()),
+            None if K::NAME_FIELD == DISPLAY_NAME => {
+                format!("{}{}", K::NAME.replace('_', ""), self.store.next_number())
+            }
             None => return Err(ApiError::missing(K::NAME_FIELD)),
         };
         check_name(&name)?;

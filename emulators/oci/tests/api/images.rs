@@ -80,7 +80,7 @@ async fn an_image_sits_in_the_uefi_shell_until_it_allows_nothing_else() {
     let stuck = site.launch(from(&image, "UEFI_64")).await;
     assert_eq!(site.state(&stuck.path()).await, "RUNNING");
     assert!(!runs_talos(&site, &stuck) && console(&site, &stuck).await.contains("Shell>"));
-    assert!(!runs_talos(&site, &site.launch(from(&image, "BIOS")).await));
+    site.try_launch(from(&image, "BIOS")).await.says(400, "Overriding Firmware");
 
     allow_only_uefi(&site, &image).await.ok();
     assert!(runs_talos(&site, &site.launch(from(&image, "UEFI_64")).await));

@@ -205,4 +205,3 @@ impl<'a> Call<'a> {
         transport.exchange(request).await
     }
 }
-

@@ -12,10 +12,7 @@ use super::sites::{Origin, Site};
 use crate::client::{Ocid, Record};
 use crate::pools::SubnetKind;
 use crate::resources::load_balancer::{LoadBalancer, LoadBalancerSpec, LoadBalancers};
-use crate::resources::network::{
-    InternetGateway, NatGateway, SecurityList, SecurityListSpec, Subnet,
-    SubnetSpec, Vcn,
-};
+use crate::resources::network::{InternetGateway, NatGateway, SecurityList, SecurityListSpec, Subnet, SubnetSpec, Vcn};
 use crate::resources::part::{Part, Parts};
 use crate::resources::routes::{EVERYWHERE, RouteTable, Routes, RoutesSpec};
 use crate::resources::rule::Permit;

@@ -38,7 +38,12 @@ impl BackendsSpec {
 impl Backends {
     /// Takes one node out of every set, and leaves the others as they are. OCI may name a backend by itself, so it is
     /// known by its address too, while its instance tells that.
-    pub async fn withdraw(&self, balancer: &Ocid, node: (&NodeName, Option<IpAddr>), progress: &Progress) -> Result<()> {
+    pub async fn withdraw(
+        &self,
+        balancer: &Ocid,
+        node: (&NodeName, Option<IpAddr>),
+        progress: &Progress,
+    ) -> Result<()> {
         let mut pauses = self.0.client.pauses();
         for _ in 1..WITHDRAWAL_ATTEMPTS {
             match self.withdraw_once(balancer, node, progress).await {
@@ -50,7 +55,12 @@ impl Backends {
         self.withdraw_once(balancer, node, progress).await
     }
 
-    async fn withdraw_once(&self, id: &Ocid, (node, address): (&NodeName, Option<IpAddr>), progress: &Progress) -> Result<()> {
+    async fn withdraw_once(
+        &self,
+        id: &Ocid,
+        (node, address): (&NodeName, Option<IpAddr>),
+        progress: &Progress,
+    ) -> Result<()> {
         let balancer = self.0.idle_balancer(id, progress).await?;
         let is_own = |it: &&Backend| it.name == node.as_str() || address.is_some() && it.ip_address == address;
         for (set, port) in PORTS {

@@ -123,4 +123,3 @@ impl Rule {
 pub fn is_the_world(range: &IpNet) -> bool {
     range.prefix_len() < 7
 }
-

@@ -1,13 +1,10 @@
 //! What a file builds.
 
-use std::time::Duration;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::Method;
 use serde_json::{Value, json};
 use talos_cloud_core::NodeName;
 use talos_cloud_core::spec::Host;
-use talos_cloud_emulator_oci::Options;
 
 use crate::lab::{Lab, ONE_NODE, TWO_NODES, assert_says, text};
 
@@ -83,7 +80,7 @@ async fn a_private_pool_in_one_domain_goes_out_through_nat() {
     lab.converge(keys).await;
     let (created, run) = (lab.created(), lab.observe(keys).await.unwrap());
     assert_eq!(created["subnets"]["lab-private-2"]["prohibitPublicIpOnVnic"], true);
-    let route = &created["routeTables"]["lab-private"]["routeRules"][0];
+    let route = &lab.get("routeTables", "lab-private").await["routeRules"][0];
     assert_eq!(route["networkEntityId"], lab.get("natGateways", "lab").await["id"]);
     let workers = run.provider.survey(&run.observed).machines.into_values().skip(1);
     let addresses: Vec<_> =
@@ -183,19 +180,4 @@ async fn leaving_nodes_keep_what_they_need_and_a_rebuilt_one_gets_its_address_ag
     let launched = &lab.created()["instances"];
     let address = |node: &str| text(&launched[node]["createVnicDetails"]["privateIp"]);
     assert_eq!(["lab-web-1", "lab-web-2"].map(address), ["172.16.1.33", "172.16.1.32"]);
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_hundred_nodes_launch_together_within_the_throttling() {
-    let mut lab = Lab::start().await;
-    lab.poll = Duration::from_millis(50);
-    let limits = Options { operation_time: Duration::from_millis(500), ..Options::default() };
-    lab.cloud.set_options(limits);
-    let keys = "workers: {general: {count: 97}}";
-    lab.up(keys).await.unwrap();
-    let requests = lab.cloud.take_exchanges().len();
-    assert_eq!(lab.plan(keys).await, [""; 0]);
-    let again = lab.cloud.take_exchanges().len();
-    assert_eq!(lab.kinds().iter().filter(|kind| *kind == "instance").count(), 100);
-    assert!(requests < 1_000 && again < 160, "{requests} requests, and {again} when nothing has changed");
 }

@@ -70,7 +70,8 @@ async fn an_existing_image_boots_with_the_firmware_that_its_schema_chooses() {
     });
     lab.call(Method::POST, "computeImageCapabilitySchemas", schema).await;
     lab.up(&keys).await.unwrap();
-    assert_eq!(lab.created()["instances"]["lab-cp-1"]["launchOptions"]["firmware"], "BIOS");
+    assert_eq!(lab.created()["instances"]["lab-cp-1"]["launchOptions"].get("firmware"), None);
+    assert_eq!(lab.get("instances", "lab-cp-1").await["launchOptions"]["firmware"], "BIOS");
 }
 
 #[tokio::test]

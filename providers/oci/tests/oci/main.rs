@@ -8,5 +8,6 @@ mod images;
 mod lab;
 mod offline;
 mod repairs;
+mod scale;
 mod stock;
 mod workloads;

@@ -39,6 +39,17 @@ fn each_mistake_is_named_at_its_place() {
 }
 
 #[test]
+fn tags_are_held_to_what_a_resource_takes() {
+    let layout = |count: usize, length: usize| {
+        let tags: Vec<_> = (0..count).map(|index| format!("k{index}: {}", "x".repeat(length))).collect();
+        Oci.layout(&spec(&format!("oci: {{definedTags: {{Billing: {{{}}}}}}}", tags.join(", "))))
+    };
+    layout(60, 50).unwrap();
+    assert_says(&layout(61, 1).err().unwrap(), &["test.yaml:4:", "61 defined tags are past the 60"]);
+    assert_says(&layout(20, 250).err().unwrap(), &["test.yaml:4:", "past the 4000"]);
+}
+
+#[test]
 fn a_control_plane_that_is_too_small_gets_a_warning() {
     for (keys, warnings) in [
         ("controlPlane: {type: VM.Standard.E2.1.Micro}", 1),

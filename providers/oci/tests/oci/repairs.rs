@@ -33,7 +33,7 @@ async fn damage_is_mended_and_additions_are_kept() {
     lab.act(Method::POST, balancer, "/listeners", moved).await;
     let expected = [
         "Update internet gateway lab",
-        "Update route table lab-public",
+        "Create routes lab-public",
         "Update security group lab-cni",
         "Update load balancer lab",
         "Update instance lab-general-1",
@@ -44,6 +44,18 @@ async fn damage_is_mended_and_additions_are_kept() {
     assert_eq!(lab.get(balancer.0, balancer.1).await["listeners"]["kubernetes"]["port"], 6443);
     let mended = lab.act(Method::GET, group, "/securityRules", Value::Null).await;
     assert_eq!(mended.as_array().unwrap().len(), rules.as_array().unwrap().len());
+}
+
+#[tokio::test]
+async fn a_backend_that_oci_has_named_leaves_with_its_node() {
+    let mut lab = Lab::start().await;
+    lab.converge("controlPlane: {count: 2}\nworkers: {}").await;
+    let backends = ["172.16.1.11", "172.16.2.11"].map(|address| json!({"ipAddress": address, "port": 6443}));
+    let set = json!({"backends": backends, "healthChecker": {"protocol": "TCP", "port": 6443}});
+    lab.act(Method::PUT, ("networkLoadBalancers", "lab"), "/backendSets/kubernetes", set).await;
+    lab.remove("lab-cp-2").await;
+    let sets = lab.get("networkLoadBalancers", "lab").await["backendSets"].to_string();
+    assert!(sets.contains("172.16.1.11:6443") && !sets.contains("172.16.2.11"), "{sets}");
 }
 
 #[tokio::test]

@@ -1,9 +1,11 @@
 //! The OCI provider and its emulator, judged by Oracle's Python SDK and by the models that were taken from it.
 
+mod coverage;
 mod models;
 mod planted_faults;
 mod product;
 mod python_sdk;
+mod trouble;
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
@@ -19,7 +21,8 @@ pub async fn check(specs: &Specs, report: &mut Report) {
     let Some(models) = report.add("oci: the models load", models) else { return };
     let exchanges = python_sdk::check(&models, report).await;
     planted_faults::check(&models, &exchanges, report);
-    product::check(&models, report).await;
+    let sent = [product::check(&models, report).await, trouble::check(&models, report).await].concat();
+    coverage::check(&models, &sent, report);
 }
 
 /// The models lack that service, so its part is read from the SDK itself.

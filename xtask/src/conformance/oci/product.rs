@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use talos_cloud_emulator_oci::Options;
+use talos_cloud_emulator_oci::{Exchange, Options};
 use talos_cloud_emulator_world::{Item, World};
 use talos_cloud_sdk::{Definition, Registry};
 
@@ -49,7 +49,9 @@ const CLUSTERS: [(&str, &[&str]); 3] = [
     ("existing subnets, image and rights", &[EXISTING]),
 ];
 
-pub async fn check(models: &Models, report: &mut Report) {
+/// Returns the traffic.
+pub async fn check(models: &Models, report: &mut Report) -> Vec<Exchange> {
+    let mut all = Vec::new();
     for (name, files) in CLUSTERS {
         let name = format!("oci: product: {name}");
         let Some(emulator) = report.add(&format!("{name}: starts"), Emulator::start(Options::default()).await) else {
@@ -59,7 +61,9 @@ pub async fn check(models: &Models, report: &mut Report) {
         let exchanges = emulator.oci.take_exchanges();
         let problems = exchanges.iter().flat_map(|exchange| models.problems(exchange));
         report.add(&format!("{name}: its {} exchanges follow the models", exchanges.len()), expect_none(problems));
+        all.extend(exchanges);
     }
+    all
 }
 
 impl Cloud for Emulator {

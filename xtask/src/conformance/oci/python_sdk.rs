@@ -58,12 +58,15 @@ pub async fn check(models: &Models, report: &mut Report) -> Vec<Exchange> {
 async fn run(scenario: &str, prepare: Preparation, exchanges: &mut Vec<Exchange>) -> Result<()> {
     let emulator = Emulator::start(Options { page_size: 2, ..Options::INSTANT }).await?;
     prepare(&emulator)?;
-    let Emulator { world, oci, folder } = &emulator;
-    let mut script = python::scenario("oci_sdk.py", scenario).await?;
+    let result = play(&emulator, "oci_sdk.py", scenario).await;
+    exchanges.extend(emulator.oci.take_exchanges());
+    result
+}
+
+pub async fn play(Emulator { world, oci, folder }: &Emulator, script: &str, scenario: &str) -> Result<()> {
+    let mut script = python::scenario(script, scenario).await?;
     script.env("HOME", folder.path());
     script.env("TALOS_CLOUD_OCI_ENDPOINT", oci.endpoint()).env("TALOS_CLOUD_FACTORY_URL", world.factory_url());
     script.env("CONFIG_FILE", oci.config_file()?).env("COMPARTMENT", oci.compartment());
-    let result = python::play(&mut script, world).await;
-    exchanges.extend(oci.take_exchanges());
-    result
+    python::play(&mut script, world).await
 }
