@@ -9,7 +9,7 @@ use serde_json::json;
 
 pub use self::groups::DynamicGroup;
 pub use self::policies::{Policy, Verb, may};
-pub use self::tags::{AUTOMATIC_NAMESPACE, AUTOMATIC_TAGS, Tag, TagNamespace, check_tag_name, define, is_defined};
+pub use self::tags::{AUTOMATIC_NAMESPACE, AUTOMATIC_TAGS, Tag, TagNamespace, check_defined, check_tag_name, define};
 use crate::error::{ApiError, Result, require};
 use crate::http::{Call, Reply, Routes};
 use crate::region::{FAULT_DOMAINS, Region};

@@ -61,9 +61,15 @@ pub fn routes(routes: Routes) -> Routes {
         .post_once("/tagNamespaces/{id}/tags", create_tag)
 }
 
-/// Whether other services know the tag yet.
-pub fn is_defined(tenancy: &Tenancy, namespace: &str, key: &str) -> bool {
-    tag(tenancy, namespace, key).is_some_and(|tag| tag.head.is_older_than(tenancy.options.identity_lag))
+/// Refuses a tag that does not exist, or that other services do not know yet.
+pub fn check_defined(tenancy: &Tenancy, namespace: &str, key: &str) -> Result<()> {
+    let Some(tag) = tag(tenancy, namespace, key) else {
+        let message =
+            format!("The following tag namespaces / keys are not authorized or not found: '{namespace}.{key}'");
+        return Err(ApiError::new(400, "RelatedResourceNotAuthorizedOrNotFound", message));
+    };
+    let message = format!("Failed to validate tags: TagNamespace {namespace} does not exists");
+    require(tag.head.is_older_than(tenancy.options.identity_lag), message)
 }
 
 /// Adds a tag as one that has long existed, unless it is there.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::error::{ApiError, Result, require};
+use crate::error::{Result, require};
 use crate::http::take;
 use crate::identity::{self, AUTOMATIC_NAMESPACE, AUTOMATIC_TAGS};
 use crate::tenancy::Tenancy;
@@ -31,14 +31,8 @@ impl Tags {
             defined: take(fields, "definedTags")?.unwrap_or_else(|| self.defined.clone()),
         };
         tags.check_limits()?;
-        match tags.each_defined().find(|(namespace, key, _)| !identity::is_defined(tenancy, namespace, key)) {
-            Some((namespace, key, _)) => {
-                let message =
-                    format!("The following tag namespaces / keys are not authorized or not found: '{namespace}.{key}'");
-                Err(ApiError::new(400, "RelatedResourceNotAuthorizedOrNotFound", message))
-            }
-            None => Ok(tags.clone()),
-        }
+        tags.each_defined().try_for_each(|(namespace, key, _)| identity::check_defined(tenancy, namespace, key))?;
+        Ok(tags)
     }
 
     /// Adds the tags that a tenancy gives every new resource.

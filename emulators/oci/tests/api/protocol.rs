@@ -152,7 +152,7 @@ async fn tags_have_limits_and_a_defined_one_must_have_spread() {
     api.post(&format!("/tagNamespaces/{namespace}/tags"), json!({"name": "Role", "description": "-"})).await.ok();
     let tagged = vcn(json!({"definedTags": {"Ours": {"Role": "worker"}}}));
     api.oci.set_options(Options { identity_lag: FOREVER, ..Options::INSTANT });
-    api.try_create("/vcns", tagged.clone()).await.refused(400, "RelatedResourceNotAuthorizedOrNotFound");
+    api.try_create("/vcns", tagged.clone()).await.says(400, "Failed to validate tags");
     api.oci.set_options(Options::INSTANT);
     let made = api.try_create("/vcns", tagged).await.ok();
     assert!(made["definedTags"]["Oracle-Tags"]["CreatedBy"].is_string());

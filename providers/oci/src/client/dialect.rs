@@ -147,9 +147,9 @@ pub fn is_over_limit(error: &Error) -> bool {
 /// What a write answers while something that it names has not reached the service yet.
 pub fn may_be_unseen(failure: &Failure) -> bool {
     let message = failure.error.message().to_lowercase();
-    is_missing(failure)
-        || failure.is("RelatedResourceNotAuthorizedOrNotFound")
-        || failure.is("InvalidParameter") && message.contains("invalid tags")
+    let codes = ["RelatedResourceNotAuthorizedOrNotFound", "InsufficientServicePermissions", "ResourceDisabled"];
+    let is_about_tags = ["invalid tags", "failed to validate tags"].iter().any(|words| message.contains(words));
+    is_missing(failure) || codes.iter().any(|code| failure.is(code)) || failure.is("InvalidParameter") && is_about_tags
 }
 
 pub fn date(headers: &HeaderMap) -> Option<SystemTime> {
@@ -173,6 +173,21 @@ mod tests {
         ] {
             let failure = ApiError { code: code.to_owned(), message: message.to_owned() }.into_failure(None);
             assert_eq!(by_status(StatusCode::from_u16(status).unwrap(), failure).error.class(), class, "{code}");
+        }
+    }
+
+    #[test]
+    fn each_way_of_not_knowing_a_new_tag_or_right_is_doubted() {
+        for (code, message, is_doubted) in [
+            ("InvalidParameter", "Failed to validate tags: TagNamespace TalosCloud does not exists", true),
+            ("InvalidParameter", "Invalid tags", true),
+            ("RelatedResourceNotAuthorizedOrNotFound", "", true),
+            ("InsufficientServicePermissions", "", true),
+            ("ResourceDisabled", "", true),
+            ("InvalidParameter", "Invalid shape", false),
+        ] {
+            let failure = ApiError { code: code.to_owned(), message: message.to_owned() }.into_failure(None);
+            assert_eq!(may_be_unseen(&failure), is_doubted, "{code}: {message}");
         }
     }
 }
