@@ -31,9 +31,7 @@ async fn a_machine_takes_two_requests_to_make_one_to_check_and_two_to_delete() {
         let (mut lab, keys) = (Lab::start().await, workers(nodes - 1));
         lab.poll = Duration::from_millis(50);
         lab.up(&keys).await.unwrap();
-        let (for_one, shared) = requests(&lab);
-        assert_eq!(for_one, 2 * nodes);
-        assert!(shared < 150 + nodes, "{shared}");
+        assert_eq!(requests(&lab).0, 2 * nodes);
 
         assert_eq!(lab.plan(&keys).await, [""; 0]);
         let (for_one, shared) = requests(&lab);

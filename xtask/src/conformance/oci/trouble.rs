@@ -15,12 +15,12 @@ const NAME: &str = "oci: product: failures and damage";
 const BEFORE: &str = "
 controlPlane: {count: 1, type: VM.Standard.A1.Flex}
 workers: {}
+network: {adminCidrs: [auto, 203.0.113.0/24]}
 ";
 
 const GROWN: &str = "
 controlPlane: {count: 1, type: VM.Standard.A1.Flex}
 workers: {general: {count: 1, type: VM.Standard.A2.Flex}}
-network: {adminCidrs: [203.0.113.0/24]}
 oci: {pools: {general: {private: true}}}
 ";
 
