@@ -40,15 +40,19 @@ impl Client {
         self.ask::<EmptyReply>("/machine.MachineService/Upgrade", request, patience).await.map(drop).map_err(failure)
     }
 
-    /// Fetches the image for [`Self::install`]. Needs Talos 1.13.
-    pub async fn pull_installer(&self, installer: &str, patience: Duration) -> Result<()> {
+    /// Fetches the image unless the node has it, and returns the node's name for it. Needs Talos 1.13.
+    pub async fn pull_installer(&self, installer: &str, patience: Duration) -> Result<String> {
         let request = images::PullRequest { containerd: Some(installer_store()), image_ref: installer.into() };
-        self.each_reply("/machine.ImageService/Pull", request, patience, |()| ()).await.map_err(failure)
+        let mut name = None;
+        let note = |reply: images::PullReply| name = reply.name.or(name.take());
+        self.each_reply("/machine.ImageService/Pull", request, patience, note).await.map_err(failure)?;
+        name.ok_or_else(|| Error::transient("the pull of the installer ended with no image"))
     }
 
     /// Writes another Talos to the disk for the next boot. It does not check etcd, drain or reboot. Needs Talos 1.13.
     pub async fn install(&self, installer: &str, patience: Duration) -> Result<()> {
-        let source = images::Source { image_name: installer.into() };
+        // The node looks the name up as it is, but a pull adds the default registry, and drops a tag beside a digest.
+        let source = images::Source { image_name: self.pull_installer(installer, patience).await? };
         let request = images::UpgradeRequest { containerd: Some(installer_store()), source: Some(source) };
         let mut run = InstallerRun::default();
         let note = |reply: images::UpgradeReply| run.note(reply.progress.unwrap_or_default());

@@ -36,6 +36,13 @@ pub struct PullRequest {
     pub image_ref: String,
 }
 
+/// Only the last of the stream has the name.
+#[derive(Message)]
+pub struct PullReply {
+    #[prost(string, optional, tag = "1")]
+    pub name: Option<String>,
+}
+
 #[derive(Message)]
 pub struct UpgradeRequest {
     #[prost(message, optional, tag = "1")]

@@ -86,11 +86,21 @@ fn fetch(node: &Node, store: upgrade::Store, image: &str) -> Result<String, Stat
     }
     let tagged = image.split('@').next().unwrap_or_default();
     let repository = image_tag(image).and_then(|tag| tagged.strip_suffix(tag)?.strip_suffix(':')).unwrap_or(tagged);
-    let pinned = format!("{repository}@sha256:{}", hex::encode(digest(&SHA256, tagged.as_bytes())));
+    let has_registry =
+        repository.split_once('/').is_some_and(|(host, _)| host.contains(['.', ':']) || host == "localhost");
+    let registry = if has_registry { "" } else { "docker.io/" };
+    // containerd keeps an image under its full name, which has a tag or a digest and never both.
+    let (full_name, pinned) = match image.split_once('@') {
+        Some((_, given)) => (None, format!("{registry}{repository}@{given}")),
+        None => {
+            let made_up = hex::encode(digest(&SHA256, image.as_bytes()));
+            (Some(format!("{registry}{image}")), format!("{registry}{repository}@sha256:{made_up}"))
+        }
+    };
     if repository.contains("installer") {
         let installer = upgrade::installer(node, image)
             .map_err(|error| Status::not_found(format!("error pulling image: {error:#}")))?;
-        let names = [image.to_owned(), pinned.clone()];
+        let names = full_name.into_iter().chain([pinned.clone()]);
         lock(&node.storage.saved).installers.extend(names.map(|name| ((store, name), installer.clone())));
     }
     Ok(pinned)

@@ -18,7 +18,7 @@ impl Hands<'_> {
         progress.note("pulling the installer");
         let (examined, patience) = (self.examined(name)?, self.reach.pace.deadline);
         match examined.version.release() >= LIFECYCLE_API {
-            true => examined.client.pull_installer(installer, patience).await,
+            true => examined.client.pull_installer(installer, patience).await.map(drop),
             false => examined.client.pull_image(installer, ImageNamespace::System, patience).await,
         }
     }
@@ -30,7 +30,6 @@ impl Hands<'_> {
         self.ledger.intend(name, Some(Intent::Away)).await?;
         progress.note(format!("installing {}", self.blueprint.versions.talos));
         if before.version.release() >= LIFECYCLE_API {
-            before.client.pull_installer(installer, patience).await?;
             before.client.install(installer, patience).await?;
             self.reboot(name, progress).await?;
         } else {
