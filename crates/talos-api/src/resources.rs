@@ -32,16 +32,8 @@ pub struct ResourceReply {
 #[derive(Message)]
 #[prost(skip_debug)]
 pub struct Resource {
-    #[prost(message, optional, tag = "1")]
-    pub metadata: Option<ResourceMetadata>,
     #[prost(message, optional, tag = "2")]
     pub spec: Option<ResourceSpec>,
-}
-
-#[derive(Message)]
-pub struct ResourceMetadata {
-    #[prost(string, tag = "4")]
-    pub version: String,
 }
 
 #[derive(Message)]
@@ -78,6 +70,16 @@ pub struct UnmetCondition {
     pub name: String,
     #[prost(string, tag = "2")]
     pub reason: String,
+}
+
+pub const PHASE_INSTALLED: i32 = 2;
+
+#[derive(Message)]
+pub struct UnattendedInstallSpec {
+    #[prost(int32, tag = "2")]
+    pub phase: i32,
+    #[prost(string, tag = "3")]
+    pub error: String,
 }
 
 #[derive(Message)]

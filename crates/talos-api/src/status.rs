@@ -64,6 +64,16 @@ impl Client {
         Ok(MachineStatus { stage, unmet: unmet.map(|condition| (condition.name, condition.reason)).collect() })
     }
 
+    /// The true status of a node that works on an UnattendedInstallConfig, and says that it boots. Needs Talos 1.14.
+    pub async fn unattended_install(&self) -> Result<Option<MachineStatus>> {
+        let installs: Vec<resources::UnattendedInstallSpec> =
+            self.resources("runtime", "UnattendedInstallStatuses.runtime.talos.dev").await?;
+        Ok(installs.into_iter().find(|install| install.phase != resources::PHASE_INSTALLED).map(|install| {
+            let failure = (!install.error.is_empty()).then(|| ("installer".to_owned(), install.error));
+            MachineStatus { stage: MachineStage::Installing, unmet: Vec::from_iter(failure) }
+        }))
+    }
+
     pub async fn version(&self) -> Result<String> {
         let reply = self.read::<messages::VersionReply>("/machine.MachineService/Version", ()).await?;
         Ok(reply.version.unwrap_or_default().tag)

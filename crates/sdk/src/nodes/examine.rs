@@ -38,16 +38,22 @@ pub(crate) struct Comparison {
 }
 
 pub(crate) async fn examine(client: Client, role: Role) -> Result<Examined> {
-    // A sick etcd has no status, and the rest is still worth having.
-    let etcd = async { Ok(if role == Role::ControlPlane { client.etcd_status().await.ok() } else { None }) };
-    let (facts, boot_id, extensions, config, etcd) =
-        futures::try_join!(facts(&client, None), client.boot_id(), client.extensions(), client.machine_config(), etcd)?;
-    use MachineStage::{Rebooting, Resetting, ShuttingDown, Upgrading};
-    if matches!(facts.status.stage, Rebooting | Resetting | ShuttingDown | Upgrading) {
-        return Err(Error::transient(format!("it is {}", facts.status.stage)));
+    use MachineStage::{Installing, Rebooting, Resetting, ShuttingDown, Upgrading};
+    let (facts, boot_id, extensions, config) =
+        futures::try_join!(facts(&client, None), client.boot_id(), client.extensions(), client.machine_config())?;
+    match facts.status.stage {
+        // From Talos 1.13 it answers meanwhile, with the version and extensions of the image that it was started from.
+        Installing => return Err(Error::transient(facts.ailment(role).unwrap_or_default())),
+        stage @ (Rebooting | Resetting | ShuttingDown | Upgrading) => {
+            return Err(Error::transient(format!("it is {stage}")));
+        }
+        _ => {}
     }
     let version = facts.version.parse()?;
-    let static_pods = if role == Role::ControlPlane { client.static_pods().await? } else { Vec::new() };
+    // A sick etcd has no status, and the rest is still worth having.
+    let etcd = async { Ok(if facts.etcd_runs() { client.etcd_status().await.ok() } else { None }) };
+    let static_pods = async { if role == Role::ControlPlane { client.static_pods().await } else { Ok(Vec::new()) } };
+    let (etcd, static_pods) = futures::try_join!(etcd, static_pods)?;
     Ok(Examined { client, facts, version, boot_id, extensions, config, etcd, static_pods })
 }
 

@@ -19,7 +19,7 @@ use tokio::time::sleep;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::ending::{Ending, Reset};
-pub(crate) use self::state::{Service, Stage, State};
+pub(crate) use self::state::{InstallFailure, Service, Stage, State};
 use crate::config::{self, Config, Mode};
 use crate::fleet::{Fleet, lock};
 use crate::release::Release;
@@ -107,11 +107,12 @@ impl Node {
             if let Some(document) = config.document("UnattendedInstallConfig") {
                 // The node is booting meanwhile, and stays up if this fails.
                 sleep(INSTALLATION).await;
-                return match install::attempt_unattended(self, document) {
-                    Some(Ok(installation)) => self.end(Ending::Installed(installation)),
-                    Some(Err(error)) => tracing::warn!(node = self.machine.name, "failed to run installer: {error:#}"),
-                    None => tracing::warn!(node = self.machine.name, "no disk matched the selector"),
+                let failure = match install::attempt_unattended(self, document) {
+                    Some(Ok(installation)) => return self.end(Ending::Installed(installation)),
+                    Some(Err(error)) => InstallFailure::Installer(format!("{error:#}")),
+                    None => InstallFailure::NoDisk,
                 };
+                return self.update(|state| state.install_failure = Some(failure));
             }
             let Some(settings) = &config.machine.install else { return };
             self.update(|state| state.stage = Stage::Installing);

@@ -18,6 +18,8 @@ pub(crate) struct State {
     pub config_version: u64,
     pub stage: Stage,
     pub time_synced: bool,
+    /// How its work on an UnattendedInstallConfig has stalled.
+    pub install_failure: Option<InstallFailure>,
     /// With the time of the last change.
     pub services: BTreeMap<&'static str, (Service, OffsetDateTime)>,
     /// Set from when its member first votes until the program stops.
@@ -47,6 +49,12 @@ pub(crate) struct State {
 pub(crate) struct StaticPod {
     pub version: u64,
     pub changed: Option<Instant>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) enum InstallFailure {
+    NoDisk,
+    Installer(String),
 }
 
 /// With the numbers of Talos's API.

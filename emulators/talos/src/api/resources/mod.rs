@@ -54,6 +54,9 @@ pub(super) fn list(node: &Node, call: &Call) -> Result<Vec<wire::ResourceReply>,
 fn find(node: &Node, call: &Call, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<wire::ResourceReply>, Status> {
     let request: wire::ResourceRequest = call.decode()?;
     let kind = kinds().find(|kind| kind.name == request.kind).ok_or_else(|| not_emulated(&request.kind))?;
+    if kind.name == runtime::UNATTENDED_INSTALL && !node.release.since(14) {
+        return Err(Status::permission_denied(format!("resource type {:?} is not supported", kind.name)));
+    }
     if kind.namespace == SENSITIVE {
         call.require(ADMIN)?;
     }

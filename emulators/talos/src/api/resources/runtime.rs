@@ -11,7 +11,11 @@ use talos_cloud_emulator_world::{Link, LinkKind};
 use super::{Item, Kind, SENSITIVE, wire};
 use crate::config::Config;
 use crate::fleet::lock;
-use crate::node::{Node, Stage};
+use crate::node::{InstallFailure, Node, Stage};
+use crate::storage;
+
+/// It came with 1.14.
+pub(super) const UNATTENDED_INSTALL: &str = "UnattendedInstallStatuses.runtime.talos.dev";
 
 pub(super) const KINDS: &[Kind] = &[
     Kind {
@@ -45,6 +49,14 @@ pub(super) const KINDS: &[Kind] = &[
         aliases: &[],
         columns: &[("Version", "{.version}")],
         items: version,
+    },
+    Kind {
+        namespace: "runtime",
+        name: UNATTENDED_INSTALL,
+        display_name: "UnattendedInstallStatus",
+        aliases: &[],
+        columns: &[("Phase", "{.phase}")],
+        items: unattended_install,
     },
     Kind {
         namespace: "network",
@@ -92,6 +104,20 @@ fn status(node: &Node) -> Vec<Item> {
     let spec = wire::MachineStatusSpec { stage: stage as i32, status };
     let text = json!({"stage": stage_name, "status": {"ready": ready, "unmetConditions": conditions}});
     vec![Item("machine".to_owned(), spec.encode_to_vec(), text)]
+}
+
+fn unattended_install(node: &Node) -> Vec<Item> {
+    if node.config().is_none_or(|config| config.document("UnattendedInstallConfig").is_none()) {
+        return Vec::new();
+    }
+    let (phase, phase_name, error) = match node.read(|state| state.install_failure.clone()) {
+        Some(InstallFailure::NoDisk) => (0, "pending", "no disk matched the selector".to_owned()),
+        None if storage::system_disk(&node.machine).is_none() => (1, "installing", String::new()),
+        None => (2, "installed", String::new()),
+        Some(InstallFailure::Installer(error)) => (4, "failed", error),
+    };
+    let text = json!({"phase": phase_name, "error": error});
+    vec![Item("unattended-install".to_owned(), wire::UnattendedInstallSpec { phase, error }.encode_to_vec(), text)]
 }
 
 /// The factory adds one last extension, whose version is the schematic's id.

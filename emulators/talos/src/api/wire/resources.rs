@@ -33,6 +33,7 @@ messages! {
     MachineStatusSpec { 1 stage: i32 = int32, 2 status: Option<Readiness> = message optional }
     Readiness { 1 ready: bool = bool, 2 unmet_conditions: Vec<UnmetCondition> = message repeated }
     UnmetCondition { 1 name: String = string, 2 reason: String = string }
+    UnattendedInstallSpec { 2 phase: i32 = int32, 3 error: String = string }
     VersionSpec { 1 version: String = string }
     AddressSpec {
         1 address: Option<IpPrefix> = message optional,
