@@ -32,6 +32,11 @@ impl Facts {
         self.services.iter().find(|service| service.id == id)
     }
 
+    /// Asked about an etcd that does not run, a node goes on dialling it until the caller gives up.
+    pub fn etcd_runs(&self) -> bool {
+        self.service("etcd").is_some_and(|etcd| etcd.state == "Running")
+    }
+
     /// With an empty data folder, etcd stays in this state until it is bootstrapped or finds a cluster to join.
     pub fn awaits_a_cluster(&self) -> bool {
         self.service("etcd").is_some_and(|etcd| etcd.state == "Preparing")
@@ -45,6 +50,9 @@ impl Facts {
 
     /// Why Talos is not fully up on the node, apart from etcd's membership. Kubernetes's view is checked separately.
     pub fn ailment(&self, role: Role) -> Option<String> {
+        if self.status.stage == MachineStage::Installing {
+            return Some(format!("installing Talos{}", self.unmet()));
+        }
         let needed: &[_] = if role == Role::ControlPlane { &["etcd", "kubelet"] } else { &["kubelet"] };
         for id in needed {
             match self.service(id) {
@@ -60,6 +68,13 @@ impl Facts {
             Some(service) => format!("{}; {service}", self.status.stage),
             None => format!("{}{}", self.status.stage, self.unmet()),
         })
+    }
+
+    /// The container runtime needs the system disk.
+    fn may_install_unattended(&self) -> bool {
+        self.status.stage == MachineStage::Booting
+            && !self.service("cri").is_some_and(|runtime| runtime.healthy)
+            && self.version.parse::<TalosVersion>().is_ok_and(|version| version.release() >= (1, 14))
     }
 
     fn unmet(&self) -> String {
@@ -119,7 +134,12 @@ pub(super) async fn facts(client: &Client, expected: Option<(&MachineConfig, &Ta
     let (version, status, services, drift) =
         futures::try_join!(client.version(), client.machine_status(), client.services(), drift)?;
     let mut facts = Facts { version, status, services, members: Vec::new(), drift };
-    if facts.service("etcd").is_some_and(|etcd| etcd.state == "Running") {
+    if facts.may_install_unattended()
+        && let Some(status) = client.unattended_install().await?
+    {
+        facts.status = status;
+    }
+    if facts.etcd_runs() {
         // A learner cannot answer this, and the rest of the look is still worth having.
         facts.members = client.etcd_members().await.unwrap_or_default();
     }
