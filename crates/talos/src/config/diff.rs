@@ -2,6 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use super::MachineConfig;
+use crate::document::Identity;
 use crate::form;
 use crate::value::{Data, NIL, Value, join_path, rest_of};
 
@@ -32,6 +33,16 @@ const PUBLIC: [&str; 21] = [
 /// Under a name with one of these, even a small number is hidden.
 const SECRET_WORDS: [&str; 8] = ["auth", "content", "env", "key", "pass", "pin", "secret", "token"];
 
+/// From Talos 1.14 each is a folder on EPHEMERAL, or with these settings a partition.
+pub(super) const OWN_PARTITIONS: [&str; 4] = [
+    "VolumeConfig/CRI.provisioning",
+    "VolumeConfig/ETCD.provisioning",
+    "VolumeConfig/KUBELET.provisioning",
+    "VolumeConfig/LOG.provisioning",
+];
+/// The API server asks them in the order of their documents.
+pub(super) const AUTHORIZER: &str = "KubeAuthorizerConfig";
+
 /// One field in which two configs differ. It holds no secret.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FieldChange {
@@ -56,8 +67,8 @@ impl fmt::Display for FieldChange {
 }
 
 impl MachineConfig {
-    /// What it takes to turn this config into the other, sorted by path. Spelling and the order of keys and documents
-    /// make no difference.
+    /// What it takes to turn this config into the other, sorted by path. Spelling makes no difference, and nor does
+    /// the order of keys, or of documents other than authorizers.
     pub fn changes_to(&self, other: &Self) -> Vec<FieldChange> {
         let mut changes = BTreeMap::new();
         let added = other.documents.iter().filter(|(identity, _)| !self.documents.contains_key(*identity));
@@ -71,7 +82,19 @@ impl MachineConfig {
             });
             compare(&from, &to, path, &mut changes);
         }
+        let [from, to] = [(self, other), (other, self)].map(|(one, rest)| {
+            let shared = one.authorizers().filter(|identity| rest.documents.contains_key(*identity));
+            Vec::from_iter(shared.filter_map(|identity| identity.name.as_deref())).join(", ")
+        });
+        if from != to {
+            let path = AUTHORIZER.to_owned();
+            changes.insert(path.clone(), FieldChange { path, from: Some(from), to: Some(to) });
+        }
         changes.into_values().collect()
+    }
+
+    pub(super) fn authorizers(&self) -> impl Iterator<Item = &Identity> {
+        self.documents.keys().filter(|identity| identity.kind == AUTHORIZER)
     }
 
     /// The paths of [`Self::changes_to`].
@@ -84,6 +107,7 @@ fn compare(from: &Value, to: &Value, path: String, changes: &mut BTreeMap<String
     let keys: BTreeSet<_> = from.entries().chain(to.entries()).map(|(key, _)| key).collect();
     match (&from.data, &to.data) {
         _ if from == to => {}
+        (Data::Nil, _) | (_, Data::Nil) if OWN_PARTITIONS.contains(&path.as_str()) => record(from, to, path, changes),
         (Data::Map(_) | Data::Nil, Data::Map(_) | Data::Nil) if !keys.is_empty() => {
             for key in keys {
                 match [from, to].map(|side| side.entries().find(|(other, _)| *other == key)) {

@@ -9,6 +9,7 @@ use talos_cloud_core::Secret;
 
 use super::MachineConfig;
 use super::as_found::{NAME_LISTS, NETWORK};
+use super::diff::AUTHORIZER;
 use crate::compatibility::Release;
 use crate::document::{Document, Identity};
 use crate::emit;
@@ -103,7 +104,23 @@ impl MachineConfig {
                 (_, sets) => edits.push(Edit { sets, ..whole }),
             }
         }
+        self.reorder_authorizers(other, &mut edits);
         edits
+    }
+
+    /// A patch adds documents only at the end, so another order takes deleting them all and adding them again.
+    fn reorder_authorizers(&self, other: &Self, edits: &mut Vec<Edit>) {
+        let kept = self.authorizers().filter(|identity| other.documents.contains_key(*identity));
+        if kept.zip(other.authorizers()).all(|(own, theirs)| own == theirs) {
+            return;
+        }
+        edits.retain(|edit| edit.document.kind != AUTHORIZER || !other.documents.contains_key(&edit.document));
+        edits.extend(other.authorizers().map(|identity| Edit {
+            document: identity.clone(),
+            keys: Vec::new(),
+            deletes: self.documents.contains_key(identity),
+            sets: other.documents.get(identity).map(Document::written),
+        }));
     }
 }
 

@@ -1,5 +1,6 @@
 //! What it takes to change a field on a node that runs. A field of the 1.12 form stands for both forms.
 
+use super::diff::OWN_PARTITIONS;
 use super::{FieldChange, MachineConfig};
 use crate::compatibility::Release;
 use crate::value::Value;
@@ -37,6 +38,8 @@ const READ_AT_START: [&str; 4] =
     ["cluster.etcd", "EnvironmentConfig", "SecurityProfileConfig", "VolumeConfig/EPHEMERAL.mount"];
 /// The same before Talos 1.14, which restarts containerd by itself.
 const REGISTRY_LOGINS: [&str; 2] = ["machine.registries.config", "RegistryAuthConfig"];
+/// Talos loads a new one at once, but never loads one again with other parameters.
+const KERNEL_MODULES: [&str; 2] = ["machine.kernel.modules", "KernelModuleConfig"];
 /// What the bootstrap manifests are made from.
 const MANIFEST_INPUTS: [&str; 15] = [
     "cluster.coreDNS",
@@ -131,10 +134,13 @@ impl MachineConfig {
             Effect::Forbidden("no NetworkRuleConfig would admit anyone to the Talos API on TCP port 50000")
         } else if let Some(reason) = reason(&FIXED_ON_DISK) {
             Effect::NewMachine(reason)
+        } else if OWN_PARTITIONS.contains(&change.path.as_str()) {
+            Effect::NewMachine("a system volume stays the folder or the partition that it was made as")
         } else if change.is_within(&["machine.certSANs"]) {
             Effect::Names
         } else if change.is_within(&["machine"]) && !change.is_within(&FOLLOWED)
             || change.is_within(&READ_AT_START)
+            || change.is_within(&KERNEL_MODULES) && change.path.contains(".parameters")
             || change.is_within(&REGISTRY_LOGINS) && self.table.release < Release::V1_14
         {
             Effect::Reboot

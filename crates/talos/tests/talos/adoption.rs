@@ -61,6 +61,22 @@ fn in_the_recent_form_a_patch_holds_single_fields_of_the_documents_that_have_key
 }
 
 #[test]
+fn the_order_of_authorizers_is_a_difference_and_a_patch_brings_it_about() {
+    let cluster = recent();
+    let authorizer = |fields| format!("{{apiVersion: v1alpha1, kind: KubeAuthorizerConfig, {fields}}}");
+    let (deleted, node) = (authorizer("name: node, $patch: delete"), authorizer("name: node, type: Node"));
+    let (plain, swapped) = (cluster.control_plane(&[]).unwrap(), cluster.control_plane(&[&deleted, &node]).unwrap());
+    let shown = Vec::from_iter(plain.changes_to(&swapped).iter().map(ToString::to_string));
+    assert_eq!(shown, ["KubeAuthorizerConfig: node, rbac -> rbac, node"]);
+
+    let hook = authorizer("name: hook, type: Webhook, webhook: {timeout: 3s}");
+    let with_hook_between = cluster.control_plane(&[&deleted, &hook, &node]).unwrap();
+    for (ours, live) in [(&plain, &swapped), (&swapped, &with_hook_between), (&with_hook_between, &plain)] {
+        patch_between(&cluster, ours, live, &[]);
+    }
+}
+
+#[test]
 fn what_talosctl_generates_needs_no_patch_and_gives_its_secrets_back() {
     let (talosctl, cluster) = (Talosctl::new(), Cluster::on(V1_12));
     let bundle = SECRETS.to_yaml().unwrap();

@@ -56,6 +56,7 @@ fn a_change_is_made_in_place_with_a_reboot_on_a_new_machine_or_never() {
         (V1_14, LOGIN, "InPlace"),
         (V1_14, "machine: {install: {disk: /dev/sdb}}", "NewMachine"),
         (V1_14, encrypted, "NewMachine"),
+        (V1_14, "machine: {kernel: {modules: [{name: kvm}]}}", "InPlace"),
         (V1_14, "cluster: {controlPlane: {endpoint: 'https://192.0.2.11:6443'}}", "Forbidden"),
         (V1_14, "cluster: {network: {serviceSubnets: [10.112.0.0/12]}}", "Forbidden"),
         (V1_14, "cluster: {secretboxEncryptionSecret: b3RoZXJvdGhlcm90aGVyb3RoZXJvdGhlcm90aGVyISE=}", "Forbidden"),
@@ -66,6 +67,26 @@ fn a_change_is_made_in_place_with_a_reboot_on_a_new_machine_or_never() {
     ] {
         let gravest = changes(&Cluster::on(talos), patch).into_iter().map(|(_, effect)| effect).max().unwrap();
         assert!(format!("{gravest:?}").starts_with(expected), "{patch} gives {gravest:?}");
+    }
+}
+
+#[test]
+fn a_system_volume_keeps_its_backing_and_a_loaded_module_its_parameters() {
+    let cluster = Cluster::on(V1_14);
+    let gravest = |from: &str, to: &str| {
+        let [old, new] = [from, to].map(|patch| cluster.control_plane(&[patch]).unwrap());
+        old.changes_to(&new).iter().map(|change| new.effect_of(change)).max().unwrap()
+    };
+    let etcd =
+        |size| format!("{{apiVersion: v1alpha1, kind: VolumeConfig, name: ETCD, provisioning: {{maxSize: {size}}}}}");
+    assert!(matches!(gravest("machine: {}", &etcd("2GB")), Effect::NewMachine(_)));
+    assert!(matches!(gravest(&etcd("2GB"), "machine: {}"), Effect::NewMachine(_)));
+    assert_eq!(gravest(&etcd("2GB"), &etcd("3GB")), Effect::InPlace);
+    for module in [
+        "machine: {kernel: {modules: [{name: kvm, parameters: [nested=0]}]}}",
+        "{apiVersion: v1alpha1, kind: KernelModuleConfig, name: kvm, parameters: [nested=0]}",
+    ] {
+        assert_eq!(gravest(module, &module.replace("=0", "=1")), Effect::Reboot, "{module}");
     }
 }
 

@@ -9,6 +9,7 @@ use tonic::Status;
 use super::wire::{Applied, ApplyRequest};
 use crate::config::Config;
 use crate::node::{Ending, Node};
+use crate::storage::volumes;
 
 #[derive(Clone, Copy, Debug, PartialEq, prost::Enumeration)]
 #[repr(i32)]
@@ -38,6 +39,9 @@ pub(super) fn apply(node: &Arc<Node>, request: &ApplyRequest) -> Result<Applied,
         ));
     }
     node.validate(&config).map_err(invalid)?;
+    if let Some(current) = current.as_ref().filter(|_| node.release.since(14)) {
+        volumes::check_backings(current, &config).map_err(invalid)?;
+    }
 
     let needs_reboot =
         !node.release.since(14) && current.as_ref().is_some_and(|now| now.needs_reboot_to_become(&config));

@@ -35,7 +35,7 @@ async fn provision_all(node: &Node, config: Arc<Config>) {
     let directory = json!({"volumeType": "directory"});
     let system = ["META", STATE, ETCD, EPHEMERAL].map(|id| {
         let document = config.documents("VolumeConfig").find(|document| document["name"] == id);
-        let has_partition = node.release.since(14) && document.is_some_and(|it| it["provisioning"].is_object());
+        let has_partition = node.release.since(14) && asks_for_partition(&config, id);
         let document = if id == ETCD && !has_partition { &directory } else { document.unwrap_or(&Value::Null) };
         provision(node, id.to_owned(), document)
     });
@@ -43,6 +43,19 @@ async fn provision_all(node: &Node, config: Arc<Config>) {
         .map(|document| provision(node, format!("u-{}", scalar(&document["name"])), document));
     let volumes = system.into_iter().chain(user).collect();
     node.update(|state| state.volumes = volumes);
+}
+
+/// Talos moves no data between a directory on EPHEMERAL and a partition.
+pub(crate) fn check_backings(before: &Config, after: &Config) -> Result<()> {
+    for id in [ETCD, "CRI", "KUBELET", "LOG"] {
+        let stays = asks_for_partition(before, id) == asks_for_partition(after, id);
+        ensure!(stays, "the backing of the {id:?} system volume cannot be changed after creation");
+    }
+    Ok(())
+}
+
+fn asks_for_partition(config: &Config, id: &str) -> bool {
+    config.documents("VolumeConfig").any(|document| document["name"] == id && document["provisioning"].is_object())
 }
 
 fn provision(node: &Node, id: String, document: &Value) -> Volume {
