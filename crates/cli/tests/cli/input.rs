@@ -125,6 +125,18 @@ fn dual_stack_needs_both_ranges_in_the_nodes_order_and_a_cni_that_carries_it() {
 }
 
 #[test]
+fn ranges_that_the_recent_form_cannot_hold_are_refused_at_their_key() {
+    for (ranges, words) in [
+        ("serviceSubnets: [10.96.0.0/11]", "the 1.14 config form takes no service range wider than /12"),
+        ("serviceSubnets: [10.96.0.0/12, 'fd40:2::/112']", "needs an IPv6 range in `podSubnets` too"),
+    ] {
+        let project = Project::with(&format!("network: {{{ranges}}}\ntalos: {{configContract: 1.14}}"));
+        let run = project.run("validate").exits(2).says("talos-cloud.yaml:4:").says(words);
+        assert_eq!(run.stderr.matches("error:").count(), 1, "{}", run.stderr);
+    }
+}
+
+#[test]
 fn versions_that_do_not_go_together_are_refused() {
     refuses("talos: {version: v1.12.6}\nkubernetes: {version: 1.36.3}", "talos-cloud.yaml:5:14");
     refuses("talos: {version: v1.11.0}", "talos-cloud.yaml:4:9");

@@ -1,6 +1,6 @@
 //! The mistakes and the unwise choices that show only once the configs are made.
 
-use talos_cloud_core::spec::{AdminRange, Api, Delivery, NodeSpec, Pool, Role};
+use talos_cloud_core::spec::{AdminRange, Api, ConfigContract, Delivery, NodeSpec, Pool, Role};
 use talos_cloud_core::{ClusterSpec, Error, Machine, NodeName, Problems, Result, TalosVersion};
 use talos_cloud_talos::{Cni, FieldChange, MachineConfig, Secrets, compatibility};
 
@@ -65,7 +65,7 @@ impl Blueprint {
         let (secrets, endpoints) = (Secrets::placeholder(), self.example_endpoints());
         let (mut warnings, mut obstacles, mut first) = (Vec::new(), Vec::new(), None);
         for (pool, node) in self.distinct_nodes() {
-            let config = self.config(&secrets, &node.name, &endpoints, None).map_err(|error| error.at(&pool.place));
+            let config = self.config(&secrets, &node.name, &endpoints, None).map_err(|error| self.blame(pool, error));
             let Some(config) = problems.check(config) else { continue };
             warnings.extend(config.warnings());
             if config.hostname() != pool.autoscale.is_none().then_some(node.name.as_str()) {
@@ -88,6 +88,14 @@ impl Blueprint {
         warnings.sort();
         warnings.dedup();
         (self.warnings, self.obstacles) = (warnings, obstacles);
+    }
+
+    /// Why a node of the pool has no config, at the key that is at fault if there is one.
+    fn blame(&self, pool: &Pool, error: Error) -> Error {
+        match addresses::check_for_recent_form(&self.spec) {
+            Err(of_ranges) if self.contract == ConfigContract::V1_14 => of_ranges,
+            _ => error.at(&pool.place),
+        }
     }
 
     /// Such a patch would erase a disk that nobody has checked, and that the plan does not name.
