@@ -9,6 +9,7 @@ use kube::api::{Api, DeleteParams, EvictParams, ListParams, Preconditions};
 use kube::core::Status;
 use talos_cloud_core::Result;
 
+use crate::list::list;
 use crate::{Kubernetes, classify, unless_gone};
 
 const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
@@ -63,8 +64,7 @@ impl Kubernetes {
 
     async fn pods_to_move(&self, node: &str) -> Result<Vec<Pod>> {
         let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
-        let pods = Api::<Pod>::all(self.client.clone()).list(&on_node).await.map_err(classify)?;
-        Ok(pods.into_iter().filter(has_to_move).collect())
+        list(Api::all(self.client.clone()), on_node, |pod| Some(pod).filter(has_to_move)).await.map_err(classify)
     }
 
     async fn evict(&self, pod: &Pod, force: bool) -> Result<Fate> {

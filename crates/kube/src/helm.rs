@@ -17,17 +17,23 @@ use crate::Kubernetes;
 use crate::release::{DIGEST_LABEL, Release};
 
 /// Helm's exit code is the same for every failure, so these words of Go's and Kubernetes's tell the passing ones.
-const PASSING_FAILURES: [&str; 18] = [
+const PASSING_FAILURES: &[&str] = &[
     "cannot be reached",
     "cluster unreachable",
     "connection refused",
     "connection reset",
     "connection lost",
     ": EOF",
+    "unexpected EOF",
+    "GOAWAY",
+    "no route to host",
     "i/o timeout",
     "handshake timeout",
     "deadline exceeded",
     "etcdserver:",
+    "currently unable to handle the request",
+    "unable to return a response in the time allotted",
+    "too many requests",
     "failed to fetch",
     "failed to perform \"FetchReference\" on source: Get",
     // What an earlier add-on brings takes a moment to be served.
@@ -69,14 +75,16 @@ impl Helm {
 
     /// Installs or upgrades the release, without waiting for its pods. `scratch` is a private folder.
     pub async fn install(&self, cluster: &Kubernetes, release: &Release, scratch: &Path) -> Result<()> {
-        cluster.forget_pending_install(&release.addon).await?;
+        cluster.forget_interrupted_run(&release.addon).await?;
         let home = tempfile::tempdir_in(scratch).map_err(cannot_run)?;
         let mut kubeconfig = NamedTempFile::new_in(home.path()).map_err(cannot_run)?;
         kubeconfig.write_all(cluster.kubeconfig.expose().as_bytes()).map_err(cannot_run)?;
         let mut command = self.command(&["upgrade", "--install"], &release.addon, home.path())?;
         command.args(["--create-namespace", "--reset-values", "--history-max=10"]);
-        // From version 4 it applies server-side, and would stop at each field that somebody has edited by hand.
-        if talos_cloud_tools::helm_version(&self.program).await >= Some((4, 0)) {
+        // Applying server-side, it would stop at each field that was edited by hand. Otherwise it refuses the flag.
+        if talos_cloud_tools::helm_version(&self.program).await >= Some((4, 0))
+            && cluster.applies_server_side(&release.addon).await?
+        {
             command.arg("--force-conflicts");
         }
         command.arg(format!("--labels={DIGEST_LABEL}={}", release.digest));
@@ -166,9 +174,10 @@ mod tests {
 
     #[cfg(unix)]
     #[tokio::test]
-    async fn losing_a_race_to_another_helm_may_pass_and_a_strangers_object_does_not() {
+    async fn a_busy_server_or_a_race_with_another_helm_may_pass_and_a_strangers_object_does_not() {
         for (words, may_pass) in [
             ("release: already exists", true),
+            ("the server is currently unable to handle the request (get secrets)", true),
             (r#"serviceaccounts "argocd-server" already exists"#, true),
             (r#"Secret "argocd-secret" in namespace "argocd" exists and cannot be imported"#, false),
         ] {

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use talos_cloud_core::Result;
 
+use crate::list::list;
 use crate::{Kubernetes, classify};
 
 const MAX_RECORD_BYTES: u64 = 64 << 20;
@@ -24,6 +25,7 @@ pub struct Installed {
     /// Those that it was given, without the chart's defaults.
     #[serde(rename = "config")]
     pub values: Option<Map<String, Value>>,
+    apply_method: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -46,8 +48,13 @@ impl Installed {
         &self.chart.metadata.version
     }
 
-    fn decode(record: &Secret) -> Option<Self> {
-        let packed = STANDARD.decode(&record.data.as_ref()?.get("release")?.0).ok()?;
+    /// Helm 3 knows no other way than the client's, and Helm 4 keeps to that of the last revision.
+    pub(crate) fn is_applied_server_side(&self) -> bool {
+        self.apply_method.as_deref() == Some("ssa")
+    }
+
+    pub(crate) fn decode(record: Secret) -> Option<Self> {
+        let packed = STANDARD.decode(&record.data?.get("release")?.0).ok()?;
         serde_json::from_reader(BufReader::new(GzDecoder::new(&packed[..]).take(MAX_RECORD_BYTES))).ok()
     }
 }
@@ -56,8 +63,7 @@ impl Kubernetes {
     /// The deployed Helm releases of every namespace.
     pub async fn installed(&self) -> Result<Vec<Installed>> {
         let deployed = ListParams::default().labels("owner=helm,status=deployed");
-        let records = Api::<Secret>::all(self.client.clone()).list(&deployed).await.map_err(classify)?;
-        Ok(records.iter().filter_map(Installed::decode).collect())
+        list(Api::all(self.client.clone()), deployed, Installed::decode).await.map_err(classify)
     }
 
     /// Whether each of them exists. `namespace` is for those that name none.

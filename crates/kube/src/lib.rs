@@ -5,6 +5,7 @@ mod drain;
 pub mod git;
 mod helm;
 mod installed;
+mod list;
 mod manifests;
 mod marks;
 mod namespaces;
@@ -19,6 +20,8 @@ mod workloads;
 pub use drain::{Eviction, Tenants};
 pub use helm::Helm;
 pub use installed::Installed;
+use kube::client::ClientBuilder;
+use kube::client::retry::RetryPolicy;
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 pub use marks::Marks;
 pub use nodes::{NodeReport, NodeTaint};
@@ -26,9 +29,14 @@ pub use release::{Release, Standing};
 pub use secrets::SecretStanding;
 pub use static_pods::StaticPod;
 use talos_cloud_core::{Error, ErrorClass, Pace, Result, Secret};
+use tower::buffer::BufferLayer;
+use tower::retry::RetryLayer;
 
 /// The name under which Kubernetes records the fields that we set.
 const FIELD_MANAGER: &str = "talos-cloud";
+/// After a 429, 503 or 504. Left alone, kube tries 15 times, which takes minutes.
+const RETRIES: u32 = 6;
+const QUEUED_REQUESTS: usize = 1024;
 
 /// A cluster's Kubernetes API. Failures that a starting cluster or its load balancer can cause are transient.
 #[derive(Clone)]
@@ -57,8 +65,11 @@ impl Kubernetes {
         config.connect_timeout = Some(pace.answer);
         config.read_timeout = Some(pace.answer * 4);
         let authority = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
-        let client = config.clone().try_into().map_err(classify)?;
         config.default_retry = false;
+        let policy = RetryPolicy::new(pace.poll / 4, pace.poll * 4, RETRIES, true).unwrap_or_default();
+        let builder = ClientBuilder::try_from(config.clone()).map_err(classify)?;
+        let client =
+            builder.with_layer(&BufferLayer::new(QUEUED_REQUESTS)).with_layer(&RetryLayer::new(policy)).build();
         Ok(Self { client, impatient: config.try_into().map_err(classify)?, kubeconfig, authority })
     }
 
@@ -86,7 +97,7 @@ fn classify(cause: kube::Error) -> Error {
     match cause {
         kube::Error::Api(status) => {
             let class = match status.code {
-                400 | 422 => ErrorClass::Permanent,
+                400 | 413 | 422 => ErrorClass::Permanent,
                 409 => ErrorClass::Conflict,
                 _ => ErrorClass::Transient,
             };

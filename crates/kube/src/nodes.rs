@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use talos_cloud_core::Result;
 
+use crate::list::list;
 use crate::{FIELD_MANAGER, Kubernetes, classify, unless_gone};
 
 const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
@@ -65,8 +66,12 @@ impl NodeReport {
 impl Kubernetes {
     /// Every registered node, by name.
     pub async fn nodes(&self) -> Result<BTreeMap<String, NodeReport>> {
-        let nodes = self.node_api().list(&ListParams::default()).await.map_err(classify)?;
-        Ok(nodes.into_iter().filter_map(|node| Some((node.metadata.name.clone()?, report(node)))).collect())
+        let named = |node: Node| Some((node.metadata.name.clone()?, report(node)));
+        list(self.node_api(), ListParams::default(), named).await.map(BTreeMap::from_iter).map_err(classify)
+    }
+
+    pub async fn node(&self, name: &str) -> Result<Option<NodeReport>> {
+        Ok(self.node_api().get_opt(name).await.map_err(classify)?.map(report))
     }
 
     /// Keeps new pods off a node. Someone else's cordon stays theirs.
@@ -92,10 +97,6 @@ impl Kubernetes {
     pub(crate) async fn patch_node(&self, name: &str, patch: Value) -> kube::Result<()> {
         let params = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
         self.node_api().patch(name, &params, &Patch::Merge(patch)).await.map(drop)
-    }
-
-    async fn node(&self, name: &str) -> Result<Option<NodeReport>> {
-        Ok(self.node_api().get_opt(name).await.map_err(classify)?.map(report))
     }
 
     fn node_api(&self) -> Api<Node> {

@@ -7,7 +7,7 @@ use kube::api::{Api, DeleteParams, ListParams};
 use serde_json::json;
 use talos_cloud_core::{Addon, BuiltIn, Chart, Error, Result, Values};
 
-use crate::{Kubernetes, argocd, classify};
+use crate::{Installed, Kubernetes, argocd, classify};
 
 /// The release label that says which chart and values we installed.
 pub(crate) const DIGEST_LABEL: &str = "talos-cloud/digest";
@@ -121,12 +121,20 @@ impl Kubernetes {
         Ok(crds.map_err(classify)?.iter().any(|crd| is_its_own(crd) && argocd::manages_crd(&crd.metadata)))
     }
 
-    /// A killed Helm leaves its record pending, which blocks every later install. Its objects are taken over again.
-    pub(crate) async fn forget_pending_install(&self, addon: &Addon) -> Result<()> {
-        if let Some(record) = self.last_record(addon).await?.filter(|record| record.status.starts_with("pending")) {
+    /// A killed Helm leaves a record that blocks every later install. Its objects are taken over again.
+    pub(crate) async fn forget_interrupted_run(&self, addon: &Addon) -> Result<()> {
+        let is_stuck = |record: &Record| record.status.starts_with("pending") || record.status == "uninstalling";
+        if let Some(record) = self.last_record(addon).await?.filter(is_stuck) {
             self.secrets(&addon.namespace).delete(&record.secret, &DeleteParams::default()).await.map_err(classify)?;
         }
         Ok(())
+    }
+
+    /// Whether Helm 4 will apply the release's next revision server-side.
+    pub(crate) async fn applies_server_side(&self, addon: &Addon) -> Result<bool> {
+        let Some(record) = self.last_record(addon).await? else { return Ok(true) };
+        let secret = self.secrets(&addon.namespace).get(&record.secret).await.map_err(classify)?;
+        Ok(Installed::decode(secret).is_some_and(|revision| revision.is_applied_server_side()))
     }
 
     async fn last_record(&self, addon: &Addon) -> Result<Option<Record>> {

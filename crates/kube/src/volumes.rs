@@ -4,14 +4,15 @@ use k8s_openapi::api::core::v1::{NodeSelectorTerm, PersistentVolume};
 use kube::api::{Api, ListParams};
 use talos_cloud_core::Result;
 
+use crate::list::list;
 use crate::{Kubernetes, classify};
 
 impl Kubernetes {
     /// By node, the claims whose data lies on that node alone, each as `namespace/claim`.
     pub async fn local_volumes(&self) -> Result<BTreeMap<String, Vec<String>>> {
-        let volumes = Api::<PersistentVolume>::all(self.client.clone()).list(&ListParams::default()).await;
+        let volumes = list(Api::all(self.client.clone()), ListParams::default(), node_and_claim).await;
         let mut claims = BTreeMap::<_, Vec<_>>::new();
-        for (node, claim) in volumes.map_err(classify)?.into_iter().filter_map(node_and_claim) {
+        for (node, claim) in volumes.map_err(classify)? {
             claims.entry(node).or_default().push(claim);
         }
         claims.values_mut().for_each(|claims| claims.sort());

@@ -6,6 +6,7 @@ use kube::api::{Api, ListParams, ObjectMeta};
 use serde_json::Value;
 use talos_cloud_core::Result;
 
+use crate::list::list;
 use crate::{Kubernetes, classify};
 
 const KINDS: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
@@ -60,9 +61,10 @@ impl Kubernetes {
     async fn obstacle(&self, namespace: &str, workloads: &[Workload]) -> Result<Option<String>> {
         let Some(slow) = workloads.iter().find(|workload| !workload.is_ready()) else { return Ok(None) };
         let name = slow.metadata.name.as_deref().unwrap_or_default();
-        let pods = Api::<Pod>::namespaced(self.client.clone(), namespace).list(&ListParams::default()).await;
+        let pods = Api::namespaced(self.client.clone(), namespace);
         let is_its_pod = |pod: &Pod| pod.metadata.name.as_ref().is_some_and(|pod| pod.starts_with(name));
-        let cause = pods.map_err(classify)?.into_iter().filter(is_its_pod).find_map(pod_obstacle);
+        let causes = list(pods, ListParams::default(), |pod| Some(pod).filter(is_its_pod).and_then(pod_obstacle)).await;
+        let cause = causes.map_err(classify)?.into_iter().next();
         let counts = format!("{name} has {} of {} pods ready", slow.ready, slow.wanted);
         Ok(Some(cause.map_or_else(|| counts.clone(), |cause| format!("{counts}: {cause}"))))
     }
@@ -86,45 +88,44 @@ impl Kubernetes {
     }
 
     async fn all_workloads(&self, namespace: &str) -> Result<Vec<Workload>> {
-        let (client, all) = (|| self.client.clone(), ListParams::default());
-        let deployments = Api::<Deployment>::namespaced(client(), namespace);
-        let stateful_sets = Api::<StatefulSet>::namespaced(client(), namespace);
-        let daemon_sets = Api::<DaemonSet>::namespaced(client(), namespace);
-        let (deployments, stateful_sets, daemon_sets) =
-            futures::try_join!(deployments.list(&all), stateful_sets.list(&all), daemon_sets.list(&all))
-                .map_err(classify)?;
-
-        let deployments = deployments.into_iter().map(|Deployment { metadata, spec, status }| {
-            let status = status.unwrap_or_default();
-            // Old pods count as ready during a rollout, so only the surplus of ready over old ones is sure to be new.
-            let old = status.replicas.unwrap_or(0) - status.updated_replicas.unwrap_or(0);
-            let ready = (status.ready_replicas.unwrap_or(0) - old).max(0);
-            let wanted = spec.and_then(|spec| spec.replicas).unwrap_or(1);
-            Workload { metadata, wanted, ready, observed_generation: status.observed_generation }
-        });
-        let stateful_sets = stateful_sets.into_iter().map(|StatefulSet { metadata, spec, status }| {
-            let status = status.unwrap_or_default();
-            let spec = spec.unwrap_or_default();
-            let (wanted, strategy) = (spec.replicas.unwrap_or(1), spec.update_strategy.unwrap_or_default());
-            let held_back = match strategy.type_.as_deref() {
-                Some(ON_DELETE) => wanted,
-                _ => strategy.rolling_update.and_then(|rolling| rolling.partition).unwrap_or(0),
-            };
-            let ready =
-                status.ready_replicas.unwrap_or(0).min(status.updated_replicas.unwrap_or(0).saturating_add(held_back));
-            Workload { metadata, wanted, ready, observed_generation: status.observed_generation }
-        });
-        let daemon_sets = daemon_sets.into_iter().map(|DaemonSet { metadata, spec, status }| {
-            let status = status.unwrap_or_default();
-            let ready = match spec.and_then(|spec| spec.update_strategy?.type_).as_deref() {
-                Some(ON_DELETE) => status.number_ready,
-                _ => status.number_ready.min(status.updated_number_scheduled.unwrap_or(0)),
-            };
-            let wanted = status.desired_number_scheduled;
-            Workload { metadata, wanted, ready, observed_generation: status.observed_generation }
-        });
-        Ok(deployments.chain(stateful_sets).chain(daemon_sets).collect())
+        let (deployments, stateful_sets, daemon_sets) = futures::try_join!(
+            list(Api::namespaced(self.client.clone(), namespace), ListParams::default(), |it| Some(deployment(it))),
+            list(Api::namespaced(self.client.clone(), namespace), ListParams::default(), |it| Some(stateful_set(it))),
+            list(Api::namespaced(self.client.clone(), namespace), ListParams::default(), |it| Some(daemon_set(it))),
+        )
+        .map_err(classify)?;
+        Ok(deployments.into_iter().chain(stateful_sets).chain(daemon_sets).collect())
     }
+}
+
+fn deployment(Deployment { metadata, spec, status }: Deployment) -> Workload {
+    let status = status.unwrap_or_default();
+    // Old pods count as ready during a rollout, so only the surplus of ready over old ones is sure to be new.
+    let old = status.replicas.unwrap_or(0) - status.updated_replicas.unwrap_or(0);
+    let ready = (status.ready_replicas.unwrap_or(0) - old).max(0);
+    let wanted = spec.and_then(|spec| spec.replicas).unwrap_or(1);
+    Workload { metadata, wanted, ready, observed_generation: status.observed_generation }
+}
+
+fn stateful_set(StatefulSet { metadata, spec, status }: StatefulSet) -> Workload {
+    let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
+    let (wanted, strategy) = (spec.replicas.unwrap_or(1), spec.update_strategy.unwrap_or_default());
+    let held_back = match strategy.type_.as_deref() {
+        Some(ON_DELETE) => wanted,
+        _ => strategy.rolling_update.and_then(|rolling| rolling.partition).unwrap_or(0),
+    };
+    let ready = status.ready_replicas.unwrap_or(0).min(status.updated_replicas.unwrap_or(0).saturating_add(held_back));
+    Workload { metadata, wanted, ready, observed_generation: status.observed_generation }
+}
+
+fn daemon_set(DaemonSet { metadata, spec, status }: DaemonSet) -> Workload {
+    let status = status.unwrap_or_default();
+    let ready = match spec.and_then(|spec| spec.update_strategy?.type_).as_deref() {
+        Some(ON_DELETE) => status.number_ready,
+        _ => status.number_ready.min(status.updated_number_scheduled.unwrap_or(0)),
+    };
+    let wanted = status.desired_number_scheduled;
+    Workload { metadata, wanted, ready, observed_generation: status.observed_generation }
 }
 
 fn pod_obstacle(pod: Pod) -> Option<String> {

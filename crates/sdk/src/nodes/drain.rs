@@ -31,7 +31,7 @@ impl Drain<'_> {
     }
 
     async fn has_kubelet(&self) -> Result<bool> {
-        Ok(self.kubernetes.nodes().await?.get(self.node.as_str()).is_some_and(|node| node.not_ready.is_none()))
+        Ok(self.kubernetes.node(self.node.as_str()).await?.is_some_and(|node| node.not_ready.is_none()))
     }
 }
 

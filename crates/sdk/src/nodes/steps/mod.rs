@@ -97,7 +97,7 @@ impl Hands<'_> {
         let (pool, node) = self.blueprint.spec.nodes().find(|(_, node)| node.name == *name).ok_or_else(unseen)?;
         let (kubernetes, marks) = (self.kubernetes()?, marks(pool, node, &self.seen(name)?.machine));
         loop {
-            let report = kubernetes.nodes().await?.remove(name.as_str()).ok_or_else(unseen)?;
+            let report = kubernetes.node(name.as_str()).await?.ok_or_else(unseen)?;
             match kubernetes.mark_node(name.as_str(), &report, &marks).await {
                 Err(error) if error.class() == ErrorClass::Conflict => progress.note(error.message()),
                 outcome => return outcome,

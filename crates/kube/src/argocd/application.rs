@@ -1,80 +1,14 @@
-//! Argo CD's release, its repository and root Application, and the signs that it manages something.
+//! Argo CD's Applications: the root one that we write, and what any of them reports.
 
-use std::collections::BTreeMap;
-
-use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, ListParams, ObjectMeta, Patch, PatchParams};
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
 use serde::Serialize;
 use serde_json::{Value, json};
-use talos_cloud_core::spec::{ArgoCd, ChartVersion, Repository};
-use talos_cloud_core::{Addon, Chart, Error, KubeSecret, Result, Secret};
+use talos_cloud_core::spec::ArgoCd;
+use talos_cloud_core::{Addon, Result};
 
-use crate::git::Credentials;
+use super::manages;
+use crate::list::list;
 use crate::{FIELD_MANAGER, Kubernetes, classify};
-
-pub const DEFAULT_CHART_VERSION: ChartVersion = ChartVersion::new(10, 1, 1);
-pub const CHART: &str = "argo-cd";
-
-/// The `argo-cd` release with the user's values over ours, and the repository's Secret.
-pub fn addon(spec: &ArgoCd, version: &ChartVersion, credentials: &Credentials) -> Addon {
-    let values = json!({
-        "controller": {"replicas": 1},
-        "repoServer": {"replicas": 1},
-        "applicationSet": {"replicas": 1},
-        "server": {"service": {"type": "ClusterIP"}},
-        // The chart's hook for this stalls installs, so we make the Redis password ourselves.
-        "redisSecretInit": {"enabled": false},
-    });
-    let chart = spec.chart.clone().map_or_else(
-        || Chart::Published {
-            repository: "https://argoproj.github.io/argo-helm".to_owned(),
-            name: CHART.to_owned(),
-            version: version.clone().into(),
-        },
-        Chart::Local,
-    );
-    let secrets = spec.repository.iter().map(|repository| repository_secret(repository, credentials)).collect();
-    let mut addon = Addon::new(spec.release(), spec.namespace(), chart, values);
-    addon.secrets = secrets;
-    if let Some(hosts) = spec.repository.as_ref().and_then(|repository| repository.known_hosts.as_ref()) {
-        addon.merge_values(json!({"configs": {"ssh": {"extraHosts": hosts}}}));
-    }
-    addon.merge_values(Value::Object(spec.values.clone()));
-    addon
-}
-
-fn repository_secret(repository: &Repository, credentials: &Credentials) -> KubeSecret {
-    let mut data = vec![("type", Secret::new("git")), ("url", Secret::new(repository.url.as_str()))];
-    match credentials {
-        Credentials::None => {}
-        Credentials::Password { username, password } => {
-            data.extend([("username", Secret::new(username)), ("password", password.clone())]);
-        }
-        Credentials::SshKey(key) => data.push(("sshPrivateKey", key.clone())),
-    }
-    let data = data.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
-    let mut secret = KubeSecret::new("root-repository", data);
-    secret.labels.insert("argocd.argoproj.io/secret-type".to_owned(), "repository".to_owned());
-    secret
-}
-
-/// A new Redis password. It is written only if there is none, since running pods hold the old one.
-pub fn redis_secret() -> Result<KubeSecret> {
-    let mut password = [0; 24];
-    aws_lc_rs::rand::fill(&mut password).map_err(|_| Error::permanent("the system gives no random bytes"))?;
-    let data = BTreeMap::from([("auth".to_owned(), Secret::new(hex::encode(password)))]);
-    Ok(KubeSecret::new("argocd-redis", data))
-}
-
-/// Whether Argo CD tracks the object: by annotation from version 3, by label before.
-pub(crate) fn manages(object: &ObjectMeta) -> bool {
-    object.annotations.as_ref().is_some_and(|all| all.contains_key("argocd.argoproj.io/tracking-id"))
-        || object.labels.as_ref().is_some_and(|all| all.contains_key("argocd.argoproj.io/instance"))
-}
-
-/// Argo CD never marks a CRD as its own, so that shows only in who has written to it.
-pub(crate) fn manages_crd(crd: &ObjectMeta) -> bool {
-    crd.managed_fields.iter().flatten().any(|fields| fields.manager.as_deref() == Some("argocd-controller"))
-}
 
 /// The Application that deploys the repository's `path`.
 #[derive(Clone, Debug)]
@@ -138,32 +72,6 @@ fn revision(source: &Value) -> &str {
 
 /// An Application as Kubernetes holds it.
 pub struct Application(DynamicObject);
-
-/// A Kubernetes Service.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-#[warn(missing_docs)]
-pub struct Service {
-    /// Where it is.
-    pub namespace: String,
-    /// Its name there.
-    pub name: String,
-}
-
-impl Service {
-    /// The web interface's, as the chart names it.
-    #[doc(hidden)]
-    pub fn of_server(spec: &ArgoCd) -> Self {
-        let value = |key| spec.values.get(key).and_then(Value::as_str).filter(|text| !text.is_empty());
-        let (release, chart) = (spec.release(), value("nameOverride").unwrap_or("argocd"));
-        let name = match value("fullnameOverride") {
-            Some(prefix) => format!("{prefix}-server"),
-            None if release.contains(chart) => format!("{release}-server"),
-            None => format!("{release}-{chart}-server"),
-        };
-        Self { namespace: spec.namespace().to_owned(), name }
-    }
-}
 
 /// How an Application is doing, in Argo CD's words.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -249,10 +157,14 @@ impl Kubernetes {
         self.application_api(&root.namespace).patch(&root.name, &params, &patch).await.map(drop).map_err(classify)
     }
 
+    /// Those of every namespace, without their statuses, which list each object that they deploy.
     pub(crate) async fn applications(&self) -> Result<Vec<Application>> {
-        let list =
-            Api::<DynamicObject>::all_with(self.client.clone(), &application_kind()).list(&ListParams::default()).await;
-        Ok(list.map(|list| list.items).or_else(before_crd)?.into_iter().map(Application).collect())
+        let without_status = |mut live: DynamicObject| {
+            live.data.as_object_mut()?.remove("status");
+            Some(Application(live))
+        };
+        let api = Api::all_with(self.client.clone(), &application_kind());
+        list(api, ListParams::default(), without_status).await.or_else(before_crd)
     }
 
     fn application_api(&self, namespace: &str) -> Api<DynamicObject> {
