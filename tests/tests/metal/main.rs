@@ -4,6 +4,7 @@
 mod admission;
 mod cluster;
 mod down;
+mod installing;
 mod leaving;
 #[path = "../shared/rounds.rs"]
 mod rounds;

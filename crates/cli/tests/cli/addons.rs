@@ -1,5 +1,8 @@
 //! Add-ons: what `validate` refuses, what they put into configs, and one cluster's life with them.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use flate2::read::GzDecoder;
 use serde_json::{Value, json};
 use talos_cloud_tools::Tool::{Helm, Kubectl, Talosctl};
 
@@ -115,6 +118,19 @@ spec:
     - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
 ";
 
+const SETTINGS: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings}\ndata:\n  by: {{ .Values.by }}\n";
+
+/// Helm has the status of a release's first revision in a label, and again in the record itself.
+fn set_status(project: &Project, release: &str, status: &str) {
+    let secret = format!("secret sh.helm.release.v1.{release}.v1 -n {release}");
+    let packed = project.tool(Kubectl, &format!("get {secret} -o 'go-template={{{{base64decode .data.release}}}}'"));
+    let mut record: Value = serde_json::from_reader(GzDecoder::new(&STANDARD.decode(packed).unwrap()[..])).unwrap();
+    record["info"]["status"] = status.into();
+    let data = json!({"release": STANDARD.encode(record.to_string())});
+    let patch = json!({"metadata": {"labels": {"status": status}}, "stringData": data});
+    project.tool(Kubectl, &format!("patch {secret} -p '{patch}'"));
+}
+
 fn file(kubernetes: &str, cilium: &str, csi: &str) -> String {
     format!(
         "controlPlane: {{count: 1}}\nworkers: {{general: {{count: 1}}}}\nkubernetes: {{version: {kubernetes}}}\n{DUAL_STACK}\
@@ -203,9 +219,19 @@ fn add_ons_come_in_order_and_what_git_has_taken_over_is_never_put_back() {
     project.tool(Kubectl, "-n agent set image daemonset/agent agent=edited");
     project.write("agent/templates/agent.yaml", AGENT.replace("image: agent", "image: newer"));
     project.write("widgets/a.yaml", WIDGET.replace("size: 1", "size: 2"));
+    // Nor does a release that Helm 3 has installed, or one whose removal was cut off.
+    project.write("old/Chart.yaml", "{apiVersion: v2, name: old, version: 0.1.0}");
+    project.write("old/templates/map.yaml", SETTINGS);
+    project.tool(Helm, "install old ./old -n old --create-namespace --server-side=false --set by=hand");
+    project.tool(Helm, "install cut ./old -n cut --create-namespace --set by=hand");
+    set_status(&project, "cut", "uninstalling");
+    let inherited = "  charts:\n    old: {chart: old, values: {by: file}}\n    cut: {chart: old, values: {by: file}}\n";
     let label = "talos: {patches: [{apiVersion: v1alpha1, kind: KubeNodeConfig, labels: {tier: new}}]}";
-    project.edit(&(file("1.36.3", "{handOver: true, values: {MTU: 1400}}", "false") + label));
+    project.edit(
+        &(file("1.36.3", "{handOver: true, values: {MTU: 1400}}", "false").replace("  charts:\n", inherited) + label),
+    );
     project.run(up).exits(0).says("handed over as it is");
+    assert_eq!(get("configmaps -A --field-selector metadata.name=settings", "..data.by"), "file file");
     assert_eq!(get("nodes -l tier=new", "..nodeInfo.kubeletVersion"), "v1.36.3 v1.36.3");
     assert_eq!(get("daemonset cilium -n kube-system", "..containers[0].image"), "quay.io/cilium/cilium:v1.20.9");
     assert_eq!(get("daemonsets -n kube-system", "..items[*].metadata.name"), sets);
