@@ -14,7 +14,7 @@ def meddle() -> None:
     net.update_vnic(attachment.vnic_id, core.UpdateVnicDetails(nsg_ids=[]))
     compute.instance_action(instance.id, "STOP")
 
-    [balancer] = every(nlb.list_network_load_balancers, TENANCY)
+    [balancer] = every(nlb.list_network_load_balancers, TENANCY, lifecycle_state="ACTIVE")
     no_groups = lb.UpdateNetworkSecurityGroupsDetails(network_security_group_ids=[])
     done(nlb.update_network_security_groups(balancer.id, no_groups))
     for name in balancer.listeners:
@@ -30,7 +30,8 @@ def meddle() -> None:
 
     tags = {key: value for key, value in instance.freeform_tags.items() if key.startswith("talos-cloud-cluster")}
     made = {"compartment_id": TENANCY, "display_name": "web", "freeform_tags": tags | {"talos-cloud-role": "workload"}}
-    blocks.create_volume(core.CreateVolumeDetails(availability_domain=instance.availability_domain, **made))
+    volume = core.CreateVolumeDetails(availability_domain=instance.availability_domain, size_in_gbs=50, **made)
+    blocks.create_volume(volume)
     connect(oci.load_balancer.LoadBalancerClient, "iaas").create_load_balancer(
         oci.load_balancer.models.CreateLoadBalancerDetails(
             shape_name="100Mbps", subnet_ids=[balancer.subnet_id], **made
