@@ -238,7 +238,7 @@ fn add_ons_come_in_order_and_what_git_has_taken_over_is_never_put_back() {
     assert_eq!(get("crd widgets.example.com", ".spec.names.singular"), "gadget");
     assert_eq!(get("daemonset agent -n agent", ".spec..containers[0].image"), "newer");
     assert_eq!(
-        (get("all,configmaps -n far -l app.kubernetes.io/managed-by", "..name"), get("widget one -n shop", ".size")),
+        (get("all,configmaps -n far -l app.kubernetes.io/managed-by", "..name"), get("widgets one -n shop", ".size")),
         (String::new(), "2".to_owned())
     );
     project.run("plan --sandbox --until addons --check").exits(0);
