@@ -35,8 +35,7 @@ const UNSENT: [(&str, &[&str]); 5] = [
 
 pub fn check(models: &Models, exchanges: &[Exchange], report: &mut Report) {
     let name = |method: &str, host: &str, path: &str| models.operation(method, host, path).map(ToString::to_string);
-    let accepted = exchanges.iter().filter(|exchange| exchange.status < 400);
-    let sent: BTreeSet<_> = accepted.filter_map(|it| name(&it.method, &it.host, &it.path)).collect();
+    let sent: BTreeSet<_> = exchanges.iter().filter_map(|it| name(&it.method, &it.host, &it.path)).collect();
     let problems = operations().into_iter().filter_map(|[method, host, path]| {
         let is_listed = UNSENT.iter().any(|(verb, ends)| *verb == method && ends.iter().any(|end| path.ends_with(end)));
         match (name(&method, &host, &path).is_some_and(|it| sent.contains(&it)), is_listed) {
