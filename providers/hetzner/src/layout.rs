@@ -10,7 +10,7 @@ use crate::addresses::{PUBLIC_GATEWAY, single};
 use crate::controllers;
 use crate::front::Front;
 use crate::resources::DISK;
-use crate::settings::{Settings, limits};
+use crate::settings::{Settings, warnings};
 
 const PUBLIC_LINK: &str = "eth0";
 const PRIVATE_LINK: &str = "eth1";
@@ -51,8 +51,8 @@ pub fn layout(spec: &ClusterSpec) -> Result<Layout> {
     // An upgrade needs the factory to know any other schematic than the plain one.
     layout.has_own_image = !settings.images.is_empty() && spec.extensions.is_empty() && spec.kernel_args.is_empty();
     layout.can_autoscale = true;
-    layout.warnings = limits::warnings(spec, &settings);
-    controllers::layout(spec, addresses.network, addresses.subnet, layout)
+    layout.warnings = warnings(spec, &settings);
+    controllers::layout(spec, addresses.network, layout)
 }
 
 fn way_out(settings: &Settings, pool: &Pool) -> Option<Value> {

@@ -26,7 +26,7 @@ pub fn addons(context: &Context<'_>) -> Vec<Addon> {
 }
 
 /// With native routing, the cloud controller gives each node's pods a route in the network.
-pub fn layout(spec: &ClusterSpec, network_range: Ipv4Net, _node_subnet: Ipv4Net, mut layout: Layout) -> Result<Layout> {
+pub fn layout(spec: &ClusterSpec, network_range: Ipv4Net, mut layout: Layout) -> Result<Layout> {
     if !spec.addons.cilium.native_routing {
         return Ok(layout);
     }

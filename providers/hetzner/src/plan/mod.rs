@@ -5,6 +5,7 @@ mod catalogue;
 mod clashes;
 mod cost;
 mod exposure;
+mod fit;
 mod foundation;
 mod ground;
 mod members;

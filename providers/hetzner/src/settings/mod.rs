@@ -3,6 +3,7 @@
 mod block;
 pub mod limits;
 mod rules;
+mod warnings;
 
 use std::collections::BTreeMap;
 
@@ -12,6 +13,7 @@ use ipnet::{IpNet, Ipv4Net};
 use talos_cloud_core::spec::{AdminRange, Api, Cidr, Host, NodeSpec, Pool, Side};
 use talos_cloud_core::yaml::Node;
 use talos_cloud_core::{Architecture, ClusterSpec, Error, Front, Place, Problems, Result};
+pub use warnings::warnings;
 
 use crate::NAME;
 use crate::addresses::{Addresses, DEFAULT_NETWORK};
