@@ -91,6 +91,10 @@ fn meaning(code: &str) -> (ErrorClass, Option<&'static str>) {
         "server_error" | "service_error" | "bad_gateway" | "unavailable" | "timeout" | "maintenance" => {
             (Transient, Some("if this lasts, see https://status.hetzner.com"))
         }
+        // Now and then an action fails so, such as a first start, and the same one succeeds a moment later.
+        "unknown_error" => (Transient, None),
+        // A deleted server lets go of its addresses only at the end of an action that we may not have seen.
+        "primary_ip_assigned" => (Transient, Some("if another server has taken the address, unassign it there")),
         "ip_not_available" => {
             (Permanent, Some("another member of the network has the address; the next `up` gives a server a free one"))
         }

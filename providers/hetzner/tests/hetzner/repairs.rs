@@ -57,6 +57,17 @@ async fn a_failed_action_is_reported_in_the_clouds_words_and_the_next_run_finish
 }
 
 #[tokio::test]
+async fn actions_that_fail_for_no_known_reason_are_tried_again() {
+    let lab = Lab::start().await;
+    for command in ["create_server", "enable_rescue", "start_server", "attach_to_network"] {
+        lab.cloud.fail_next_action(command, "unknown_error");
+    }
+    lab.up(ONE_NODE).await.unwrap();
+    assert_eq!(lab.names("server"), ["lab-cp-1"]);
+    assert_eq!(lab.plan(ONE_NODE).await.unwrap().lines(), [""; 0]);
+}
+
+#[tokio::test]
 async fn a_server_gets_its_labels_firewall_and_power_back_and_keeps_a_users_label() {
     let lab = Lab::start().await;
     lab.up(ONE_NODE).await.unwrap();
