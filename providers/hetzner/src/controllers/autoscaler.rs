@@ -154,11 +154,13 @@ fn node_config(owner: &Owner, group: &Group<'_>) -> Handle<(String, Value)> {
     let taints =
         pool.taints.iter().map(|taint| json!({"key": taint.key, "value": taint.value, "effect": taint.effect}));
     // The labels and taints only tell it what a new node will be like. The machine config sets them.
-    let known = json!({
+    let mut known = json!({
         "labels": pool.labels,
         "taints": taints.collect::<Value>(),
         "serverLabels": BTreeMap::from_iter(labels::of_pool(owner, pool)),
     });
+    // It leaves this one out by itself, so an empty pool would never grow for pods that select it, as Argo CD's do.
+    known["labels"]["kubernetes.io/os"] = json!("linux");
     group.image.zip(&group.user_data).try_map(move |(image, user_data)| {
         let user_data = user_data.ok_or_else(|| Error::permanent(format!("there is no user data for {name}")))?;
         let mut config = known.clone();

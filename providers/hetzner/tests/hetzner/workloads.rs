@@ -221,7 +221,7 @@ async fn up_leaves_autoscaled_servers_alone_and_stops_the_autoscaler_with_its_la
     assert_eq!(autoscaler_values(&lab.plan(ONE_NODE).await.unwrap()), None);
     let autoscaler = Autoscaler::of_new_cluster(&lab, AUTOSCALED).await;
     let template = &autoscaler.config["nodeConfigs"][text(&autoscaler.values["autoscalingGroups"][0]["name"])];
-    assert_eq!(template["labels"], json!({"tier": "batch"}));
+    assert_eq!(template["labels"], json!({"tier": "batch", "kubernetes.io/os": "linux"}));
     assert_eq!(template["taints"], json!([{"key": "dedicated", "value": "batch", "effect": "NoSchedule"}]));
     assert_eq!(autoscaler.variables["HCLOUD_TOKEN"], lab.cloud.token());
     let values = autoscaler.values.to_string();
