@@ -1,6 +1,7 @@
 //! Whether what the user brings fits the cluster.
 
 use hcloud::models::rule::{Direction, Protocol};
+use ipnet::IpNet;
 use talos_cloud_core::spec::{Delivery, Pool, Role, Side};
 use talos_cloud_core::{Error, Result};
 
@@ -51,6 +52,22 @@ impl HetznerProvider {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Hetzner takes no route into a subnet. Native routing needs one for each node's pods.
+    pub(super) fn check_routes(&self, network: &Network) -> Result<()> {
+        let pods = self.spec.network.pod_subnets.iter().filter(|_| self.spec.addons.cilium.native_routing);
+        let routes = self.settings.routes.iter().filter(|route| !route.is_default());
+        let routed = (pods.map(|pods| ("the pod range", pods.0)))
+            .chain(routes.map(|route| ("the route to", IpNet::V4(route.destination))));
+        for (what, range) in routed {
+            let mut subnets = network.subnets.iter().filter_map(|subnet| subnet.ip_range.map(IpNet::V4));
+            if let Some(subnet) = subnets.find(|subnet| subnet.contains(&range) || range.contains(subnet)) {
+                let message = format!("{what} {range} overlaps the subnet {subnet} of the network {}", network.name);
+                return Err(Error::input(message).with_hint("Hetzner routes only ranges that lie outside every subnet"));
+            }
+        }
+        Ok(())
     }
 
     /// It would be deleted as one that the file no longer wants.

@@ -37,6 +37,7 @@ impl Ground {
         problems.check(provider.check_same_network(network.as_ref(), observed).map_err(at("network")));
         if let Some(network) = network.as_ref().filter(|_| settings.network.is_some()) {
             problems.check(provider.check_network(network, home).map_err(at("network")));
+            problems.check(provider.check_routes(network).map_err(at("network")));
         }
         if let Some(Some(firewall)) = problems.check(required(settings.firewall.as_ref(), &brought.firewall)) {
             problems.check(provider.check_is_not_ours(firewall).map_err(at("firewall")));

@@ -75,6 +75,21 @@ async fn what_does_not_fit_is_refused_before_any_write() {
 }
 
 #[tokio::test]
+async fn nothing_is_routed_into_another_subnet_of_the_users_network() {
+    let lab = Lab::start().await;
+    bring(&lab).await;
+    let subnet = json!({"type": "cloud", "network_zone": "eu-central", "ip_range": "10.0.130.0/24"});
+    lab.act("networks", "shared", "add_subnet", subnet).await;
+    let route = with("network: shared, routes: [{destination: 10.0.130.0/25, gateway: 10.0.1.9}]");
+    assert_says(&lab.refusal(&route).await, &["the route to 10.0.130.0/25 overlaps the subnet 10.0.130.0/24"]);
+
+    let overlay = format!("{}\nnetwork: {{podSubnets: [10.0.128.0/17]}}", with("network: shared"));
+    lab.plan(&overlay).await.unwrap();
+    let native = format!("{overlay}\naddons: {{cilium: {{nativeRouting: true}}}}");
+    assert_says(&lab.refusal(&native).await, &["the pod range 10.0.128.0/17 overlaps the subnet 10.0.130.0/24"]);
+}
+
+#[tokio::test]
 async fn a_running_cluster_can_move_behind_the_users_firewall_but_not_into_their_network() {
     let lab = Lab::with_cached_image().await;
     bring(&lab).await;
