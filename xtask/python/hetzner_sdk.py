@@ -278,6 +278,13 @@ def floating_ips() -> None:
 def primary_ips() -> None:
     address = client.primary_ips.create("ipv4", name="kept", location=Location(name="fsn1")).primary_ip
     assert address.update(labels={"a": "1"}, auto_delete=False).assignee_id is None
+    assert address.assignee_type == "unassigned"
+    with refused("primary_ip_version_mismatch"):
+        order_server("crossed", public_net=ServerCreatePublicNetwork(ipv6=address))
+    far = client.primary_ips.create("ipv4", name="far", location=Location(name="sin")).primary_ip
+    with refused("primary_ip_datacenter_mismatch"):
+        order_server("distant", public_net=ServerCreatePublicNetwork(ipv4=far))
+    far.delete()
     wanted = ServerCreatePublicNetwork(ipv4=address)
     for name in "first", "successor":
         server = new_server(name, public_net=wanted)

@@ -55,7 +55,7 @@ impl Kind for PrimaryIp {
             "location": ip.location.render(&project.stock),
             "protection": {"delete": ip.protected},
             "auto_delete": ip.auto_delete,
-            "assignee_type": ip.assignee.0,
+            "assignee_type": if ip.assignee.1.is_some() { ip.assignee.0 } else { "unassigned" },
             "assignee_id": ip.assignee.1,
         })
     }
@@ -122,8 +122,13 @@ impl Project {
         if ip.assignee.1.is_some() {
             return self.refuse_primary_ip(requested);
         }
-        require(ip.host.is_ipv4() == (family == Family::V4), "public_net", "the primary IP is of the other type")?;
-        require(ip.location.name == location.name, "public_net", "the primary IP is in another location")
+        if ip.host.is_ipv4() != (family == Family::V4) {
+            return Err(ApiError::new(412, "primary_ip_version_mismatch", "the primary IP is of the other type"));
+        }
+        if ip.location.name != location.name {
+            return Err(ApiError::refused("primary_ip_datacenter_mismatch", "the primary IP is in another location"));
+        }
+        Ok(())
     }
 
     pub fn give_primary_ip(&mut self, id: Id, server: Id) {
