@@ -16,6 +16,7 @@ const LOGS: &str = "/var/log/libvirt/qemu";
 pub struct Host {
     pub world: World,
     pub outage: Option<Outage>,
+    pub is_translated: bool,
     /// Whether a caller from another machine can dial what the host can.
     pub has_tunnel: bool,
     /// What an image that did not come from the factory boots.
@@ -42,6 +43,7 @@ impl Host {
         Self {
             world,
             outage: None,
+            is_translated: false,
             has_tunnel: false,
             other_images: None,
             stalled: BTreeSet::new(),

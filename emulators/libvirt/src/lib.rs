@@ -56,13 +56,17 @@ pub fn commands() -> impl Iterator<Item = &'static str> {
     commands::COMMANDS.iter().map(|command| command.name)
 }
 
-/// Why no command gets through.
+/// Why commands do not get through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outage {
     /// The daemon does not run.
     Stopped,
     /// The caller may not open its socket.
     Forbidden,
+    /// The host has a daemon for each driver, and the one for storage does not run.
+    NoStorage,
+    /// Likewise for networks.
+    NoNetworks,
 }
 
 /// A running emulator. Every URI leads to its one host. It stops when its [`World`] shuts down.
@@ -135,9 +139,14 @@ impl Libvirt {
             Some(Running::Talos { version: version.to_owned(), schematic: schematic.to_owned() });
     }
 
-    /// Makes every command fail to connect, until it is called with `None`.
+    /// Makes commands fail, until it is called with `None`.
     pub fn set_outage(&self, outage: Option<Outage>) {
         self.host().outage = outage;
+    }
+
+    /// Makes the daemon's part of each error unreadable, as on a host in another language. virsh's part stays English.
+    pub fn translate_errors(&self) {
+        self.host().is_translated = true;
     }
 
     /// Makes a domain of this name hang in its kernel from its next start on, as under a KVM that does not work.

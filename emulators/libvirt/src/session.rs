@@ -63,17 +63,37 @@ fn connect(host: &Host, call: &Call) -> Result<()> {
         }
         Some(Outage::Stopped) => Err(format!("Failed to connect socket to '{SOCKET}': No such file or directory")),
         Some(Outage::Forbidden) => Err(format!("Failed to connect socket to '{SOCKET}': Permission denied")),
-        None if path == "system" || path == "session" => Ok(()),
-        None => Err(format!("internal error: unexpected qemu URI path '/{path}', try qemu:///system")),
+        _ if path == "system" || path == "session" => Ok(()),
+        _ => Err(format!("internal error: unexpected qemu URI path '/{path}', try qemu:///system")),
     }
 }
 
 fn run(host: &mut Host, call: &Call) -> Result<Reply> {
-    let reply = (call.command.run)(host, call);
+    let reply = reach_driver(host, call).and_then(|()| (call.command.run)(host, call));
     if call.command.write {
         host.settle();
     }
-    reply
+    reply.map_err(|error| match error.split_once("\nerror: ") {
+        Some((of_virsh, _)) if host.is_translated => {
+            format!("{of_virsh}\nerror: Angeforderte Operation ist nicht gültig")
+        }
+        _ => error,
+    })
+}
+
+fn reach_driver(host: &Host, call: &Call) -> Result<()> {
+    let (daemon, subject) = match (host.outage, call.command.name.split_once('-')) {
+        (Some(Outage::NoStorage), Some(("pool" | "vol", _))) => ("virtstoraged", "pool"),
+        (Some(Outage::NoNetworks), Some(("net", _))) => ("virtnetworkd", "network"),
+        _ => return Ok(()),
+    };
+    let failed = match call.get(subject) {
+        Some(name) => format!("failed to get {subject} '{name}'"),
+        None => format!("Failed to list {subject}s"),
+    };
+    Err(format!(
+        "{failed}\nerror: Failed to connect socket to '/var/run/libvirt/{daemon}-sock': No such file or directory"
+    ))
 }
 
 async fn refuse_connection(program: Program, cause: &str) -> io::Result<()> {

@@ -7,7 +7,7 @@ use talos_cloud_http::Dialer;
 use tokio::io::AsyncRead;
 
 use crate::image_file::Format;
-use crate::virsh::Virsh;
+use crate::virsh::{Subject, Virsh};
 use crate::xml::{Element, Location, Text, element};
 
 pub struct Host {
@@ -40,6 +40,9 @@ pub struct Backing {
 impl Host {
     /// A pool that is missing or stopped has none.
     pub async fn volume_names(&self) -> Result<Vec<String>> {
+        if !self.virsh.is_active(Subject::Pool, &self.pool).await? {
+            return Ok(Vec::new());
+        }
         let lines = self.virsh.read_lines(&["vol-list", "--pool", &self.pool]).await?;
         // A name may have spaces, but no slash. The path follows it.
         Ok(lines.iter().filter_map(|line| Some(line.split_once(" /")?.0.trim().to_owned())).collect())

@@ -11,6 +11,7 @@ use tokio::sync::Mutex;
 
 use crate::host::{Host, Volume};
 use crate::resources::pool;
+use crate::virsh::Subject;
 
 const FOLDER: &str = "/var/log/libvirt/qemu";
 const POOL: &str = "talos-cloud-logs";
@@ -56,7 +57,7 @@ impl Logs {
 
     /// This deletes no file.
     async fn close(&self) -> Result<()> {
-        self.host.virsh.remove(&["pool-destroy", "--pool", POOL]).await
+        self.host.virsh.stop(Subject::Pool, POOL).await
     }
 }
 

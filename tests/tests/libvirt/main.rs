@@ -1,6 +1,7 @@
 //! The libvirt provider through the SDK, against the sandbox.
 #![cfg(test)]
 
+mod daemons;
 mod host;
 mod machines;
 mod networks;

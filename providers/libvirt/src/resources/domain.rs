@@ -11,6 +11,7 @@ use super::pool;
 use crate::host::{Host, written};
 use crate::marks::{NodeRecord, TOOL};
 use crate::settings::{Accelerator, Size};
+use crate::virsh::Subject;
 
 pub struct Domains(pub Arc<Host>);
 
@@ -185,7 +186,7 @@ impl Resource for Domains {
 
     async fn delete(&self, domain: &Domain, _: &Progress) -> Result<()> {
         let (virsh, name) = (&self.0.virsh, &domain.description.name);
-        virsh.remove(&["destroy", "--domain", name]).await?;
+        virsh.stop(Subject::Domain, name).await?;
         let belongings = ["--nvram", "--managed-save", "--snapshots-metadata", "--checkpoints-metadata"];
         virsh.remove(&[&["undefine", "--domain", name], &belongings[..]].concat()).await
     }

@@ -11,6 +11,7 @@ use talos_cloud_core::{Diff, Error, Found, Progress, Resource, Result};
 use crate::host::{Host, written};
 use crate::marks::{Metadata, network_name};
 use crate::settings::{Addresses, Lan};
+use crate::virsh::Subject;
 use crate::xml::{Element, element};
 
 pub struct Networks(pub Arc<Host>);
@@ -109,9 +110,9 @@ impl Resource for Networks {
     }
 
     async fn find(&self, name: &str) -> Result<Option<Found<Network>>> {
+        let is_active = self.0.virsh.is_active(Subject::Network, name).await?;
         let Some(network) = describe(&self.0, name).await? else { return Ok(None) };
-        let active = self.0.virsh.read_lines(&["net-list", "--name"]).await?;
-        let state = Network { is_active: active.contains(&network.name), ..network };
+        let state = Network { is_active, ..network };
         Ok(Some(Found::new(name.to_owned(), state.metadata.owner(&self.0.owner.name), state)))
     }
 
@@ -168,7 +169,7 @@ impl Resource for Networks {
             let error = Error::refused("a running domain still uses it");
             return Err(error.with_hint("stop that domain or move it to another network, then run the command again"));
         }
-        self.0.virsh.remove(&["net-destroy", "--network", name]).await?;
+        self.0.virsh.stop(Subject::Network, name).await?;
         self.0.virsh.remove(&["net-undefine", "--network", name]).await
     }
 }

@@ -8,6 +8,7 @@ use talos_cloud_core::{Diff, Found, Lifetime, Progress, Resource, Result};
 
 use crate::host::{Host, written};
 use crate::marks::TOOL;
+use crate::virsh::Subject;
 use crate::xml::{Element, Location, element};
 
 /// AppArmor and SELinux let QEMU read what is under /var/lib/libvirt/images.
@@ -35,8 +36,7 @@ impl Pool {
 
 pub async fn describe(host: &Host, name: &str) -> Result<Option<Pool>> {
     let Some(pool) = host.virsh.read_xml(&["pool-dumpxml", "--pool", name]).await? else { return Ok(None) };
-    let active = host.virsh.read_lines(&["pool-list", "--name"]).await?;
-    Ok(Some(Pool { is_active: active.iter().any(|active| active == name), ..pool }))
+    Ok(Some(Pool { is_active: host.virsh.is_active(Subject::Pool, name).await?, ..pool }))
 }
 
 pub fn definition(name: &str, folder: &str) -> Element {
@@ -80,12 +80,16 @@ impl Resource for Pools {
 
     async fn delete(&self, _: &Pool, _: &Progress) -> Result<()> {
         let virsh = &self.0.virsh;
-        virsh.remove(&["pool-destroy", "--pool", TOOL]).await?;
-        match virsh.remove(&["pool-delete", "--pool", TOOL]).await {
-            // It holds files that libvirt had not listed. Once it runs, the next look shows them.
-            Err(error) if error.message().contains("not empty") => virsh.write(&["pool-start", "--pool", TOOL]).await,
-            Err(error) if !error.message().contains("No such file") => Err(error),
-            _ => virsh.remove(&["pool-undefine", "--pool", TOOL]).await,
+        virsh.stop(Subject::Pool, TOOL).await?;
+        if let Err(refusal) = virsh.remove(&["pool-delete", "--pool", TOOL]).await {
+            // Its folder holds files that libvirt had not listed, or is gone. Only in the first case does it start.
+            match virsh.write(&["pool-start", "--pool", TOOL]).await {
+                Ok(()) if self.0.volume_names().await?.is_empty() => return Err(refusal),
+                Ok(()) => return Ok(()),
+                Err(error) if error.class().may_pass() => return Err(error),
+                Err(_) => {}
+            }
         }
+        virsh.remove(&["pool-undefine", "--pool", TOOL]).await
     }
 }

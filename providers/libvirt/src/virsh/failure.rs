@@ -72,6 +72,14 @@ pub const NO_FIRMWARE: &str =
     "on libvirt's host, install OVMF (Debian and Ubuntu: `apt install ovmf`; Fedora: `dnf install edk2-ovmf`)";
 const HINTS: &[(Words, &str)] = &[
     (
+        &["/virtstoraged-sock", "/virtnetworkd-sock"],
+        "on libvirt's host, run `sudo systemctl enable --now virtstoraged.socket virtnetworkd.socket`",
+    ),
+    (
+        &["is not supported by the connection driver"],
+        "on libvirt's host, install libvirt-daemon-driver-storage and libvirt-daemon-driver-network, and restart libvirtd",
+    ),
+    (
         &["'kvm' is not supported", "KVM is not supported", "failed to initialize kvm", "Could not access KVM"],
         "switch virtualisation on in the host's firmware so that it has /dev/kvm, or set `libvirt.accelerator: tcg`, \
          which is many times slower",

@@ -45,6 +45,14 @@ struct Line {
 
 type Answer = OnceCell<Option<String>>;
 
+/// What can be started and stopped.
+#[derive(Clone, Copy)]
+pub enum Subject {
+    Domain,
+    Network,
+    Pool,
+}
+
 impl Virsh {
     pub fn new(uri: &Uri, environment: &Environment) -> Result<Self> {
         let on_path = || {
@@ -109,7 +117,30 @@ impl Virsh {
         Ok(self.change(arguments, &b""[..]).await?)
     }
 
-    /// Stops or deletes something, unless that has happened already.
+    /// Unlike a look-up by name, which finds nothing, this fails if the daemon for such things does not run.
+    pub async fn is_active(&self, subject: Subject, name: &str) -> Result<bool> {
+        let list = match subject {
+            Subject::Domain => "list",
+            Subject::Network => "net-list",
+            Subject::Pool => "pool-list",
+        };
+        Ok(self.read_lines(&[list, "--name"]).await?.iter().any(|active| active == name))
+    }
+
+    /// The daemon's refusal is in its host's language, so a list tells whether the subject had stopped already.
+    pub async fn stop(&self, subject: Subject, name: &str) -> Result<()> {
+        let [command, option] = match subject {
+            Subject::Domain => ["destroy", "--domain"],
+            Subject::Network => ["net-destroy", "--network"],
+            Subject::Pool => ["pool-destroy", "--pool"],
+        };
+        match self.write(&[command, option, name]).await {
+            Err(error) if self.is_active(subject, name).await? => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Deletes something, unless that has happened already.
     pub async fn remove(&self, arguments: &[&str]) -> Result<()> {
         match self.change(arguments, &b""[..]).await {
             Ok(()) | Err(Failure::Absent(_)) => Ok(()),
@@ -137,7 +168,7 @@ impl Virsh {
         tracing::debug!(?arguments, "virsh");
         let broken = |cause: std::io::Error| Failure::Other(Error::from_cause(ErrorClass::Ambiguous, &cause));
         let mut command = Command::new(&self.program);
-        // Errors are told apart by their English words.
+        // Errors are told apart by their English words. This sets only virsh's own, and not the daemon's.
         command.args(["--quiet", "--connect", &self.uri.text]).args(arguments).env("LC_ALL", "C");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         let mut child = command.spawn().map_err(|cause| {
