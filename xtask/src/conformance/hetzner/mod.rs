@@ -1,9 +1,11 @@
 //! The Hetzner provider and its emulator, judged by Hetzner's spec and by Hetzner's Python SDK.
 
+mod coverage;
 mod overlay;
 mod planted_faults;
 mod product;
 mod python_sdk;
+mod site;
 
 use anyhow::Result;
 use talos_cloud_emulator_hetzner::{Exchange, Hetzner, Options};

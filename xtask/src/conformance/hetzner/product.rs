@@ -1,37 +1,33 @@
-//! The product's own traffic: the SDK and the Hetzner provider build, change and delete a cluster's infrastructure.
+//! The product's own traffic: the SDK and the Hetzner provider build, mend, adopt and delete clusters' infrastructure.
 
-use std::path::PathBuf;
+use anyhow::{Context, Result, ensure};
+use reqwest::Method;
+use serde_json::json;
+use talos_cloud_core::spec::{Host, Role};
+use talos_cloud_core::{ClusterId, NodeName, Owner, Plugin, RunningCluster, RunningNode};
+use talos_cloud_emulator_hetzner::Exchange;
+use talos_cloud_hetzner::Hetzner;
 
-use anyhow::{Result, ensure};
-use talos_cloud_emulator_hetzner::Options;
-use talos_cloud_sdk::{Cluster, Definition, DownOptions, Registry, Stage};
-use tempfile::TempDir;
-
-use super::{Emulator, reply_problems, request_problems};
+use super::site::{NAME, Site};
+use super::{coverage, reply_problems, request_problems};
 use crate::conformance::openapi::Spec;
-use crate::conformance::{Report, expect_none, product};
+use crate::conformance::{Report, expect_none};
 
-const CLUSTER: &str = "
-apiVersion: talos-cloud/v1
-name: conformance
-provider: hetzner
+const FIRST_NODE: &str = "conformance-cp-1";
+
+const DEFAULTS: &str = "
 controlPlane: {count: 3}
-workers:
-  general: {count: 3}
+workers: {general: {count: 3}}
 ";
 
-/// Continues `CLUSTER`'s list of pools.
 const GROWN: &str = "
-  arm: {count: 1, type: cax21}
-network:
-  adminCidrs: [auto, 203.0.113.0/24, '2001:db8:ffff::/48']
+controlPlane: {count: 3}
+workers: {general: {count: 3}, arm: {count: 1, type: cax21}}
+network: {adminCidrs: [auto, 203.0.113.0/24, '2001:db8:ffff::/48']}
+hetzner: {loadBalancerType: lb21, floatingIp: true}
 ";
 
-/// Everything that takes other requests, in a zone that exists.
 const WITHOUT_BALANCER: &str = "
-apiVersion: talos-cloud/v1
-name: conformance
-provider: hetzner
 controlPlane: {count: 1}
 workers: {general: {count: 1}}
 endpoint: {host: api.example.com}
@@ -46,78 +42,129 @@ hetzner:
     - {direction: out, protocol: esp, cidrs: ['::/0']}
 ";
 
+const EXISTING: &str = "
+controlPlane: {count: 1}
+workers: {general: {count: 1}}
+hetzner:
+  network: shared
+  firewall: mine
+  floatingIp: 4711
+  images: {amd64: 100000001}
+  pools: {general: {publicIpv4: false}}
+";
+
+const ADOPTED: &str = "
+controlPlane: {count: 1}
+workers: {}
+hetzner: {floatingIp: true, adopted: {}}
+";
+
 pub async fn check(spec: &Spec, report: &mut Report) {
-    let Some(site) = report.add("hetzner: product: the emulator starts", Site::start().await) else { return };
-    let mut judge = |step: &str, outcome: Result<()>| {
-        let exchanges = site.emulator.hetzner.take_exchanges();
-        let problems = exchanges.iter().flat_map(|it| [request_problems(spec, it), reply_problems(spec, it)].concat());
-        let problems = problems.chain(exchanges.is_empty().then(|| "no request was made".to_owned()));
-        report.add(&format!("hetzner: product: {step}"), outcome);
-        report.add(
-            &format!("hetzner: product: its {} exchanges follow the spec", exchanges.len()),
-            expect_none(problems),
-        );
+    let traffic = [
+        tell("the defaults, grown and mended", grow_and_mend, spec, report).await,
+        tell("a floating IP, records, rules and a route", do_without_balancer, spec, report).await,
+        tell("an existing network, firewall, floating IP and image", use_what_exists, spec, report).await,
+        tell("an adoption, a rebuilt node and what controllers made", adopt, spec, report).await,
+    ];
+    coverage::check(spec, &traffic.concat(), report);
+}
+
+async fn tell(
+    name: &str,
+    story: impl AsyncFnOnce(&mut Site) -> Result<()>,
+    spec: &Spec,
+    report: &mut Report,
+) -> Vec<Exchange> {
+    let name = format!("hetzner: product: {name}");
+    let Some(mut site) = report.add(&format!("{name}: starts"), Site::start().await) else { return Vec::new() };
+    report.add(&format!("{name}: settles and leaves nothing"), story(&mut site).await);
+    let traffic = site.take_traffic();
+    let problems = traffic.iter().flat_map(|it| [request_problems(spec, it), reply_problems(spec, it)].concat());
+    report.add(&format!("{name}: its {} exchanges follow the spec", traffic.len()), expect_none(problems));
+    traffic
+}
+
+async fn grow_and_mend(site: &mut Site) -> Result<()> {
+    site.up(DEFAULTS).await?;
+
+    let selector = site.get("load_balancers", NAME).await?["targets"][0]["label_selector"].take();
+    let public_target = json!({"type": "label_selector", "label_selector": selector});
+    site.act("load_balancers", "remove_target", public_target.clone()).await?;
+    site.act("load_balancers", "add_target", public_target).await?;
+    site.act("load_balancers", "update_service", json!({"listen_port": 6443, "proxyprotocol": true})).await?;
+    let server = site.get("servers", FIRST_NODE).await?["id"].take();
+    let unguarded = json!({"remove_from": [{"type": "server", "server": {"id": server}}]});
+    site.act("firewalls", "remove_from_resources", unguarded).await?;
+    site.up(GROWN).await?;
+
+    site.act("load_balancers", "delete_service", json!({"listen_port": 6443})).await?;
+    site.act("floating_ips", "assign", json!({"server": server})).await?;
+    site.up(&GROWN.replace("floatingIp: true", "firewall: mine")).await?;
+    site.down(&["servers", "load_balancers", "networks", "images"]).await
+}
+
+async fn do_without_balancer(site: &mut Site) -> Result<()> {
+    site.up(WITHOUT_BALANCER).await?;
+
+    let elsewhere = json!({"records": [{"value": "203.0.113.9"}]});
+    site.call(Method::POST, "zones/example.com/rrsets/api/A/actions/set_records", Some(elsewhere)).await?;
+    site.lose_servers().await?;
+    site.act("networks", "delete_subnet", json!({"ip_range": "10.0.1.0/24"})).await?;
+    site.up(&WITHOUT_BALANCER.replace("10.0.0.2", "10.0.0.3").replace("zone:", "ttl: 60, zone:")).await?;
+    site.down(&["rrsets", "floating_ips", "firewalls"]).await
+}
+
+async fn use_what_exists(site: &mut Site) -> Result<()> {
+    site.up(EXISTING).await?;
+    site.down(&[]).await
+}
+
+async fn adopt(site: &mut Site) -> Result<()> {
+    site.up(&ADOPTED.replace(", adopted: {}", "")).await?;
+    let server = site.get("servers", FIRST_NODE).await?;
+    let (labels, address) = (&server["labels"], &server["public_net"]["ipv4"]);
+    for collection in
+        ["servers", "load_balancers", "networks", "firewalls", "floating_ips", "placement_groups", "ssh_keys"]
+    {
+        for entity in site.all(collection).await? {
+            let of_another_tool = json!({"labels": {"cluster": NAME}});
+            site.call(Method::PUT, &format!("{collection}/{}", entity["id"]), Some(of_another_tool)).await?;
+        }
+    }
+    site.call(Method::PUT, &format!("primary_ips/{}", address["id"]), Some(json!({"auto_delete": false}))).await?;
+    mark(site, labels["talos-cloud/cluster-id"].as_str().context("the server has no owner")?).await?;
+
+    site.lose_servers().await?;
+    site.up(ADOPTED).await?;
+    let server = site.get("servers", FIRST_NODE).await?;
+    ensure!(server["public_net"]["ipv4"]["ip"] == address["ip"], "the rebuilt node has another address");
+
+    let volume = json!({"name": "data", "size": 10, "server": server["id"], "labels": labels});
+    site.call(Method::POST, "volumes", Some(volume)).await?;
+    let balancer = json!({
+        "name": "web", "load_balancer_type": "lb11", "location": "fsn1", "labels": {"hcloud-ccm/service-uid": "web"},
+        "targets": [{"type": "server", "server": {"id": server["id"]}}],
+    });
+    site.call(Method::POST, "load_balancers", Some(balancer)).await?;
+    site.down(&["volumes", "primary_ips"]).await
+}
+
+/// The part of `adopt` that talks to Hetzner. The rest needs a running Kubernetes, and sends it nothing.
+async fn mark(site: &mut Site, cluster_id: &str) -> Result<()> {
+    let (definition, environment) = (site.define(ADOPTED)?, site.environment()?);
+    let spec = definition.spec();
+    let scout = Hetzner.scout(spec, &environment).await?.context("there is no scout")?;
+    let machine = scout.candidates().pop().context("the scout found no server")?.machine;
+    let (name, pool) = (NodeName::new(FIRST_NODE)?, "cp".to_owned());
+    let running = RunningCluster {
+        nodes: vec![RunningNode { name, role: Role::ControlPlane, pool, machine, system_disk: None }],
+        endpoint: (Host::Address([10, 0, 1, 254].into()), 6443),
+        moving: vec![serde_json::from_value(site.get("floating_ips", NAME).await?["ip"].take())?],
     };
-    judge("up", site.up(CLUSTER).await);
-    judge("a second up, with no write", site.up_again(CLUSTER).await);
-    judge("up with an Arm pool and more admin ranges", site.up(&format!("{CLUSTER}{GROWN}")).await);
-    judge("down with images, leaving nothing", site.down().await);
-    judge("up with a floating IP, records, rules and a route", site.up_in_a_zone(WITHOUT_BALANCER).await);
-    let edited = WITHOUT_BALANCER.replace("10.0.0.2", "10.0.0.3").replace("zone:", "ttl: 60, zone:");
-    judge("up with another gateway and TTL", site.up(&edited).await);
-    judge("down again", site.down().await);
-}
-
-/// An emulator, and a folder for one cluster's file and state.
-struct Site {
-    emulator: Emulator,
-    folder: TempDir,
-}
-
-impl Site {
-    async fn start() -> Result<Self> {
-        Ok(Self { emulator: Emulator::start(Options::default()).await?, folder: TempDir::new()? })
+    let owner = Owner::new(spec.name.clone(), ClusterId::new(cluster_id)?);
+    let provider = Hetzner.connect(spec, &owner, &environment).await?;
+    for mark in scout.marks(spec, &owner, &running)? {
+        provider.mark(&mark).await?;
     }
-
-    async fn up(&self, file: &str) -> Result<()> {
-        std::fs::write(self.file(), file)?;
-        self.cluster()?.up(Stage::Infrastructure).await?.apply().await?;
-        Ok(())
-    }
-
-    async fn up_in_a_zone(&self, file: &str) -> Result<()> {
-        let cloud = &self.emulator.hetzner;
-        let request = reqwest::Client::builder().no_proxy().build()?.post(format!("{}/zones", cloud.endpoint()));
-        let zone = serde_json::json!({"name": "example.com", "mode": "primary"});
-        request.bearer_auth(cloud.token()).json(&zone).send().await?.error_for_status()?;
-        self.up(file).await
-    }
-
-    async fn up_again(&self, file: &str) -> Result<()> {
-        let earlier = self.emulator.world.requests().len();
-        self.up(file).await?;
-        let writes = self.emulator.world.requests().into_iter().skip(earlier).filter(|request| request.write);
-        expect_none(writes.map(|request| format!("{} {}", request.method, request.path)))
-    }
-
-    async fn down(&self) -> Result<()> {
-        ensure!(!self.emulator.hetzner.inventory().is_empty(), "there was nothing to delete");
-        let mut options = DownOptions::default();
-        options.images = true;
-        self.cluster()?.down(options).await?.apply().await?;
-        let left = self.emulator.hetzner.inventory().into_iter().filter(|item| item.kind != "zone");
-        expect_none(left.map(|item| format!("{} {} is left", item.kind, item.name)))
-    }
-
-    fn file(&self) -> PathBuf {
-        self.folder.path().join("talos-cloud.yaml")
-    }
-
-    fn cluster(&self) -> Result<Cluster> {
-        let Emulator { world, hetzner } = &self.emulator;
-        let variables = [("HCLOUD_ENDPOINT", hetzner.endpoint()), ("HCLOUD_TOKEN", hetzner.token())];
-        let environment = product::environment(world, variables.map(|(name, value)| (name, value.to_owned())))?;
-        let registry = Registry::default().with(talos_cloud_hetzner::Hetzner);
-        Ok(Cluster::new(Definition::load(self.file(), &registry, None)?, environment))
-    }
+    Ok(())
 }
