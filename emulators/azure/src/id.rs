@@ -59,6 +59,11 @@ impl Id {
         self.key.strip_prefix(&other.key).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     }
 
+    /// In order, such ids follow that one without a gap, and among them is all that lies inside it.
+    pub fn starts_with(&self, other: &Self) -> bool {
+        self.key.starts_with(&other.key)
+    }
+
     /// The last namespace and the collections after it in lower case, such as `microsoft.compute/disks`.
     pub fn shape(&self) -> String {
         let (segments, mut shape): (Vec<_>, Vec<_>) = (self.key.split('/').skip(1).collect(), Vec::new());

@@ -16,8 +16,10 @@ pub const STATE: &str = "/properties/provisioningState";
 #[derive(Default)]
 pub struct Store {
     resources: BTreeMap<Id, Resource>,
-    /// Rises with whatever may have changed something.
-    pub revision: u64,
+    /// Each reference, as its target and the resource that holds it.
+    references: BTreeSet<(Id, Id)>,
+    /// What may have changed since the mirror last looked.
+    pub touched: BTreeMap<Id, &'static Kind>,
 }
 
 #[derive(Clone)]
@@ -66,8 +68,7 @@ impl Store {
     }
 
     pub fn get_mut(&mut self, id: &Id) -> Option<&mut Resource> {
-        self.revision += 1;
-        self.resources.get_mut(id)
+        self.resources.get_mut(id).inspect(|resource| _ = self.touched.insert(id.clone(), resource.kind))
     }
 
     pub fn require(&self, id: &Id) -> Result<&Resource> {
@@ -99,19 +100,36 @@ impl Store {
 
     /// The references to a resource or to its children.
     pub fn users<'a>(&'a self, id: &'a Id) -> impl Iterator<Item = (&'a Resource, &'a Use)> {
-        let all = self.everything().flat_map(|user| user.uses.iter().map(move |it| (user, it)));
+        let all = self.referrers(id).flat_map(|user| user.uses.iter().map(move |it| (user, it)));
         all.filter(|(_, it)| it.target.is_within(id))
     }
 
+    /// The resources that hold those references.
+    pub fn referrers(&self, id: &Id) -> impl Iterator<Item = &Resource> + use<'_> {
+        let near = self.references.range((id.clone(), Id::new(""))..).take_while(|(target, _)| target.starts_with(id));
+        let users: BTreeSet<_> = near.filter(|(target, _)| target.is_within(id)).map(|(_, user)| user).collect();
+        users.into_iter().filter_map(|user| self.get(user))
+    }
+
     pub fn insert(&mut self, resource: Resource) {
-        self.revision += 1;
+        self.take(&resource.id);
+        self.references.extend(resource.uses.iter().map(|it| (it.target.clone(), resource.id.clone())));
+        self.touched.insert(resource.id.clone(), resource.kind);
         self.resources.insert(resource.id.clone(), resource);
     }
 
     /// Takes out a resource and all that lies inside it.
     pub fn remove(&mut self, id: &Id) -> Vec<Resource> {
-        self.revision += 1;
-        self.resources.extract_if(.., |other, _| other.is_within(id)).map(|(_, resource)| resource).collect()
+        let near = self.resources.range(id..).map(|(other, _)| other).take_while(|other| other.starts_with(id));
+        let inside: Vec<_> = near.filter(|other| other.is_within(id)).cloned().collect();
+        inside.iter().filter_map(|id| self.take(id)).collect()
+    }
+
+    fn take(&mut self, id: &Id) -> Option<Resource> {
+        let resource = self.resources.remove(id)?;
+        resource.uses.iter().for_each(|it| _ = self.references.remove(&(it.target.clone(), id.clone())));
+        self.touched.insert(id.clone(), resource.kind);
+        Some(resource)
     }
 }
 

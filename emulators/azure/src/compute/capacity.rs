@@ -56,10 +56,13 @@ pub fn check_order(arm: &Arm, draft: &Resource, size: Size) -> Result<()> {
         draft.id
     );
     for quota in [CORES, size.series.family, SPOT_CORES] {
-        let (limit, used) = (limit(arm, quota), usage(arm, draft.id.segment(1), region, quota));
         let more = demand(draft, quota).saturating_sub(arm.store.get(&draft.id).map_or(0, |old| demand(old, quota)));
+        if more == 0 {
+            continue;
+        }
+        let (limit, used) = (limit(arm, quota), usage(arm, draft.id.segment(1), region, quota));
         require!(
-            more == 0 || used + more <= limit,
+            used + more <= limit,
             409,
             "OperationNotAllowed",
             "Operation could not be completed as it results in exceeding approved {} quota. Additional details - \

@@ -74,15 +74,6 @@ fn check_closed(disk: &Resource) -> Result<()> {
     Ok(())
 }
 
-pub fn update_attachments(arm: &mut Arm) {
-    let disks = arm.store.all(&DISK).filter(|disk| disk.body.text(DISK_STATE).ends_with("ttached"));
-    let found: Vec<_> = disks.map(|disk| (disk.id.clone(), arm.store.users(&disk.id).next().is_some())).collect();
-    for (id, is_used) in found {
-        let state = if is_used { "Attached" } else { "Unattached" };
-        arm.store.get_mut(&id).into_iter().for_each(|disk| disk.body.set(DISK_STATE, state));
-    }
-}
-
 pub fn grant_access(arm: &mut Arm, call: &Call) -> Result<Reply> {
     let (id, mut request) = (call.path.owner(), call.json()?);
     request.choose("/access", &["Write"])?;

@@ -169,7 +169,6 @@ fn settle(arm: &mut Arm, id: &Id) -> Result<()> {
     }
     machine.uses = references::resolve(&arm.store, &machine)?;
     arm.store.insert(machine);
-    super::disk::update_attachments(arm);
     guest::provision(arm, id)
 }
 
@@ -178,7 +177,6 @@ fn vanish(arm: &mut Arm, machine: &Resource) {
     for disk in disks.filter(|disk| disk.is("/deleteOption", "Delete")).filter_map(|disk| disk.target("/managedDisk")) {
         resources::discard(arm, &disk);
     }
-    super::disk::update_attachments(arm);
     for reference in machine.body.items(INTERFACES) {
         let Some(id) = reference.target("") else { continue };
         if reference.is("/properties/deleteOption", "Delete") {

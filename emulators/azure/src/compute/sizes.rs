@@ -1,5 +1,8 @@
 //! The sizes on offer: the common series, each with the traits that decide what it can boot.
 
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
 use serde_json::{Value, json};
 use talos_cloud_emulator_world::Arch;
 
@@ -60,7 +63,9 @@ impl Size {
     }
 
     pub fn named(name: &str) -> Result<Self> {
-        let size = Self::all().find(|size| size.name().eq_ignore_ascii_case(name));
+        static BY_NAME: LazyLock<HashMap<String, Size>> =
+            LazyLock::new(|| Size::all().map(|size| (size.name().to_ascii_lowercase(), size)).collect());
+        let size = BY_NAME.get(&name.to_ascii_lowercase()).copied();
         size.ok_or_else(|| ApiError::invalid(format!("The value {name} provided for the VM size is not valid.")))
     }
 

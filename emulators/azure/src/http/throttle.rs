@@ -1,4 +1,4 @@
-//! Token buckets: the subscription's, and Compute's for each machine, scale set and operation.
+//! Token buckets: the subscription's, Network's, and Compute's for lists and for each machine, scale set and operation.
 
 use std::collections::BTreeMap;
 
@@ -33,14 +33,29 @@ impl Throttle {
             _ => ("x-ms-ratelimit-remaining-subscription-writes", budget(200., 600.), budget(12., 4.)),
         };
         let left = self.take(call.path.subscription(), class, of_subscription)?;
-        let own = match call.path.shape().as_str() {
+        let shape = call.path.shape();
+        if shape.starts_with("microsoft.network/") {
+            let (class, own) = match call.method.is_safe() {
+                true => ("network reads", budget(10_000., 2000.)),
+                false => ("network writes", budget(1000., 200.)),
+            };
+            let as_network = |error: ApiError| ApiError {
+                retry_after: error.retry_after,
+                ..ApiError::retryable("RetryableErrorDueToTooManyCalls")
+            };
+            self.take(call.path.subscription(), class, own).map_err(as_network)?;
+        }
+        let as_compute =
+            |error| ApiError { code: "OperationNotAllowed".into(), detail: Some("TooManyRequests"), ..error };
+        if shape == "microsoft.compute/virtualmachines" && !call.path.is_resource() {
+            self.take(call.path.subscription(), "lists of machines", budget(900., 300.)).map_err(as_compute)?;
+        }
+        let own = match shape.as_str() {
             "microsoft.compute/virtualmachines" | "microsoft.compute/virtualmachinescalesets" => Some(of_machine),
             "microsoft.compute/locations/operations" => Some(budget(45., 15.)),
             _ => None,
         };
         if let Some(own) = own.filter(|_| call.path.is_resource()) {
-            let as_compute =
-                |error| ApiError { code: "OperationNotAllowed".into(), detail: Some("TooManyRequests"), ..error };
             self.take(call.path.clone(), class, own).map_err(as_compute)?;
         }
         Ok((class, left))

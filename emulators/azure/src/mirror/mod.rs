@@ -16,7 +16,8 @@ use crate::arm::Arm;
 use crate::compute::Guest;
 use crate::id::Id;
 use crate::json::Json;
-use crate::network::{NETWORK, connected_peers, private_address};
+use crate::kind::Kind;
+use crate::network::{INTERFACE, NETWORK, connected_peers, private_address};
 use crate::store::{Resource, Store};
 
 /// Where a load balancer's probes come from. Like every modelled address, it is never dialled.
@@ -24,8 +25,7 @@ const PROBE_SOURCE: IpAddr = IpAddr::V4(Ipv4Addr::new(168, 63, 129, 16));
 
 #[derive(Default)]
 pub struct Mirror {
-    revision: u64,
-    machines: BTreeSet<MachineId>,
+    machines: BTreeMap<Id, MachineId>,
     /// By front end.
     balancers: BTreeMap<Id, BalancerId>,
     peerings: BTreeSet<(NetworkId, NetworkId)>,
@@ -41,40 +41,65 @@ pub struct Host<'a> {
 }
 
 pub fn hosts(store: &Store) -> impl Iterator<Item = Host<'_>> {
-    store.everything().filter_map(|machine| {
+    store.everything().filter_map(|machine| Host::of(store, machine))
+}
+
+impl<'a> Host<'a> {
+    fn of(store: &'a Store, machine: &'a Resource) -> Option<Self> {
         let guest = machine.unseen.guest.as_ref()?;
         let interface = store.get(&machine.body.target("/properties/networkProfile/networkInterfaces/0")?)?;
         let network = store.get(&interface.network()?)?;
-        Some(Host { id: MachineId(machine.unseen.number), machine, guest, interface, network })
-    })
+        Some(Self { id: MachineId(machine.unseen.number), machine, guest, interface, network })
+    }
 }
 
 impl Mirror {
-    pub fn update(&mut self, arm: &Arm) {
-        let Arm { store, world, .. } = arm;
-        if std::mem::replace(&mut self.revision, store.revision) == store.revision {
-            return;
+    pub fn update(&mut self, arm: &mut Arm) {
+        let touched = std::mem::take(&mut arm.store.touched);
+        if !touched.is_empty() {
+            self.update_peerings(arm);
+            self.update_machines(arm, &touched);
+            self.update_balancers(arm);
         }
+    }
+
+    fn update_peerings(&mut self, Arm { store, world, .. }: &Arm) {
         let pairs = store.all(&NETWORK).flat_map(|network| {
             connected_peers(store, network).map(|(peer, _)| (network_id(network), network_id(peer)))
         });
         let before = std::mem::replace(&mut self.peerings, pairs.collect());
         before.difference(&self.peerings).for_each(|(one, other)| world.set_peered(*one, *other, false));
         self.peerings.iter().for_each(|(one, other)| world.set_peered(*one, *other, true));
+    }
+
+    fn update_machines(&mut self, Arm { store, world, .. }: &Arm, touched: &BTreeMap<Id, &Kind>) {
+        let mut ids: BTreeSet<_> = touched.keys().cloned().collect();
+        // An interface bears on its own machine, and the rest of a network on any.
+        if touched.values().any(|kind| kind.is_network() && *kind != &INTERFACE) {
+            ids.extend(self.machines.keys().cloned());
+        }
+        ids.extend(touched.keys().flat_map(|id| store.referrers(id)).map(|user| user.id.clone()));
+        let hosts: Vec<_> = ids.iter().filter_map(|id| Host::of(store, store.get(id)?)).collect();
 
         // The dead go first, so that an address is released before its next holder appears.
-        let hosts: Vec<_> = hosts(store).collect();
-        let before = std::mem::replace(&mut self.machines, hosts.iter().map(|host| host.id).collect());
-        before.difference(&self.machines).for_each(|id| world.remove_machine(*id));
+        let before: BTreeSet<_> = ids.iter().filter_map(|id| self.machines.remove(id)).collect();
+        let living: BTreeSet<_> = hosts.iter().map(|host| host.id).collect();
+        before.difference(&living).for_each(|id| world.remove_machine(*id));
+        self.machines.extend(hosts.iter().map(|host| (host.machine.id.clone(), host.id)));
         let mut filters = Filters::new(store);
         for host in &hosts {
             let outside = [true, false].map(|is_ipv4| Outside::of(store, host.interface, is_ipv4));
             world.set_access_lists(host.id, filters.of(host, &outside));
             world.upsert_machine(machine(host, &outside));
         }
+    }
 
+    fn update_balancers(&mut self, Arm { store, world, .. }: &Arm) {
         let mut before = std::mem::take(&mut self.balancers);
         for (id, balancer, front_end) in balancers::front_ends(store) {
+            let interfaces = store.referrers(&balancer.id).filter(|user| user.kind == &INTERFACE);
+            let machines = interfaces.flat_map(|interface| store.referrers(&interface.id));
+            let hosts: Vec<_> = machines.filter_map(|machine| Host::of(store, machine)).collect();
             let world_id = before.remove(&id).unwrap_or_else(|| BalancerId(world.next_id()));
             world.upsert_balancer(balancers::describe(store, &hosts, balancer, front_end, world_id));
             self.balancers.insert(id, world_id);

@@ -116,8 +116,8 @@ pub fn assign_private(store: &Store, draft: &mut Resource, old: Option<&Resource
             let message = format!("Subnet {subnet} has no {version} address prefix.");
             ApiError::new(400, "SubnetDoesNotHaveAddressPrefixOfIpVersion", message)
         })?;
-        let others = store.users(&subnet).filter(|(user, _)| user.id != owner);
-        let mut taken: BTreeSet<_> = others.filter_map(|(user, it)| private_address(user.part(&it.holder)?)).collect();
+        let others = store.referrers(&subnet).filter(|user| user.id != owner);
+        let mut taken: BTreeSet<_> = others.flat_map(Resource::children).filter_map(private_address).collect();
         taken.extend(&own);
 
         let address = if is_static == "Static" {

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::references;
 use crate::arm::Arm;
+use crate::compute::disk::DISK_STATE;
 use crate::compute::{DISK, MACHINE};
 use crate::error::{ApiError, Result};
 use crate::http::{Call, Reply};
@@ -20,6 +21,9 @@ const SKIP_TOKEN: &str = "$skipToken";
 pub fn show(arm: &Arm, resource: &Resource) -> Value {
     let mut body = resource.body.clone();
     references::add_users(&arm.store, &mut body);
+    if resource.kind == &DISK && body.has("/managedBy") {
+        body.set(DISK_STATE, "Attached");
+    }
     for collection in resource.kind.children {
         for child in body.items_mut(&format!("/properties/{collection}")) {
             child.set("/etag", resource.body.at("/etag").clone());
