@@ -1,7 +1,8 @@
 //! What every resource driver shares: the client, the place in Azure, and the cluster's marks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use talos_cloud_core::{Environment, Error, Found, Owner, Result};
@@ -12,6 +13,8 @@ use crate::settings::Settings;
 use crate::tags::{self, Tags, purpose};
 
 const SUBSCRIPTION: &str = "AZURE_SUBSCRIPTION_ID";
+/// How long after we made a group nobody else is taken to have used one of our names in it.
+const GROUP_IS_NEW: Duration = Duration::from_mins(3);
 
 pub struct Account {
     pub arm: Arm,
@@ -23,9 +26,11 @@ pub struct Account {
     pub group: Id,
     /// By kind: the names that were seen on what is not this cluster's.
     strangers: Mutex<BTreeMap<&'static str, Vec<String>>>,
+    /// If this run made the group: when, and the ids that it has used since.
+    new_group: Mutex<Option<(Instant, HashSet<Id>)>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Subscription {
     subscription_id: Guid,
@@ -48,6 +53,7 @@ impl Account {
             tenant: subscription.tenant_id,
             owner: owner.clone(),
             strangers: Mutex::default(),
+            new_group: Mutex::default(),
             arm,
             dialer,
             settings,
@@ -57,6 +63,31 @@ impl Account {
     /// The id of a resource in the cluster's group.
     pub fn id(&self, resource_type: &str, name: &str) -> Id {
         self.group.all(resource_type).join(name)
+    }
+
+    /// Every kind asks this before it lists, and so a cluster that does not exist yet costs one read.
+    pub async fn read_group(&self) -> Result<Option<Record>> {
+        Ok(self.arm.get_together(&self.group).await?)
+    }
+
+    pub async fn has_group(&self) -> Result<bool> {
+        Ok(self.read_group().await?.is_some())
+    }
+
+    /// All of a type in the cluster's group.
+    pub async fn members(&self, resource_type: &str) -> Result<Vec<Record>> {
+        if self.has_group().await? { self.arm.records(&self.group.all(resource_type)).await } else { Ok(Vec::new()) }
+    }
+
+    pub fn made_group(&self) {
+        *lock(&self.new_group) = Some((Instant::now(), HashSet::new()));
+    }
+
+    /// Takes the id, if it is known to be free without a look.
+    pub fn take_vacancy(&self, id: &Id) -> bool {
+        lock(&self.new_group)
+            .as_mut()
+            .is_some_and(|(made, used)| made.elapsed() < GROUP_IS_NEW && used.insert(id.clone()))
     }
 
     /// The user's tags and the cluster's, as the controllers are told to set them too.
@@ -78,16 +109,16 @@ impl Account {
     }
 
     pub fn saw_strangers(&self, kind: &'static str, names: Vec<String>) {
-        self.strangers().insert(kind, names);
+        lock(&self.strangers).insert(kind, names);
     }
 
     pub fn strangers_of(&self, kind: &str) -> Vec<String> {
-        self.strangers().get(kind).cloned().unwrap_or_default()
+        lock(&self.strangers).get(kind).cloned().unwrap_or_default()
     }
+}
 
-    fn strangers(&self) -> MutexGuard<'_, BTreeMap<&'static str, Vec<String>>> {
-        self.strangers.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub fn found(record: Record) -> Found<Record> {
@@ -101,7 +132,7 @@ pub fn name_taken(kind: &str, name: &str) -> Error {
 
 async fn subscription(arm: &Arm, chosen: Option<Guid>) -> Result<Subscription> {
     if let Some(chosen) = &chosen {
-        match arm.get_as(&Id::subscriptions().join(chosen), &[]).await {
+        match arm.get_together(&Id::subscriptions().join(chosen)).await {
             Ok(Some(found)) => return Ok(found),
             Err(failure) if !failure.is(FORBIDDEN) => return Err(failure.into()),
             _ => {}

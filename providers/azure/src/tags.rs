@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use talos_cloud_core::{ClusterId, Owner};
 
 pub const PREFIX: &str = "talos-cloud-";
@@ -30,7 +30,7 @@ pub mod purpose {
 }
 
 /// Keys are the same whatever their case.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Tags(pub BTreeMap<String, String>);
 
 impl Tags {

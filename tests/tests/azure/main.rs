@@ -9,6 +9,7 @@ mod portal;
 mod refusals;
 #[path = "../shared/rounds.rs"]
 mod rounds;
+mod scale;
 mod strangers;
 mod workloads;
 

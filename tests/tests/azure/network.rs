@@ -9,7 +9,7 @@ use talos_cloud_conformance::{Lab, up};
 use talos_cloud_sandbox::world::{DEFAULT_OPERATOR, Protocol, Source, Verdict};
 use talos_cloud_sdk::{Cluster, Definition, Stage};
 
-use crate::portal::{ADDRESS, NETWORK, Portal, SECURITY_GROUP};
+use crate::portal::{ADDRESS, BALANCER, INTERFACE, NETWORK, Portal, SECURITY_GROUP};
 use crate::{ONE_NODE, azure, build, names};
 
 const EXAMPLE: &str = include_str!("../../../examples/azure-two-regions/talos-cloud.yaml");
@@ -61,6 +61,9 @@ async fn a_private_node_has_a_way_out_and_a_lone_control_plane_reaches_itself() 
         "sourceAddressPrefix": "*", "destinationAddressPrefix": "*", "destinationPortRange": "8080",
     }});
     portal.write(Method::PUT, SECURITY_GROUP, "lab-workers/securityRules/service", rule).await?;
+    let mut subnet = portal.get(NETWORK, "lab-net/subnets/private").await?;
+    subnet["properties"]["privateLinkServiceNetworkPolicies"] = json!("Disabled");
+    portal.write(Method::PUT, NETWORK, "lab-net/subnets/private", subnet).await?;
     let pools = "workers: {private: {count: 1}, open: {count: 1}}\nazure: {pools: {open: {public: true}}}";
     build(&lab.cluster("lab", &format!("controlPlane: {{count: 1}}\n{pools}"))?).await?;
     assert_connected(&lab, address(&portal, "lab-api-v4").await?, 3);
@@ -71,6 +74,8 @@ async fn a_private_node_has_a_way_out_and_a_lone_control_plane_reaches_itself() 
         assert!(!arrives(&lab, PASSER_BY, address, port), "{address}:{port} is open");
     }
     assert!(arrives(&lab, PASSER_BY, worker, 8080), "the cloud controller's rule has gone");
+    let subnet = portal.get(NETWORK, "lab-net/subnets/private").await?;
+    assert_eq!(subnet["properties"]["privateLinkServiceNetworkPolicies"], "Disabled");
     Ok(())
 }
 
@@ -125,6 +130,40 @@ async fn a_failed_address_is_revived_in_its_zones() -> Result<()> {
     build(&cluster).await?;
     let after = portal.get(ADDRESS, "lab-api-v4").await?;
     assert_eq!((&after["zones"], &after["properties"]), (&json!(["1", "2", "3"]), &before["properties"]));
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn mending_keeps_what_others_have_added() -> Result<()> {
+    let lab = Lab::start(&azure()).await?;
+    let cluster = lab.cluster("lab", &lab.size("lab", 1))?;
+    build(&cluster).await?;
+    let portal = Portal::of(&lab.sandbox, "lab")?;
+
+    let mut balancer = portal.get(BALANCER, "lab-api").await?;
+    let (ours, theirs) = ("/properties/probes/0/properties/port", "/properties/probes/1/name");
+    *balancer.pointer_mut(ours).unwrap() = json!(1);
+    let probe = json!({"name": "theirs", "properties": {"protocol": "Tcp", "port": 50000}});
+    balancer["properties"]["probes"].as_array_mut().unwrap().push(probe);
+    portal.write(Method::PUT, BALANCER, "lab-api", balancer).await?;
+
+    let mut tags = portal.get(NETWORK, "lab-net").await?["tags"].take();
+    tags.as_object_mut().unwrap().remove("talos-cloud-purpose");
+    let properties = json!({"backendAddressPools": [{"name": "lab"}]});
+    let services = json!({"location": "uksouth", "tags": tags, "sku": {"name": "Standard"}, "properties": properties});
+    portal.write(Method::PUT, BALANCER, "lab", services).await?;
+    let pools = json!([{"id": portal.get(BALANCER, "lab").await?["properties"]["backendAddressPools"][0]["id"]}]);
+    let mut interface = portal.get(INTERFACE, "lab-general-1").await?;
+    interface["properties"]["ipConfigurations"][0]["properties"]["loadBalancerBackendAddressPools"] = pools.clone();
+    interface["properties"].as_object_mut().unwrap().remove("networkSecurityGroup");
+    portal.write(Method::PUT, INTERFACE, "lab-general-1", interface).await?;
+
+    assert_eq!(cluster.plan(Stage::Infrastructure).await?.changes.len(), 2);
+    build(&cluster).await?;
+    let balancer = portal.get(BALANCER, "lab-api").await?;
+    assert_eq!(json!([balancer.pointer(ours), balancer.pointer(theirs)]), json!([6443, "theirs"]));
+    let interface = portal.get(INTERFACE, "lab-general-1").await?;
+    assert_eq!(interface["properties"]["ipConfigurations"][0]["properties"]["loadBalancerBackendAddressPools"], pools);
     Ok(())
 }
 

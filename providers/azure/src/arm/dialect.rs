@@ -1,4 +1,4 @@
-//! How Azure's services word their failures, and which of those may pass.
+//! How each of Azure's services words its failures and its rate limits.
 
 use std::time::Duration;
 
@@ -8,95 +8,17 @@ use serde::Deserialize;
 use talos_cloud_core::{Error, ErrorClass};
 use talos_cloud_http::{Budget, Dialect, Failure};
 
-use super::or_default;
+use super::fault::{Fault, NETWORK_LIMITS};
 
 /// These three stand for any code that comes with their status, as each service has its own.
 pub const NOT_FOUND: &str = "404";
 pub const FORBIDDEN: &str = "403";
 pub const UNAUTHORIZED: &str = "401";
-pub const UNREGISTERED: &str = "MissingSubscriptionRegistration";
 
 const LONGEST_PAUSE: Duration = Duration::from_mins(2);
 
 /// A principal's buckets in a subscription: the name, the size, and how many requests come back each second.
 const BUCKETS: [(&str, u32, u32); 3] = [("reads", 250, 25), ("writes", 200, 10), ("deletes", 200, 10)];
-
-const BUSY: [&str; 15] = [
-    "AnotherOperationInProgress",
-    "CanceledAndSupersededDueToAnotherOperation",
-    "ConflictingConcurrentWriteNotAllowed",
-    "NicReservedForAnotherVm",
-    "OperationPreempted",
-    "PreconditionFailed",
-    "PrincipalNotFound",
-    "PrivateIPAddressIsBeingCleanedUp",
-    "ReferencedResourceNotProvisioned",
-    "RemotePeeringIsDisconnected",
-    "ResourceGroupBeingDeleted",
-    "RetryableError",
-    "RoleAssignmentScopeNotAssignableToRoleDefinition",
-    "RoleDefinitionDoesNotExist",
-    "RoleDefinitionHasAssignments",
-];
-const SOLD_OUT: [&str; 5] = [
-    "AllocationFailed",
-    "OverconstrainedAllocationRequest",
-    "OverconstrainedZonalAllocationRequest",
-    "SkuNotAvailable",
-    "ZonalAllocationFailed",
-];
-const PASSING: [&str; 9] = [
-    "CannotDeleteResource",
-    "Conflict",
-    "InternalExecutionError",
-    "InternalOperationError",
-    "InternalServerError",
-    "NetworkingInternalOperationError",
-    // Reads of roles lag behind writes. Their names are the cluster's own, so a later look finds what is in the way.
-    "RoleAssignmentExists",
-    "RoleAssignmentUpdateNotPermitted",
-    "RoleDefinitionWithSameNameExists",
-];
-
-/// An error as a reply or a failed operation holds it. The real cause is often in the details.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Fault {
-    #[serde(deserialize_with = "or_default")]
-    code: String,
-    #[serde(deserialize_with = "or_default")]
-    message: String,
-    #[serde(deserialize_with = "or_default")]
-    details: Vec<Fault>,
-}
-
-impl Fault {
-    fn all(&self) -> Vec<&Self> {
-        std::iter::once(self).chain(self.details.iter().flat_map(Self::all)).collect()
-    }
-}
-
-impl From<Fault> for Failure {
-    fn from(fault: Fault) -> Self {
-        let all = fault.all();
-        let has = |codes: &[&str]| all.iter().any(|each| codes.contains(&each.code.as_str()));
-        let words: Vec<_> = all.iter().map(|each| format!("{} ({})", each.message.trim(), each.code)).collect();
-        let message = format!("Azure says: {}", words.join(" "));
-        // Azure lets go of a resource a little after its user has gone. A stranger's hold ends in this same error.
-        let is_in_use = fault.code.contains("InUse") || fault.code.ends_with("CannotBeDeleted");
-        let error = if has(&SOLD_OUT) {
-            Error::new(ErrorClass::OutOfCapacity, message)
-                .with_hint("list further sizes in the pool's `type`, choose other `zones`, or try again later")
-        } else if has(&BUSY) {
-            Error::new(ErrorClass::Conflict, message)
-        } else if has(&PASSING) || is_in_use {
-            Error::transient(message)
-        } else {
-            Error::permanent(message)
-        };
-        Self::new(fault.code, error)
-    }
-}
 
 pub struct ResourceManager;
 
@@ -111,7 +33,7 @@ impl Dialect for ResourceManager {
         Some(serde_json::from_slice::<Body>(body).ok()?.error.into())
     }
 
-    fn reconsider(&self, status: StatusCode, failure: Failure) -> Failure {
+    fn reconsider(&self, status: StatusCode, mut failure: Failure) -> Failure {
         let by_status = |error| Failure::new(status.as_str(), error);
         let is_permanent = failure.error.class() == ErrorClass::Permanent;
         match status {
@@ -125,7 +47,10 @@ impl Dialect for ResourceManager {
                  with `azure.identity` no roles are made",
             )),
             // Network says `RetryableError` with this status for a lock.
-            StatusCode::TOO_MANY_REQUESTS if is_permanent => failure.error.with_class(ErrorClass::Throttled).into(),
+            StatusCode::TOO_MANY_REQUESTS if is_permanent => {
+                failure.error = failure.error.with_class(ErrorClass::Throttled);
+                failure
+            }
             _ if is_permanent && (status.is_server_error() || status == StatusCode::REQUEST_TIMEOUT) => {
                 failure.error.with_class(ErrorClass::Transient).into()
             }
@@ -145,9 +70,9 @@ impl Dialect for ResourceManager {
         }
     }
 
-    /// Compute has buckets of its own for every machine.
+    /// Each service has limits of its own, and Compute even for every machine.
     fn throttles_all(&self, failure: &Failure) -> bool {
-        !failure.is("OperationNotAllowed")
+        !["OperationNotAllowed", "ResourceRequestsThrottled"].iter().chain(&NETWORK_LIMITS).any(|code| failure.is(code))
     }
 
     fn budget(&self, headers: &HeaderMap) -> Option<Budget> {
@@ -230,6 +155,7 @@ mod tests {
     fn status_code_and_details_all_decide_the_class() {
         for (status, code, detail, class) in [
             (429, "RetryableError", "RetryableErrorDueToAnotherOperation", ErrorClass::Conflict),
+            (429, "RetryableError", "RetryableErrorDueToTooManyCalls", ErrorClass::Throttled),
             (429, "OperationNotAllowed", "TooManyRequests", ErrorClass::Throttled),
             (409, "OperationNotAllowed", "", ErrorClass::Permanent),
             (409, "ResourceOperationFailure", "ZonalAllocationFailed", ErrorClass::OutOfCapacity),
@@ -240,6 +166,18 @@ mod tests {
             (503, "NeverHeardOf", "", ErrorClass::Transient),
         ] {
             assert_eq!(judge(status, code, detail).error.class(), class, "{status} {code}");
+        }
+    }
+
+    #[test]
+    fn only_the_subscriptions_limit_holds_up_other_requests() {
+        for (code, detail, holds_all) in [
+            ("SubscriptionRequestsThrottled", "", true),
+            ("OperationNotAllowed", "TooManyRequests", false),
+            ("ResourceRequestsThrottled", "", false),
+            ("TooManyRequests", "RetryableErrorDueTooHighReadDataSize", false),
+        ] {
+            assert_eq!(ResourceManager.throttles_all(&judge(429, code, detail)), holds_all, "{code}");
         }
     }
 

@@ -1,6 +1,7 @@
 //! Resource ids. Azure ignores their case, and changes it in replies.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use azure_core::Uuid;
@@ -91,6 +92,18 @@ impl Id {
         self.0.rsplit('/').next().unwrap_or_default()
     }
 
+    /// The collection that it is a member of.
+    #[must_use]
+    pub fn collection(&self) -> Self {
+        Self(self.0.rsplit_once('/').unwrap_or_default().0.to_owned())
+    }
+
+    /// The resource of a group that it is, or lies inside.
+    #[must_use]
+    pub fn outermost(&self) -> Self {
+        self.first(8)
+    }
+
     pub fn group(&self) -> Self {
         self.first(4)
     }
@@ -136,6 +149,14 @@ impl Id {
 impl PartialEq for Id {
     fn eq(&self, other: &Self) -> bool {
         self.0.to_lowercase() == other.0.to_lowercase()
+    }
+}
+
+impl Eq for Id {}
+
+impl Hash for Id {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.to_lowercase().hash(state);
     }
 }
 

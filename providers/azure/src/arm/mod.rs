@@ -2,10 +2,13 @@
 
 mod cloud;
 mod dialect;
+mod fault;
 mod id;
 mod login;
 mod operations;
 mod record;
+mod watch;
+mod write;
 
 use reqwest::{Method, StatusCode};
 use serde::Deserialize;
@@ -20,7 +23,7 @@ pub use self::dialect::{FORBIDDEN, NOT_FOUND, Storage};
 use self::dialect::{ResourceManager, UNAUTHORIZED};
 pub use self::id::{Guid, Id, types};
 use self::login::Login;
-pub use self::record::{Life, Record, covers, items, or_default, text};
+pub use self::record::{Life, Record, covers, items, or_default, overlay, text};
 
 pub type Query<'a> = &'a [(&'a str, &'a str)];
 
@@ -95,6 +98,22 @@ impl Arm {
 
     pub async fn records(&self, collection: &Id) -> Result<Vec<Record>> {
         Ok(self.list(collection, &[]).await?.unwrap_or_default())
+    }
+
+    /// [`get_as`](Self::get_as) for what many ask at one moment, such as a wave's clusters. They share one request.
+    pub async fn get_together<T>(&self, id: &Id) -> Result<Option<T>, Failure>
+    where
+        T: DeserializeOwned + Clone + Send + Sync + 'static,
+    {
+        self.commons.ask(id.as_str(), self.get_as(id, &[])).await
+    }
+
+    /// The same for [`list`](Self::list).
+    pub async fn list_together<T>(&self, collection: &Id, query: Query<'_>) -> Result<Option<Vec<T>>, Failure>
+    where
+        T: DeserializeOwned + Clone + Send + Sync + 'static,
+    {
+        self.commons.ask(self.url(collection, query).as_str(), self.list(collection, query)).await
     }
 
     async fn send(&self, method: Method, url: Url, body: Option<&Value>) -> Result<Reply, Failure> {

@@ -1,5 +1,6 @@
 //! A resource as Azure reports it.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use serde::{Deserialize, Deserializer};
@@ -14,7 +15,7 @@ pub struct Record {
     pub id: Id,
     #[serde(default, deserialize_with = "region")]
     pub location: String,
-    #[serde(default, deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "tags")]
     pub tags: Tags,
     #[serde(default, deserialize_with = "or_default")]
     pub zones: Vec<String>,
@@ -115,9 +116,34 @@ pub fn covers(have: &Value, sent: &Value) -> bool {
     }
 }
 
+/// Changes what Azure has so that it covers what is sent, and keeps the rest. A list's members are known by name or id.
+pub fn overlay(have: &mut Value, sent: &Value) {
+    match (have, sent) {
+        (Value::Object(have), Value::Object(sent)) => {
+            sent.iter().for_each(|(key, sent)| overlay(have.entry(key).or_insert(Value::Null), sent));
+        }
+        (Value::Array(have), Value::Array(sent)) if sent.iter().all(Value::is_object) => {
+            for member in sent {
+                let key = if member["name"].is_null() { "id" } else { "name" };
+                match have.iter_mut().find(|known| covers(&known[key], &member[key])) {
+                    Some(known) => overlay(known, member),
+                    None => have.push(member.clone()),
+                }
+            }
+        }
+        (have, sent) => have.clone_from(sent),
+    }
+}
+
 /// Azure writes null as readily as it leaves a field out.
 pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+/// A tag's value can be null too.
+fn tags<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Tags, D::Error> {
+    let all: BTreeMap<String, Option<String>> = or_default(deserializer)?;
+    Ok(Tags(all.into_iter().map(|(key, value)| (key, value.unwrap_or_default())).collect()))
 }
 
 /// Some services answer `UK South` for `uksouth`.
@@ -130,6 +156,12 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_tag_may_have_no_value() {
+        let record = Record::deserialize(json!({"id": "/a", "tags": {"team": "web", "flag": null}})).unwrap();
+        assert_eq!((record.tags.get("team"), record.tags.get("flag")), (Some("web"), Some("")));
+    }
 
     #[test]
     fn additions_are_no_difference_except_in_a_plain_list() {

@@ -48,18 +48,21 @@ impl Resource for Galleries {
         if account.settings.gallery.is_some() {
             return Ok(Vec::new());
         }
-        let group = match account.arm.get_as::<Record>(&id.group(), &[]).await {
+        let (arm, group) = (&account.arm, id.group());
+        let (group, gallery, tenant) =
+            futures::join!(arm.get_together::<Record>(&group), arm.get_together::<Record>(&id), self.tenant());
+        let group = match group {
             Err(failure) if failure.is(FORBIDDEN) => return Ok(self.unusable()),
             group => group?,
         };
         let Some(group) = group else { return Ok(Vec::new()) };
-        let gallery = account.arm.get(&id).await?;
+        let gallery = gallery?;
         if !is_cached(&group) || !gallery.iter().all(is_cached) {
             return Ok(self.unusable());
         }
         let is_ready = group.life() == Life::Ready && gallery.as_ref().is_some_and(|it| it.life() == Life::Ready);
         let gallery = Gallery { id, region: gallery.unwrap_or(group).location };
-        let state = Cache { gallery, is_ready, tenant: self.tenant().await? };
+        let state = Cache { gallery, is_ready, tenant: tenant? };
         Ok(vec![Found::new(Self::NAME.to_owned(), None, state)])
     }
 

@@ -17,7 +17,7 @@ pub use self::upload::Uploads;
 use self::vhd::Vhd;
 use crate::account::{Account, name_taken};
 use crate::arm::{FORBIDDEN, Id, Life, Query, Record, text, types};
-use crate::resources::part::unfinished;
+use crate::resources::steps::unfinished;
 use crate::settings::RegionName;
 use crate::tags::{self, Tags};
 
@@ -25,6 +25,9 @@ use crate::tags::{self, Tags};
 const VERSION: &str = "versions/1.0.0";
 const TARGETS: &str = "/publishingProfile/targetRegions";
 const COPIES: &str = "/replicationStatus/summary";
+/// Azure may throttle the making of more machines than this from one replica.
+const MACHINES_PER_REPLICA: usize = 20;
+const MOST_REPLICAS: usize = 50;
 
 #[derive(Clone)]
 pub struct Publication {
@@ -32,6 +35,8 @@ pub struct Publication {
     pub architecture: Architecture,
     pub url: String,
     pub regions: BTreeSet<RegionName>,
+    /// The most that are made from it at once in one region.
+    pub machines: usize,
     /// An interrupted run of this cluster left an upload disk, which the version may still be copied from.
     pub has_old_upload: bool,
 }
@@ -66,9 +71,8 @@ impl Resource for Images {
     type State = Published;
 
     async fn list(&self) -> Result<Vec<Found<Published>>> {
-        let definitions: Vec<_> = self.definitions().await?.into_iter().filter(is_cached).collect();
-        let users = if definitions.is_empty() { Vec::new() } else { self.users().await? };
-        try_join_all(definitions.into_iter().map(|definition| self.found(definition, &users))).await
+        let (definitions, users) = futures::try_join!(self.definitions(), self.users())?;
+        try_join_all(definitions.into_iter().filter(is_cached).map(|definition| self.found(definition, &users))).await
     }
 
     async fn find(&self, name: &str) -> Result<Option<Found<Published>>> {
@@ -122,7 +126,11 @@ impl Resource for Images {
 
     /// Azure copies to all regions at once, and takes no other write to the version meanwhile.
     fn combine(&self, own: &Publication, other: &Publication) -> Option<Publication> {
-        Some(Publication { regions: &own.regions | &other.regions, ..own.clone() })
+        Some(Publication {
+            regions: &own.regions | &other.regions,
+            machines: own.machines.max(other.machines),
+            ..own.clone()
+        })
     }
 
     fn needed_by(&self, image: &Published) -> Option<String> {
@@ -154,7 +162,7 @@ impl Images {
     }
 
     async fn found(&self, definition: Record, users: &[Record]) -> Result<Found<Published>> {
-        let (name, version) = (definition.name(), self.0.arm.get(&definition.id.join(VERSION)).await?);
+        let (name, version) = (definition.name(), self.0.arm.get_together(&definition.id.join(VERSION)).await?);
         let user = users.iter().find(|set| set.tags.get(tags::IMAGE) == Some(&name)).map(Record::name);
         let state = Published { definition, version, user, may_have_upload: false, tidied_by: None };
         Ok(Found::new(name, None, state))
@@ -179,7 +187,7 @@ impl Images {
         }
         let home = &wanted.gallery.region;
         let away = wanted.regions.iter().map(RegionName::as_str).filter(|region| region != home);
-        let targets: Vec<_> = [home.as_str()].into_iter().chain(away).map(target).collect();
+        let targets: Vec<_> = [home.as_str()].into_iter().chain(away).map(|region| wanted.target(region)).collect();
         let body = json!({"location": home, "tags": cache_tags(), "properties": {
             "storageProfile": {"osDiskImage": {"source": disk.reference()}},
             "publishingProfile": {"targetRegions": targets},
@@ -192,7 +200,7 @@ impl Images {
     async fn replicate(&self, version: Record, wanted: &Publication, progress: &Progress) -> Result<Record> {
         let mut targets: Vec<_> = sound_targets(&version).cloned().collect();
         let lacking = wanted.regions.iter().filter(|region| !targets.iter().any(|it| is_for(it, region.as_str())));
-        let lacking: Vec<_> = lacking.map(|region| target(region.as_str())).collect();
+        let lacking: Vec<_> = lacking.map(|region| wanted.target(region.as_str())).collect();
         if lacking.is_empty() && version.life() == Life::Ready {
             return Ok(version);
         }
@@ -218,10 +226,11 @@ impl Publication {
             ],
         }})
     }
-}
 
-fn target(region: &str) -> Value {
-    json!({"name": region, "regionalReplicaCount": 1})
+    fn target(&self, region: &str) -> Value {
+        let replicas = self.machines.div_ceil(MACHINES_PER_REPLICA).clamp(1, MOST_REPLICAS);
+        json!({"name": region, "regionalReplicaCount": replicas})
+    }
 }
 
 pub fn is_in(version: &Record, region: &RegionName) -> bool {
@@ -258,7 +267,7 @@ fn is_cached(record: &Record) -> bool {
 
 /// A login whose rights end at the cluster's group sees no cache, and can still manage its cluster.
 async fn visible(account: &Account, collection: &Id, query: Query<'_>) -> Result<Vec<Record>> {
-    match account.arm.list(collection, query).await {
+    match account.arm.list_together(collection, query).await {
         Err(failure) if failure.is(FORBIDDEN) => Ok(Vec::new()),
         listed => Ok(listed?.unwrap_or_default()),
     }

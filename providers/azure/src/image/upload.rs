@@ -106,6 +106,9 @@ impl Resource for Uploads {
     type State = Record;
 
     async fn list(&self) -> Result<Vec<Found<Record>>> {
+        if !self.0.has_group().await? {
+            return Ok(Vec::new());
+        }
         let [first, second] =
             [Architecture::Amd64, Architecture::Arm64].map(|it| self.0.id(types::DISK, &self.name(it)));
         let (first, second) = futures::try_join!(self.0.arm.get(&first), self.0.arm.get(&second))?;

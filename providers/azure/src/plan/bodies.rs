@@ -5,8 +5,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use talos_cloud_core::{Error, NodeName, Result, Secret};
 
-use super::catalogue::{Disk, Offer};
 use super::existing::Subnet;
+use super::sku::{Disk, Offer};
 use crate::arm::Id;
 use crate::resources::balancer::{Balancer, FAMILIES};
 

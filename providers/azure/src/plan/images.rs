@@ -74,11 +74,14 @@ impl Planner<'_> {
             self.graph.spare(Uploads::KIND, upload);
         }
         let url = self.request.image.url(&format!("azure-{architecture}.vhd.xz"));
+        let sizes = self.account.settings.regions.iter().map(|region| region.nodes(|_| true).len());
+        let machines = sizes.max().unwrap_or_default();
         let spec = gallery.zip(&self.group).map(move |(gallery, ())| Publication {
             gallery,
             architecture,
             url: url.clone(),
             regions: regions.clone(),
+            machines,
             has_old_upload,
         });
         self.graph.declare(&Arc::new(Images(self.account.clone())), name, spec).map(|image| image.version_id())

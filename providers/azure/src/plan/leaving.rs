@@ -1,6 +1,6 @@
 //! What the file no longer asks for, but a machine that is still to be removed or rebuilt depends on.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde_json::Value;
 use talos_cloud_core::Resource;
@@ -41,10 +41,10 @@ impl Planner<'_> {
         }
         let leaving =
             observed.all::<Machines>().filter(|(name, it)| it.life() != Life::Deleting && !staying.contains(name));
-        let mut used: Vec<_> = leaving.flat_map(|(_, machine)| references(&machine.properties)).collect();
+        let mut used: HashSet<_> = leaving.flat_map(|(_, machine)| references(&machine.properties)).collect();
         for kind in KINDS {
             let records = observed.of_kind(kind).iter().filter_map(|found| found.state.downcast_ref::<Record>());
-            let needed: Vec<_> = records.filter(|record| used.iter().any(|id| id.is_within(&record.id))).collect();
+            let needed: Vec<_> = records.filter(|record| used.contains(&record.id)).collect();
             for record in needed {
                 self.graph.spare(kind, record.name());
                 self.spared.push(record.id.clone());
@@ -54,9 +54,12 @@ impl Planner<'_> {
     }
 }
 
+/// The resources that it refers to, or to whose children.
 fn references(value: &Value) -> Vec<Id> {
     match value {
-        Value::Object(members) => members.values().flat_map(references).chain(Id::referred_by(value)).collect(),
+        Value::Object(members) => {
+            members.values().flat_map(references).chain(Id::referred_by(value).map(|id| id.outermost())).collect()
+        }
         Value::Array(items) => items.iter().flat_map(references).collect(),
         _ => Vec::new(),
     }

@@ -10,7 +10,9 @@ mod leaving;
 mod nodes;
 mod quota;
 mod ranges;
+mod scale_set;
 mod site;
+mod sku;
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -161,8 +163,7 @@ impl Planner<'_> {
         let mut problems = Problems::default();
         let declared = self.graph.declarations().iter().map(|each| (each.kind.name(), &each.name));
         // The cloud controller would take over whatever has one of these names, and give it the cluster's tags.
-        let prefix = &self.account.settings.prefix;
-        let of_services = [prefix.clone(), format!("{prefix}-internal")];
+        let of_services = self.account.settings.service_balancers();
         let unmade =
             of_services.iter().filter(|name| self.request.observed.get::<Workloads<ServiceBalancer>>(name).is_none());
         let needed = declared.chain(unmade.map(|name| (Balancer::KIND, name)));

@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use aws_lc_rs::digest::{SHA256, digest};
-use serde_json::{Value, json};
-use talos_cloud_core::spec::{Autoscale, NodeSpec};
-use talos_cloud_core::{Architecture, Error, Handle, Machine, NodeName, Result, Secret};
+use serde_json::json;
+use talos_cloud_core::spec::NodeSpec;
+use talos_cloud_core::{Architecture, Error, Handle, Machine, NodeName, Result};
 
 use super::bodies::{self, Boot, Plug};
-use super::catalogue::Offer;
 use super::site::Site;
+use super::sku::Offer;
 use super::{Need, Planner};
 use crate::arm::{Id, Record, types};
 use crate::provider::{address, living, machine};
@@ -19,9 +18,7 @@ use crate::resources::interface::Interface;
 use crate::resources::launch::Launches;
 use crate::resources::machine::{AvailabilitySet, Machines, Order, with_identity};
 use crate::resources::part::{Parts, Wanted};
-use crate::resources::scale_set::{Model, ScaleSets, TEMPLATE_TAG};
 use crate::settings::{PoolSettings, Settings};
-use crate::tags::{self, Tags};
 
 /// What the machines of every region are made from.
 pub struct Supplies {
@@ -46,13 +43,13 @@ impl Supplies {
 }
 
 /// One pool in one region.
-struct Batch<'a> {
-    site: &'a Site<'a>,
-    pool: &'a PoolSettings,
+pub struct Batch<'a> {
+    pub site: &'a Site<'a>,
+    pub pool: &'a PoolSettings,
     supplies: &'a Supplies,
-    offers: &'a [Offer],
-    plug: Plug,
-    needs: Vec<Need>,
+    pub offers: &'a [Offer],
+    pub plug: Plug,
+    pub needs: Vec<Need>,
     availability_set: Option<Handle<Id>>,
 }
 
@@ -98,13 +95,18 @@ impl Planner<'_> {
     fn former_address(&mut self, batch: &Batch<'_>, node: &NodeSpec) -> Option<IpAddr> {
         let (observed, name) = (self.request.observed, &node.name);
         let former = *self.request.addresses.get(name)?;
+        let has_interface = living::<Parts<Interface>>(observed, name.as_str()).is_some();
+        let has_machine = living::<Machines>(observed, name.as_str()).is_some();
+        if has_interface && has_machine {
+            return None;
+        }
         let suits = batch.plug.subnet.prefixes.iter().any(|range| range.contains(&former));
         let mut others = observed.all::<Parts<Interface>>().filter(|(other, _)| *other != name.as_str());
         let is_free = suits && others.all(|(_, interface)| interface.private_address() != Some(former));
-        if !is_free && living::<Machines>(observed, name.as_str()).is_none() {
+        if !is_free && !has_machine {
             self.notes.push(format!("{name} gets another address, as {former} is taken or in another subnet"));
         }
-        (is_free && living::<Parts<Interface>>(observed, name.as_str()).is_none()).then_some(former)
+        (is_free && !has_interface).then_some(former)
     }
 
     fn interface(
@@ -180,52 +182,8 @@ impl Planner<'_> {
         }))
     }
 
-    fn scale_set(&mut self, batch: &Batch<'_>, bounds: &Autoscale) -> Result<()> {
-        let (offer, boot) = self.boot(batch, &bounds.template)?;
-        let tags = self.autoscaler_tags(batch, bounds, &offer)?;
-        let (name, region, count) = (bounds.template.name.clone(), batch.site.region.name.clone(), bounds.min);
-        let interface: Value = batch.plug.properties(None);
-        let fits = |other: &&Offer| offer.zones.iter().all(|zone| other.zones.contains(zone));
-        let in_same_zones = |other: &Offer| Offer { zones: offer.zones.clone(), ..other.clone() };
-        let offers: Vec<_> = batch.offers.iter().filter(fits).map(in_same_zones).collect();
-        let model = boot.zip(&Handle::all(batch.needs.clone())).map(move |(boot, _)| {
-            let config = digest(&SHA256, boot.user_data.as_ref().map_or("", Secret::expose).as_bytes());
-            let tags = tags.clone().with(tags::CONFIG, hex::encode(&config.as_ref()[..8]));
-            let wanted =
-                |offer| Wanted { region: region.clone(), body: boot.scale_set(&name, offer, count, &interface) };
-            let tags = tags.with(tags::IMAGE, boot.image.parent().name().to_lowercase());
-            Model { wanted: wanted(&offer), launches: offers.iter().map(wanted).collect(), tags }
-        });
-        self.graph.declare(&Arc::new(ScaleSets(self.account.clone())), bounds.template.name.as_str(), model);
-        Ok(())
-    }
-
-    /// The autoscaler finds a set by its tags, and learns from them what a node of an empty one would be like.
-    fn autoscaler_tags(&self, batch: &Batch<'_>, bounds: &Autoscale, offer: &Offer) -> Result<Tags> {
-        let pool = &batch.pool.spec;
-        let key = |what: &str, key: &str| format!("{TEMPLATE_TAG}{what}_{}", key.replace('_', "~2").replace('/', "_"));
-        let mut tags = Tags::default()
-            .with("cluster-autoscaler-enabled", true)
-            .with("cluster-autoscaler-name", &self.account.owner.id)
-            .with("min", bounds.min)
-            .with("max", bounds.max)
-            .with(&key("label", "kubernetes.io/arch"), offer.architecture);
-        for (label, value) in &pool.labels {
-            tags = tags.with(&key("label", label.as_str()), value.as_str());
-        }
-        for taint in &pool.taints {
-            tags = tags.with(&key("taint", taint.key.as_str()), format!("{}:{}", taint.value.as_str(), taint.effect));
-        }
-        // The image and the config have one each.
-        if tags.0.len() + self.account.tags().0.len() + 2 > tags::LIMIT {
-            let error = Error::input("a scale set has a tag for each label and taint, and Azure allows 50 tags in all");
-            return Err(error.at(&pool.place));
-        }
-        Ok(tags)
-    }
-
     /// No machine exists before the nodes' endpoint does, even one that gets its config later.
-    fn boot(&self, batch: &Batch<'_>, node: &NodeSpec) -> Result<(Offer, Handle<Boot>)> {
+    pub(super) fn boot(&self, batch: &Batch<'_>, node: &NodeSpec) -> Result<(Offer, Handle<Boot>)> {
         let Supplies { images, endpoint, public, ssh_key, .. } = batch.supplies;
         let chosen = batch.offers.first().and_then(|offer| Some((offer.clone(), images.get(&offer.architecture)?)));
         let (offer, image) = chosen.ok_or_else(|| Error::permanent(format!("no size was chosen for {}", node.name)))?;

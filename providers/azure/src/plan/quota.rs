@@ -3,13 +3,13 @@
 use serde::Deserialize;
 use talos_cloud_core::{Error, Result};
 
-use super::catalogue::Offer;
+use super::sku::Offer;
 use crate::account::Account;
 use crate::settings::RegionName;
 
 pub struct Quotas(Vec<Usage>);
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Usage {
     name: Name,
@@ -17,7 +17,7 @@ struct Usage {
     limit: i64,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Name {
     value: String,
@@ -28,7 +28,7 @@ impl Quotas {
     /// There are none to read before the subscription has first used Compute.
     pub async fn read(account: &Account, region: &RegionName) -> Result<Self> {
         let list = account.group.subscription().all("Microsoft.Compute/locations").join(region).join("usages");
-        Ok(Self(account.arm.list(&list, &[]).await?.unwrap_or_default()))
+        Ok(Self(account.arm.list_together(&list, &[]).await?.unwrap_or_default()))
     }
 
     pub fn check(&self, offer: &Offer, machines: usize, is_spot: bool) -> Result<()> {

@@ -145,6 +145,9 @@ fn description(account: &Account) -> String {
 }
 
 async fn list(account: &Account, resource_type: &str) -> Result<Vec<Found<Record>>> {
+    if !account.has_group().await? {
+        return Ok(Vec::new());
+    }
     let read = |controller: &'static str| async move {
         let record = account.arm.get(&id(account, resource_type, controller)).await?;
         Ok(record.map(|state| Found::new(controller.to_owned(), Some(account.owner.id.clone()), state)))

@@ -1,12 +1,13 @@
 //! The cluster's resource group. Deleting one destroys all that it holds, so it is deleted only when that is nothing.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::json;
 use talos_cloud_core::{Diff, Found, Progress, Resource, Result};
 
-use super::part::unfinished;
+use super::steps::unfinished;
 use crate::account::{Account, name_taken};
 use crate::arm::{Life, Record, types};
 use crate::settings::RegionName;
@@ -39,7 +40,7 @@ impl Resource for Groups {
 
     async fn list(&self) -> Result<Vec<Found<Record>>> {
         let account = &self.0;
-        let Some(group) = account.arm.get(&account.group).await? else { return Ok(Vec::new()) };
+        let Some(group) = account.read_group().await? else { return Ok(Vec::new()) };
         let is_released = self.is_released(&group);
         if !is_released && !account.is_marked(&group, Some(purpose::GROUP)) {
             account.saw_strangers(Self::KIND, vec![group.name()]);
@@ -66,7 +67,10 @@ impl Resource for Groups {
     async fn create(&self, name: &str, region: &RegionName, progress: &Progress) -> Result<Record> {
         let account = &self.0;
         match account.arm.settled(&account.group, progress).await? {
-            None => account.arm.put(&account.group, &json!({"location": region, "tags": self.tags()}), progress).await,
+            None => {
+                let body = json!({"location": region, "tags": self.tags()});
+                account.arm.put(&account.group, &body, progress).await.inspect(|_| account.made_group())
+            }
             Some(group) if group.tags.include(&self.tags()) => Ok(group),
             Some(group) if account.owns(&group) || self.is_released(&group) => {
                 account.arm.tag(&group.id, "Merge", json!(self.tags()), progress).await?;
@@ -130,11 +134,12 @@ impl Groups {
     async fn staying(&self) -> Result<Vec<Record>> {
         let all = self.0.contents().await?;
         let (going, mut rest): (Vec<_>, Vec<_>) = all.into_iter().partition(|record| self.goes_with_cluster(record));
+        let going: HashSet<_> = going.into_iter().map(|record| record.id).collect();
         // A machine takes its extensions and its system disk with it.
         rest.retain(|record| {
             let is_system_disk = !record.text("/osType").is_empty();
             let holder = record.managed_by.as_ref().filter(|_| is_system_disk).unwrap_or(&record.id);
-            !going.iter().any(|ours| holder.is_within(&ours.id))
+            !going.contains(&holder.outermost())
         });
         Ok(rest)
     }

@@ -13,6 +13,7 @@ use crate::settings::Settings;
 
 const ADDRESS: &str = "privateIPAddress";
 const METHOD: &str = "privateIPAllocationMethod";
+const POOLS: &str = "loadBalancerBackendAddressPools";
 const TAKEN: [&str; 2] = ["PrivateIPAddressInUse", "PrivateIPAddressIsAllocated"];
 
 pub struct Interface;
@@ -78,8 +79,25 @@ impl Part for Interface {
         }
         let stays = Self::subnet(interface) == Id::referred_by(&primary(wanted.properties())["subnet"]);
         let is_static = primary(&interface.properties)[METHOD] == "Static";
-        let wanted = with_address(wanted, interface.private_address().filter(|_| stays && is_static));
+        let mut wanted = with_address(wanted, interface.private_address().filter(|_| stays && is_static));
+        if stays {
+            keep_service_pools(&mut wanted.body, interface, &account.settings);
+        }
         account.arm.put(&interface.id, &wanted.tagged(&interface.tags), progress).await
+    }
+}
+
+/// The cloud controller has put it into these. They make way for a load balancer of ours, as there can be only one.
+fn keep_service_pools(body: &mut Value, interface: &Record, settings: &Settings) {
+    let balancers = settings.service_balancers();
+    let is_for_services = |pool: &&Value| {
+        Id::referred_by(pool).is_some_and(|id| balancers.iter().any(|it| it.eq_ignore_ascii_case(id.parent().name())))
+    };
+    let configurations = body.pointer_mut("/properties/ipConfigurations").and_then(Value::as_array_mut);
+    for wanted in configurations.into_iter().flatten().filter(|it| it["properties"][POOLS].is_null()) {
+        let present = interface.items("/ipConfigurations").iter().filter(|it| it["name"] == wanted["name"]);
+        let pools = present.flat_map(|it| items(&it["properties"][POOLS], "")).filter(is_for_services);
+        wanted["properties"][POOLS] = pools.cloned().collect::<Value>();
     }
 }
 

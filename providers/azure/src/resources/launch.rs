@@ -7,7 +7,7 @@ use talos_cloud_core::{Error, ErrorClass, Progress, Result};
 
 use super::part::Wanted;
 use crate::account::Account;
-use crate::arm::Id;
+use crate::arm::{Id, Record};
 use crate::tags::Tags;
 
 #[derive(Clone, Default)]
@@ -40,11 +40,11 @@ impl Launches {
         tags: &Tags,
         remains: impl Fn() -> F,
         progress: &Progress,
-    ) -> Result<()> {
+    ) -> Result<Record> {
         let mut error = Error::permanent("it was deleted during this run").with_hint("run `up` again");
         for (index, body) in self.bodies.iter().enumerate().skip(self.sold_out.load(Ordering::Relaxed)) {
             error = match account.arm.put(id, &body.tagged(tags), progress).await {
-                Ok(_) => return Ok(()),
+                Ok(record) => return Ok(record),
                 Err(error) => error,
             };
             match remains().await? {

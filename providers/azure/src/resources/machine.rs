@@ -10,8 +10,9 @@ use talos_cloud_core::{Diff, Found, Lifetime, Progress, Resource, Result};
 use talos_cloud_http::Transport;
 
 use super::launch::{Launches, Remains};
-use super::part::{Part, vanished};
+use super::part::Part;
 use super::read_all;
+use super::steps::vanished;
 use crate::account::{Account, found};
 use crate::arm::{Id, Life, Record, Storage, text, types};
 use crate::settings::{RegionSettings, Settings};
@@ -62,7 +63,7 @@ impl Resource for Machines {
     async fn create(&self, name: &str, order: &Order, progress: &Progress) -> Result<Record> {
         let id = self.0.id(types::MACHINE, name);
         if self.0.claim(Self::KIND, &id, progress).await?.is_none() {
-            order.launches.run(&self.0, &id, &self.0.tags(), || self.remains(&id), progress).await?;
+            return order.launches.run(&self.0, &id, &self.0.tags(), || self.remains(&id), progress).await;
         }
         self.read(&id).await?.ok_or_else(vanished)
     }

@@ -10,6 +10,7 @@ pub mod network;
 pub mod part;
 pub mod scale_set;
 pub mod security;
+pub mod steps;
 pub mod workloads;
 
 use futures::{StreamExt, TryStreamExt, stream};

@@ -7,11 +7,23 @@ use serde_json::{Value, json};
 use talos_cloud_core::{Diff, Found, Progress, Resource, Result};
 use tokio::sync::Mutex;
 
-use super::part::{Part, Wanted, unfinished};
+use super::part::{Part, Wanted};
+use super::steps::unfinished;
 use crate::account::Account;
 use crate::arm::{Id, Life, Record, covers, items, text, types};
 use crate::settings::{PoolSettings, RegionSettings, Settings};
 use crate::tags::purpose;
+
+/// What a person or a policy may have set on a subnet. A PUT without it would remove it.
+const ATTACHMENTS: [&str; 7] = [
+    "delegations",
+    "networkSecurityGroup",
+    "privateEndpointNetworkPolicies",
+    "privateLinkServiceNetworkPolicies",
+    "routeTable",
+    "serviceEndpointPolicies",
+    "serviceEndpoints",
+];
 
 pub struct Network;
 
@@ -36,9 +48,8 @@ impl Part for Network {
         for subnet in outdated_subnets(wanted, network) {
             let (id, mut properties) =
                 (network.id.child("subnets", text(subnet, "/name")), subnet["properties"].clone());
-            // What a person or a policy has attached stays.
             let present = network.children("/subnets").find(|present| present.id == id);
-            for key in ["networkSecurityGroup", "routeTable", "serviceEndpoints", "privateEndpointNetworkPolicies"] {
+            for key in ATTACHMENTS {
                 if let Some(attached) = present.as_ref().and_then(|present| present.properties.get(key)) {
                     properties[key] = attached.clone();
                 }
@@ -132,7 +143,7 @@ impl Resource for Peerings {
     async fn list(&self) -> Result<Vec<Found<Record>>> {
         let account = &self.account;
         let mut all = Vec::new();
-        for network in account.arm.records(&account.group.all(types::NETWORK)).await? {
+        for network in account.members(types::NETWORK).await? {
             let peerings = network.children("/virtualNetworkPeerings");
             let is_marked = account.is_marked(&network, Some(purpose::INFRASTRUCTURE));
             all.extend(peerings.filter(|peering| is_marked && peering.name().starts_with(PEERING_PREFIX)).map(

@@ -1,6 +1,6 @@
 //! The scale sets of autoscaled pools. Their counts are the autoscaler's, so after the first PUT they are only patched.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use talos_cloud_core::{Diff, Error, Found, Lifetime, Machine, NodeName, Progress, Resource, Result};
 
 use super::launch::{Launches, Remains};
-use super::part::{Wanted, vanished};
+use super::part::Wanted;
 use crate::account::Account;
 use crate::arm::{Id, Life, Record, covers, types};
 use crate::tags::{self, Tags};
@@ -86,11 +86,12 @@ impl Resource for ScaleSets {
 
     async fn create(&self, name: &str, model: &Model, progress: &Progress) -> Result<ScaleSet> {
         let (account, id) = (&self.0, self.0.id(types::SCALE_SET, name));
-        if account.claim(Self::KIND, &id, progress).await?.is_none() {
-            let tags = account.tags().with_all(&model.tags);
-            model.launches.run(account, &id, &tags, || self.remains(&id), progress).await?;
-        }
-        Ok(self.find(name).await?.ok_or_else(vanished)?.state)
+        let tags = account.tags().with_all(&model.tags);
+        let record = match account.claim(Self::KIND, &id, progress).await? {
+            Some(record) => record,
+            None => model.launches.run(account, &id, &tags, || self.remains(&id), progress).await?,
+        };
+        Ok(self.found(record).await?.state)
     }
 
     async fn update(&self, model: &Model, ScaleSet { record, .. }: &ScaleSet, progress: &Progress) -> Result<ScaleSet> {
@@ -138,10 +139,11 @@ impl ScaleSets {
         let (instances, interfaces) = (record.id.join("virtualMachines"), record.id.join("networkInterfaces"));
         let (instances, interfaces) =
             futures::try_join!(self.0.arm.records(&instances), self.0.arm.records(&interfaces))?;
+        let address =
+            |nic: &Record| Some((Id::referred_by(&nic.properties["virtualMachine"])?, nic.private_address()?));
+        let addresses: HashMap<_, _> = interfaces.iter().filter_map(address).collect();
         let machine = |instance: &Record| {
-            let is_its =
-                |nic: &&Record| Id::referred_by(&nic.properties["virtualMachine"]).as_ref() == Some(&instance.id);
-            let private = interfaces.iter().find(is_its).and_then(Record::private_address);
+            let private = addresses.get(&instance.id).copied();
             let name = NodeName::new(instance.text("/osProfile/computerName").to_lowercase()).ok()?;
             Some((name, Machine::new(instance.text("/vmId"), Vec::new(), private)))
         };

@@ -8,7 +8,8 @@ use ipnet::IpNet;
 use serde_json::{Value, json};
 use talos_cloud_core::{Admins, Diff, Found, Progress, Resource, Result};
 
-use super::part::{Part, Wanted, unfinished};
+use super::part::{Part, Wanted};
+use super::steps::unfinished;
 use crate::account::Account;
 use crate::arm::{Id, Life, Record, covers, items, text, types};
 use crate::settings::{Guard, Settings};
@@ -148,6 +149,9 @@ impl Resource for NodeRule {
     type State = Record;
 
     async fn list(&self) -> Result<Vec<Found<Record>>> {
+        if !self.0.has_group().await? {
+            return Ok(Vec::new());
+        }
         let group = self.0.arm.get(&self.group()?).await?;
         let group = group.filter(|group| self.0.is_marked(group, Some(purpose::INFRASTRUCTURE)));
         let found = group.and_then(|group| {

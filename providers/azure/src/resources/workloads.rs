@@ -98,7 +98,7 @@ impl Workload for UnmarkedStorage {
 }
 
 async fn marked(account: &Account, resource_type: &str, purpose: Option<&str>) -> Result<Vec<Found<Record>>> {
-    let all = account.arm.records(&account.group.all(resource_type)).await?;
+    let all = account.members(resource_type).await?;
     Ok(all.into_iter().filter(|record| account.is_marked(record, purpose)).map(found).collect())
 }
 

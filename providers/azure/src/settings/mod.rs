@@ -76,6 +76,11 @@ impl Settings {
         self.pools().any(|pool| pool.spec.autoscale.is_some())
     }
 
+    /// The names of the cloud controller's load balancers.
+    pub fn service_balancers(&self) -> [String; 2] {
+        [self.prefix.clone(), format!("{}-internal", self.prefix)]
+    }
+
     pub fn identity_name(&self) -> String {
         format!("{}-controllers", self.prefix)
     }
