@@ -6,6 +6,7 @@ mod bench;
 mod conformance;
 mod day_two;
 mod e2e;
+mod fuzz;
 mod libvirt;
 mod process;
 mod report;
@@ -28,6 +29,8 @@ enum Task {
     DayTwo(day_two::Arguments),
     /// Drive the CLI through a cluster's life on real libvirt and QEMU
     E2e(e2e::Arguments),
+    /// Feed mutated cluster files, fleet files, patches and Terraform files to their readers
+    Fuzz(fuzz::Arguments),
     /// Run a command beside a private libvirtd, in a network namespace of its own. Needs root
     Libvirt(libvirt::Arguments),
 }
@@ -39,6 +42,7 @@ async fn main() -> ExitCode {
         Task::Conformance(arguments) => Ok(conformance::run(arguments).await),
         Task::DayTwo(arguments) => Ok(day_two::run(arguments).await),
         Task::E2e(arguments) => e2e::run(arguments).await,
+        Task::Fuzz(arguments) => tokio::task::block_in_place(|| fuzz::run(arguments)),
         Task::Libvirt(arguments) => libvirt::run(arguments),
     };
     outcome.unwrap_or_else(|error| {
