@@ -214,10 +214,15 @@ impl std::error::Error for Error {}
 pub struct Problems(Vec<Error>);
 
 impl Problems {
-    /// Adds an error and those found with it, less any that were added before.
+    /// Nobody reads more, and a generated file can have a mistake on each of 100,000 lines.
+    #[doc(hidden)]
+    pub const MOST: usize = 200;
+
+    /// Adds an error and those found with it, less any that were added before. The first 200 are kept.
     pub fn add(&mut self, mut error: Error) {
         let others = std::mem::take(&mut error.0.others);
-        if !self.0.iter().any(|known| known.place() == error.place() && known.message() == error.message()) {
+        let is_same = |known: &Error| known.place() == error.place() && known.message() == error.message();
+        if self.0.len() < Self::MOST && !self.0.iter().any(is_same) {
             self.0.push(error);
         }
         others.into_iter().for_each(|other| self.add(other));

@@ -17,8 +17,8 @@ pub use self::request::{Admins, Request, UserData};
 use crate::spec::{ListedNode, Region};
 use crate::yaml::Node;
 use crate::{
-    ClusterSpec, Environment, Graph, Kind, Layout, Lifetime, Mark, NodeName, Observed, Owner, Problems, Progress, Result,
-    Scout,
+    ClusterSpec, Environment, Graph, Kind, Layout, Lifetime, Mark, NodeName, Observed, Owner, Problems, Progress,
+    Result, Scout,
 };
 
 /// A provider as the registry holds it: what it knows without credentials, and the way to connect.

@@ -13,6 +13,7 @@ use crate::yaml::{Node, Value, nearest};
 use crate::{ClusterName, Error, NodeName, Place, Problems, Result};
 
 const DEFAULT_COUNT: usize = 3;
+const MAX_REGIONS: usize = 32;
 
 /// One of the places that a cluster is spread over. Each has every pool of the file.
 #[derive(Clone, Debug)]
@@ -80,6 +81,11 @@ impl Source<'_> {
         if root.get("workers").is_some_and(Node::is_null) {
             let error = Error::input("`workers` has no value").at(root.place_of(&["workers"]));
             problems.add(error.with_hint("write `workers: {}` for a cluster without workers"));
+        }
+        if let Some(extra) = regions.get(MAX_REGIONS) {
+            let error = Error::input(format!("{} regions are past the limit of {MAX_REGIONS}", regions.len()));
+            problems.add(error.at(&extra.place));
+            return Vec::new();
         }
         let default_workers = BTreeMap::from([(DEFAULT_POOL.to_owned(), PoolKeys::default())]);
         let workers = file.workers.as_ref().unwrap_or(&default_workers);

@@ -118,7 +118,7 @@ impl ClusterSpec {
         file.endpoint.check(&root, problems);
         file.tailscale.iter().for_each(|tailscale| tailscale.check(&root, problems));
         file.argocd.check(&root, problems);
-        registries::check(&file.registries, &root, problems);
+        registries::check(&mut file.registries, &root, problems);
         if file.name.is_none() {
             // A stand-in lets the rest be checked, but for the entries that are named after the real one.
             file.nodes.clear();

@@ -9,6 +9,9 @@ use url::Url;
 use crate::yaml::Node;
 use crate::{Error, Problems, Result, SecretRef};
 
+/// Each adds documents to every config.
+const MAX_REGISTRIES: usize = 200;
+
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -77,7 +80,12 @@ fn is_authority(text: &str) -> bool {
     is_plain && !text.ends_with(':') && Url::parse(&format!("https://{text}")).is_ok()
 }
 
-pub(super) fn check(registries: &BTreeMap<RegistryHost, Registry>, root: &Node, problems: &mut Problems) {
+pub(super) fn check(registries: &mut BTreeMap<RegistryHost, Registry>, root: &Node, problems: &mut Problems) {
+    if registries.len() > MAX_REGISTRIES {
+        let error = Error::input(format!("{} registries are past the limit of {MAX_REGISTRIES}", registries.len()));
+        problems.add(error.at(root.place_of(&["registries"])));
+        registries.clear();
+    }
     for (host, registry) in registries {
         let mut refuse =
             |message: &str| problems.add(Error::input(message).at(root.place_of(&["registries", &host.0])));

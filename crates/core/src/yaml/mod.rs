@@ -95,14 +95,34 @@ impl Node {
 
     /// The value of a mapping's key.
     pub fn get(&self, key: &str) -> Option<&Node> {
-        self.entries().into_iter().find(|entry| entry.key.text == key).map(|entry| &entry.value)
+        self.entry(key).map(|entry| &entry.value)
+    }
+
+    fn entry(&self, key: &str) -> Option<&Entry> {
+        let Value::Mapping(written) = &self.value else { return None };
+        written.iter().find(|entry| entry.key.text == key && !entry.is_merge()).or_else(|| {
+            let merge = &written.iter().find(|entry| entry.is_merge())?.value;
+            std::iter::once(merge).chain(merge.items()).find_map(|source| source.entry(key))
+        })
+    }
+
+    /// About the bytes that it would take with its aliases written out, for limits on what is copied many times.
+    #[doc(hidden)]
+    pub fn size(&self) -> usize {
+        const MARKUP: usize = 8;
+        let content = match &self.value {
+            Value::Scalar(scalar) => scalar.text.len(),
+            Value::Sequence(items) => items.iter().map(Self::size).sum(),
+            Value::Mapping(entries) => entries.iter().map(|entry| entry.key.text.len() + entry.value.size()).sum(),
+        };
+        MARKUP + content
     }
 
     /// The place of the key at the end of a path of keys, or of as much of the path as is written.
     pub fn place_of(&self, path: &[&str]) -> &Place {
         let (mut node, mut place) = (self, &self.place);
         for key in path {
-            let Some(entry) = node.entries().into_iter().find(|entry| entry.key.text == *key) else { break };
+            let Some(entry) = node.entry(key) else { break };
             (node, place) = (&entry.value, &entry.key_place);
         }
         place

@@ -12,6 +12,9 @@ pub const MAX_FILE_BYTES: usize = 4 << 20;
 const MAX_VALUES: usize = 250_000;
 const MAX_TEXT_BYTES: usize = 4 * MAX_FILE_BYTES;
 const MAX_DEPTH: usize = 64;
+/// Limits on a mapping, whose keys are searched one by one and repeated in names and messages.
+const MAX_KEYS: usize = 10_000;
+const MAX_KEY_BYTES: usize = 4096;
 /// Text copied from a web page has these, and YAML takes them for letters.
 const NO_BREAK_SPACE: char = '\u{a0}';
 const NO_BREAK_HINT: &str = "replace the no-break space (U+00A0) with a plain one";
@@ -119,7 +122,11 @@ impl Builder {
 
     fn close(&mut self, build: fn(Vec<Node>) -> Result<Value>) -> Result<()> {
         let Some(Collection { place, anchor, children, size }) = self.open.pop() else { return Ok(()) };
-        self.add(Node { place, value: build(children)? }, size, anchor)
+        let node = Node { place, value: build(children)? };
+        if size.values > MAX_KEYS && node.entries().len() > MAX_KEYS {
+            return Err(Error::input("the mapping is past the limit of 10,000 keys").at(&node.place));
+        }
+        self.add(node, size, anchor)
     }
 
     fn add(&mut self, node: Node, size: Size, anchor: usize) -> Result<()> {
@@ -160,6 +167,9 @@ fn mapping(children: Vec<Node>) -> Result<Value> {
             let error = Error::input("a key must be text, not a list or a mapping");
             return Err(error.at(&key_place).with_hint("put a value such as {{ name }} in quotes"));
         };
+        if key.text.len() > MAX_KEY_BYTES {
+            return Err(Error::input("the key is past the limit of 4 KiB").at(&key_place));
+        }
         if !seen.insert(key.text.clone()) {
             return Err(Error::input(format!("the key `{}` is given twice", key.text)).at(&key_place));
         }

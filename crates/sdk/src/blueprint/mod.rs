@@ -5,6 +5,7 @@ mod endpoints;
 mod features;
 mod inherited;
 mod patches;
+mod recipes;
 mod user_data;
 
 use std::collections::BTreeMap;
@@ -20,7 +21,7 @@ use talos_cloud_talos::{ClusterConfig, MachineConfig, NodeConfig, Patch, Schemat
 
 pub(crate) use self::checks::KUBELET_SKEW;
 use self::checks::check_installer;
-use self::patches::recipes;
+use self::recipes::recipes;
 pub(crate) use self::user_data::BootConfigs;
 use crate::Definition;
 use crate::addons::{self, Listed};

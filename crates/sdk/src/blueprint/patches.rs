@@ -1,18 +1,12 @@
-//! The patches of each node: those that keys of the file stand for, and the user's own.
-
-use std::collections::BTreeMap;
-use std::path::Path;
+//! The patches that keys of the file stand for.
 
 use serde_json::{Value, json};
 use talos_cloud_core::spec::{Pool, Role};
-use talos_cloud_core::yaml::{self, Node};
-use talos_cloud_core::{Endpoints, Error, NodeName, Problems, Result, Secret, TalosVersion};
-use talos_cloud_talos::Patch;
+use talos_cloud_core::{Endpoints, Secret};
 
-use super::{Blueprint, NodeRecipe};
-use crate::files::read_text;
+use super::Blueprint;
+use crate::addons;
 use crate::secrets::PLACEHOLDER;
-use crate::{Definition, addons};
 
 impl Blueprint {
     pub(super) fn own_patches(&self, pool: &Pool, endpoints: &Endpoints) -> Vec<Value> {
@@ -53,43 +47,4 @@ impl Blueprint {
         }
         patches
     }
-}
-
-pub(super) fn recipes(
-    definition: &Definition,
-    talos: &TalosVersion,
-    problems: &mut Problems,
-) -> BTreeMap<NodeName, NodeRecipe> {
-    let mut load = |entries: &[Node]| -> Vec<Patch> {
-        entries.iter().filter_map(|entry| problems.check(load_patch(entry, &definition.folder, talos))).collect()
-    };
-    let shared = load(&definition.spec.patches);
-    let mut recipes = BTreeMap::new();
-    for (pool_index, pool) in definition.spec.pools.iter().enumerate() {
-        let of_pool = load(&pool.patches);
-        for (node_index, node) in pool.configured().iter().enumerate() {
-            let patches = [&shared[..], &of_pool, &load(&node.patches)].concat();
-            recipes.insert(node.name.clone(), NodeRecipe { position: (pool_index, node_index), patches });
-        }
-    }
-    recipes
-}
-
-fn load_patch(entry: &Node, folder: &Path, talos: &TalosVersion) -> Result<Patch> {
-    let documents = match entry.text() {
-        // It is not repeated, as it may hold secrets.
-        Some(text) if text.contains('\n') || text.contains(": ") => {
-            let error = Error::input("a patch written as text is taken for a path").at(&entry.place);
-            return Err(error.with_hint("write it as a mapping, without `|` or quotes, or move it to a file"));
-        }
-        Some(path) => {
-            // talosctl marks a path with `@`.
-            let path = folder.join(path.strip_prefix('@').unwrap_or(path));
-            let text = read_text(&path).map_err(|error| error.at(&entry.place))?;
-            yaml::parse(&path.display().to_string(), &text)?
-        }
-        None if entry.is_null() => Vec::new(),
-        None => vec![entry.clone()],
-    };
-    Patch::new(documents, talos)
 }

@@ -14,6 +14,10 @@ use crate::files::read_text;
 use crate::{Definition, Registry};
 
 const MAX_CLUSTERS: usize = 500;
+/// Of a cluster in a wave. An empty wave counts as one.
+const MAX_MENTIONS: usize = 5000;
+/// Each cluster has a copy of the base.
+const MAX_BASE_COPIES_BYTES: usize = 64 << 20;
 
 /// A fleet file that has been read, with its base.
 #[derive(Clone)]
@@ -127,6 +131,12 @@ impl Source {
             let error = Error::input(format!("{clusters} clusters are past the limit of {MAX_CLUSTERS}"));
             return Err(error.at(root.place_of(&["clusters"])));
         }
+        let waves = root.get("waves").map(Node::items).unwrap_or_default().iter();
+        let mentions: usize = waves.map(|wave| wave.get("clusters").map_or(0, |it| it.items().len()).max(1)).sum();
+        if mentions > MAX_MENTIONS {
+            let error = Error::input(format!("the waves' {mentions} entries are past the limit of 5,000"));
+            return Err(error.at(root.place_of(&["waves"])));
+        }
         let Some(file) = root.salvage::<FleetFile>(problems) else {
             return std::mem::take(problems).finish_with(None);
         };
@@ -137,7 +147,8 @@ impl Source {
         let folder = folder_of(path);
         let base = file.base.as_ref().and_then(|base| {
             let path = folder.join(base);
-            let tree = problems.check(parse(&path).map_err(|error| error.at(root.place_of(&["base"]))))?;
+            let tree =
+                problems.check(parse_base(&path, clusters).map_err(|error| error.at(root.place_of(&["base"]))))?;
             Some((tree, folder_of(&path)))
         });
         Ok(Self { root, file, folder, base })
@@ -177,6 +188,15 @@ fn check_distinct(members: &BTreeMap<ClusterName, Member>, root: &Node, problems
 
 fn parse(path: &Path) -> Result<Node> {
     only_document(&path.display().to_string(), &read_text(path)?)
+}
+
+fn parse_base(path: &Path, clusters: usize) -> Result<Node> {
+    let base = parse(path)?;
+    if base.size().saturating_mul(clusters) > MAX_BASE_COPIES_BYTES {
+        let error = Error::input(format!("{clusters} copies of the base are past the limit of 64 MiB"));
+        return Err(error.with_hint("move its patches into files"));
+    }
+    Ok(base)
 }
 
 fn is_fleet(root: &Node) -> bool {

@@ -18,6 +18,7 @@ use crate::{Addon, BuiltIn, Chart, Error, Place, Problems, Result};
 
 /// Helm's limit.
 const LONGEST_NAME: usize = 53;
+const MAX_OWN_ADDONS: usize = 200;
 
 /// What the file says under `addons`.
 #[derive(Clone, Debug)]
@@ -90,7 +91,13 @@ impl Addons {
         self.entries.iter().find(|entry| entry.name == addon.key())
     }
 
-    pub(super) fn read(keys: AddonKeys, root: &Node, problems: &mut Problems) -> Self {
+    pub(super) fn read(mut keys: AddonKeys, root: &Node, problems: &mut Problems) -> Self {
+        let own = keys.charts.len() + keys.manifests.len();
+        if own > MAX_OWN_ADDONS {
+            let error = Error::input(format!("{own} charts and manifests are past the limit of {MAX_OWN_ADDONS}"));
+            problems.add(error.at(root.place_of(&["addons"])).with_hint("leave them to Argo CD"));
+            (keys.charts, keys.manifests) = Default::default();
+        }
         let (common, cilium) = Switch::open(keys.cilium, CiliumKeys::common);
         let CiliumKeys { version, chart, values, wire_guard, native_routing, service_monitors, .. } = cilium;
         let options = CiliumOptions { wire_guard, native_routing, service_monitors };

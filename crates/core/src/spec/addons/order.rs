@@ -16,9 +16,10 @@ type Edges = BTreeMap<String, BTreeSet<String>>;
 /// Widens each entry's `after` to all that comes before it, and marks what the CNI and the cloud controller need.
 pub(super) fn resolve(entries: &mut [AddonEntry], root: &Node, problems: &mut Problems) {
     check_names(entries, root, problems);
+    let names: BTreeSet<_> = entries.iter().map(|entry| entry.name.clone()).collect();
     let with_fixed = |entry: &AddonEntry| {
         let fixed = FIXED.iter().filter(|(later, _)| entry.is(*later)).map(|(_, earlier)| earlier.key().to_owned());
-        (entry.name.clone(), entry.after.iter().cloned().chain(fixed).collect())
+        (entry.name.clone(), entry.after.intersection(&names).cloned().chain(fixed).collect())
     };
     let edges: Edges = entries.iter().map(with_fixed).collect();
 
@@ -47,16 +48,15 @@ fn check_names(entries: &[AddonEntry], root: &Node, problems: &mut Problems) {
     let groups = ["charts", "manifests"].into_iter().filter_map(|group| root.get("addons")?.get(group));
     let written = groups.flat_map(Node::entries).map(|entry| entry.key.text.as_str());
     let known: BTreeSet<_> = entries.iter().map(|entry| entry.name.as_str()).chain(written).collect();
-    for entry in entries {
-        for name in entry.after.iter().filter(|name| !known.contains(name.as_str())) {
-            let hint = match yaml::nearest(name, known.iter().copied()) {
-                _ if name == "argocd" => "Argo CD comes last: put what needs it in your Git repository".to_owned(),
-                Some(near) => format!("did you mean `{near}`?"),
-                None => format!("expected one of: {}", Vec::from_iter(known.iter().copied()).join(", ")),
-            };
-            let error = Error::input(format!("`after` names `{name}`, which is no add-on"));
-            problems.add(error.at(&entry.place).with_hint(hint));
-        }
+    let mentions = entries.iter().flat_map(|entry| entry.after.iter().map(move |name| (entry, name)));
+    for (entry, name) in mentions.filter(|(_, name)| !known.contains(name.as_str())).take(Problems::MOST) {
+        let hint = match yaml::nearest(name, known.iter().copied()) {
+            _ if name == "argocd" => "Argo CD comes last: put what needs it in your Git repository".to_owned(),
+            Some(near) => format!("did you mean `{near}`?"),
+            None => format!("expected one of: {}", Vec::from_iter(known.iter().copied()).join(", ")),
+        };
+        let error = Error::input(format!("`after` names `{name}`, which is no add-on"));
+        problems.add(error.at(&entry.place).with_hint(hint));
     }
 }
 
