@@ -38,9 +38,11 @@ impl Failures {
 
     fn add(&mut self, cluster: String, problem: &Error) {
         let is_same = |known: &Error| known.place() == problem.place() && known.message() == problem.message();
+        let is_full = self.0.len() == Problems::MOST;
         match self.0.iter_mut().find(|(known, _)| is_same(known)) {
             Some((_, clusters)) if clusters.contains(&cluster) => {}
             Some((_, clusters)) => clusters.push(cluster),
+            None if is_full => {}
             None => {
                 let alone = problem.place().into_iter().fold(Error::new(problem.class(), problem.message()), Error::at);
                 self.0.push((problem.hint().into_iter().fold(alone, Error::with_hint), vec![cluster]));
