@@ -11,7 +11,7 @@ use crate::Exit;
 
 #[derive(clap::Args)]
 pub struct ImportOptions {
-    /// A .tfvars or .tfvars.json file, or a .tf file with a `module` block
+    /// A .tfvars or .tfvars.json file, or a .tf or .tf.json file with a `module` block
     #[arg(value_name = "FILE")]
     variables: PathBuf,
     /// The `module` block to read, if several are clusters

@@ -8,6 +8,8 @@ use super::yaml::{Data, Yaml};
 
 /// Below `machine.files` or `cluster.etcd`, a part without its secret may not be valid.
 const PATCH_DEPTH: usize = 2;
+const MAX_TEXTS: usize = 100;
+const MAX_BYTES: usize = 1 << 20;
 const JSON_PATCH: &str =
     "left out, since Talos takes no JSON patch for a config of several documents: write a merge patch";
 const TO_A_FILE: &str = "`adopt` recovers it from the nodes; for a new cluster, put it in a patch file of its own";
@@ -15,11 +17,12 @@ const TO_A_FILE: &str = "`adopt` recovers it from the nodes; for a new cluster, 
 /// One patch for each document of a list of patches.
 pub fn patches(list: &Variable<'_>) -> Vec<Yaml> {
     let mut patches = Vec::new();
-    for item in list.items() {
-        for mut patch in documents(&item) {
+    for (item, documents) in parse_each(list) {
+        for mut patch in documents {
             match (&patch.data, patch.get("kind").and_then(Yaml::spelling)) {
                 (Data::List(_), _) => item.report(Obsolete, JSON_PATCH),
                 (_, Some(kind)) if item.ledger.secrets.is_in(&patch) => {
+                    let kind = item.ledger.secrets.shown(kind);
                     item.report(Secret, format!("its {kind} is left out, as it may hold a secret. {TO_A_FILE}"));
                 }
                 _ => {
@@ -35,8 +38,8 @@ pub fn patches(list: &Variable<'_>) -> Vec<Yaml> {
 /// A list of files of values, merged.
 pub fn helm_values(list: &Variable<'_>) -> Yaml {
     let mut merged = Yaml::default();
-    for item in list.items() {
-        for mut values in documents(&item) {
+    for (item, documents) in parse_each(list) {
+        for mut values in documents {
             if matches!(values.data, Data::Map(_)) {
                 remove_secrets(&item, &mut values, usize::MAX, "Helm stores values readably, so name a Secret instead");
                 merged.merge(values);
@@ -48,11 +51,24 @@ pub fn helm_values(list: &Variable<'_>) -> Yaml {
     merged
 }
 
-/// A program's arguments, by name.
+/// A program's arguments or the kernel's settings, by name.
 pub fn arguments(map: &Variable<'_>) -> Yaml {
     let mut arguments = Yaml::from(map.text_map());
     remove_secrets(map, &mut arguments, 1, TO_A_FILE);
     arguments
+}
+
+/// A kernel module's, each as `NAME=VALUE`.
+pub fn parameters(list: &Variable<'_>) -> Vec<String> {
+    let without_secret = |item: &Variable<'_>| {
+        let text = item.text()?;
+        if item.ledger.secrets.is_in_text(&text) {
+            item.report(Secret, format!("left out, as it may hold a secret. {TO_A_FILE}"));
+            return None;
+        }
+        Some(text)
+    };
+    list.items().iter().filter_map(without_secret).collect()
 }
 
 fn remove_secrets(variable: &Variable<'_>, mapping: &mut Yaml, depth: usize, advice: &str) {
@@ -61,17 +77,33 @@ fn remove_secrets(variable: &Variable<'_>, mapping: &mut Yaml, depth: usize, adv
     }
 }
 
-fn documents(variable: &Variable<'_>) -> Vec<Yaml> {
+/// The documents of each text. Aliases let a short one stand for megabytes, so a list has limits of its own.
+fn parse_each<'a>(list: &Variable<'a>) -> Vec<(Variable<'a>, Vec<Yaml>)> {
+    let (mut parsed, mut size) = (Vec::new(), 0);
+    for item in list.items() {
+        let nodes = documents(&item);
+        size += nodes.iter().map(Node::size).sum::<usize>();
+        if parsed.len() == MAX_TEXTS || size > MAX_BYTES {
+            list.dismiss(Invalid, format!("left out, since it is past the limit of {MAX_TEXTS} texts or 1 MiB"));
+            return Vec::new();
+        }
+        parsed.push((item, nodes.iter().map(tree).collect()));
+    }
+    parsed
+}
+
+fn documents(variable: &Variable<'_>) -> Vec<Node> {
     let nodes = yaml::parse("the text", &variable.verbatim().unwrap_or_default()).unwrap_or_else(|error| {
         let line = error.place().map_or(1, |place| place.line);
-        variable.report(Invalid, format!("left out, because of its line {line}: {}", error.message()));
+        let cause = variable.ledger.secrets.shown(error.message());
+        variable.report(Invalid, format!("left out, because of its line {line}: {cause}"));
         Vec::new()
     });
-    let (texts, documents): (Vec<_>, Vec<_>) = nodes.iter().partition(|node| node.text().is_some());
+    let (texts, documents): (Vec<_>, Vec<_>) = nodes.into_iter().partition(|node| node.text().is_some());
     if !texts.is_empty() {
         variable.report(Invalid, "left out, since it is not a mapping");
     }
-    documents.into_iter().map(tree).collect()
+    documents
 }
 
 fn tree(node: &Node) -> Yaml {

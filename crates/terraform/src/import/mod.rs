@@ -31,7 +31,8 @@ pub struct Import {
 }
 
 impl Import {
-    /// Reads a `.tfvars` or `.tfvars.json` file, or a `module` block. `module` names the block, if several would do.
+    /// Reads a `.tfvars` or `.tfvars.json` file, or a `module` block of a `.tf` or `.tf.json` file. `module` names
+    /// the block, if several would do.
     pub fn read(path: &Path, module: Option<&str>) -> Result<Self> {
         let (layout, inputs) = layouts::choose(source::read(path)?, module)
             .map_err(|error| error.context(format_args!("cannot import {}", path.display())))?;

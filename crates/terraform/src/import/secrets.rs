@@ -1,5 +1,7 @@
 //! Spots secrets in free-form values, where no type marks them. In doubt, a value counts as one.
 
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
+
 use super::source::Value;
 use super::yaml::{Data, Yaml};
 
@@ -27,9 +29,27 @@ const SHORTEST_KNOWN: usize = 8;
 /// A shorter password may well be the name of the cluster or of a host too.
 const SHORTEST_UNMISTAKABLE: usize = 16;
 const SHORTEST_RANDOM: usize = 24;
+pub const HIDDEN: &str = "(hidden)";
 
 /// The values of variables that are named like secrets. Patches often repeat them.
-pub struct Known(Vec<String>);
+pub struct Known {
+    all: Search,
+    unmistakable: Search,
+}
+
+/// Looks for any number of texts in one pass. Should they ever be too many for it, it finds one everywhere.
+struct Search(Option<AhoCorasick>);
+
+impl Search {
+    fn new<'a>(texts: impl Iterator<Item = &'a String>) -> Self {
+        // The quicker kinds take hundreds of times the memory of their texts.
+        Self(AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(texts).ok())
+    }
+
+    fn finds_in(&self, text: &str) -> bool {
+        self.0.as_ref().is_none_or(|search| search.is_match(text))
+    }
+}
 
 impl Known {
     pub fn among(variables: &Value) -> Self {
@@ -46,7 +66,8 @@ impl Known {
         }
         let mut found = Vec::new();
         collect("", variables, &mut found);
-        Self(found)
+        let unmistakable = found.iter().filter(|text| text.len() >= SHORTEST_UNMISTAKABLE);
+        Self { unmistakable: Search::new(unmistakable), all: Search::new(found.iter()) }
     }
 
     /// Takes out the entries that hold a secret, and returns their paths. It looks `depth` mappings deep for the
@@ -57,11 +78,11 @@ impl Known {
             if !self.is_in_entry(&whole, key, value) {
                 return true;
             }
-            if depth > 1 && matches!(value.data, Data::Map(_)) && !is_secret_name(key) {
+            if depth > 1 && matches!(value.data, Data::Map(_)) && !is_secret_name(key) && !self.is_in_text(key) {
                 removed.extend(self.remove_from(value, depth - 1).iter().map(|inner| format!("{key}.{inner}")));
                 return !value.is_empty();
             }
-            removed.push(key.clone());
+            removed.push(self.shown(key).to_owned());
             false
         });
         removed
@@ -85,24 +106,36 @@ impl Known {
             "data" | "stringData" => sibling("kind") == Some("Secret"),
             _ => is_secret_name(key),
         };
-        is_named && has_substance(value) || self.is_in(value)
+        is_named && has_substance(value) || self.is_in_text(key) || self.is_in(value)
     }
 
     /// The test for ordinary settings, which a false alarm would take out of the file.
     pub fn is_surely_in(&self, text: &str) -> bool {
-        self.0.iter().any(|known| known.len() >= SHORTEST_UNMISTAKABLE && text.contains(known))
-            || SECRET_MARKS.iter().any(|mark| text.contains(mark))
+        self.unmistakable.finds_in(text) || has_form_of_secret(text)
+    }
+
+    /// A piece of free-form text, as a finding may repeat it.
+    pub fn shown<'a>(&self, text: &'a str) -> &'a str {
+        if self.is_in_text(text) { HIDDEN } else { text }
     }
 
     /// The text may be a file, a manifest, a command line or a variable of its own.
-    fn is_in_text(&self, text: &str) -> bool {
-        self.0.iter().any(|known| text.contains(known))
-            || SECRET_MARKS.iter().any(|mark| text.contains(mark))
-            || has_url_with_credentials(text)
+    pub fn is_in_text(&self, text: &str) -> bool {
+        self.all.finds_in(text)
+            || has_form_of_secret(text)
             || assigns_secret(text)
             || is_secret_manifest(text)
             || text.split(|letter: char| !letter.is_ascii_alphanumeric()).any(looks_random)
     }
+}
+
+/// A name, as an error may repeat it before the file's secrets are known.
+pub fn quoted(name: &str) -> String {
+    if has_form_of_secret(name) { HIDDEN.to_owned() } else { format!("{name:?}") }
+}
+
+fn has_form_of_secret(text: &str) -> bool {
+    SECRET_MARKS.iter().any(|mark| text.contains(mark)) || has_url_with_credentials(text)
 }
 
 pub fn has_url_with_credentials(text: &str) -> bool {

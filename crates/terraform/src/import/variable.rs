@@ -79,7 +79,11 @@ impl<'a> Variable<'a> {
     pub fn entries(&self) -> Vec<(String, Self)> {
         self.open(self.is_object(), "an object");
         let Value::Object(entries) = self.value else { return Vec::new() };
-        entries.iter().map(|(key, value)| (key.clone(), self.field(key, value))).collect()
+        let mut entries = Vec::from_iter(entries.iter().map(|(key, value)| (key.clone(), self.field(key, value))));
+        for (_, entry) in entries.extract_if(.., |(key, _)| self.ledger.secrets.is_surely_in(key)) {
+            entry.dismiss(Secret, "left out, since its key holds a secret");
+        }
+        entries
     }
 
     pub fn items(&self) -> Vec<Self> {
@@ -242,6 +246,7 @@ impl<'a> Variable<'a> {
 
     fn field(&self, key: &str, value: &'a Value) -> Self {
         let path = match (self.path.as_str(), is_name(key)) {
+            (parent, _) if self.ledger.secrets.is_surely_in(key) => format!("{parent}[{}]", secrets::HIDDEN),
             ("", true) => key.to_owned(),
             (parent, true) => format!("{parent}.{key}"),
             (parent, false) => format!("{parent}[{key:?}]"),

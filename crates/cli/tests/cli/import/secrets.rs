@@ -132,3 +132,44 @@ fn mistakes_are_described_without_their_values() {
         assert_eq!(error.place().map(|place| (place.line, place.column)), Some((2, column)));
     }
 }
+
+#[test]
+fn a_secret_is_found_as_a_key_and_among_the_kernels_settings() {
+    for line in [
+        r#"sysctls_extra_args = { "hunter2-and-so-on" = "1" }"#,
+        r#"sysctls_extra_args = { "net.ipv4.tcp_fastopen_key" = "hunter2" }"#,
+        r#"kernel_modules_to_load = [{ name = "a", parameters = ["b=1", "password=hunter2"] }]"#,
+        r#"kubelet_extra_args = { "token=hunter2" = "" }"#,
+        r#"worker_nodes = [{ id = 1, type = "cx23", labels = { tskey-hunter2 = "a" } }]"#,
+        r#"registries = { mirrors = { "https://u:hunter2@example.com" = { endpoints = ["https://example.com"] } } }"#,
+        r#"cilium_values = ["a: {hunter2-and-so-on: {b: 1}}"]"#,
+        r#"talos_control_plane_extra_config_patches = ["machine: {env: {TOKEN=hunter2: a}}", "kind: tskey-hunter2"]"#,
+    ] {
+        let imported = hetzner(&format!("hcloud_token = \"hunter2-and-so-on\"\n{line}"));
+        assert_hidden(&imported, line.split(' ').next().unwrap());
+    }
+    let modules = hetzner(r#"kernel_modules_to_load = [{ name = "a", parameters = ["psk=hunter2", "b=1"] }]"#);
+    assert_eq!(modules.file["talos"]["patches"][0]["machine"]["kernel"]["modules"][0]["parameters"], json!(["b=1"]));
+    assert_hidden(&import(&HOMELAB.replace("/lab/", "/glpat-hunter2/")), "gitea_repository_url");
+
+    let findings = hetzner("tskey-hunter2 = 1\ncilium_values = [\"{tskey-hunter2: 1, tskey-hunter2: 2}\"]");
+    assert!(!format!("{:?}", findings.import).contains("hunter2"), "{}", findings.import.text);
+    for content in [
+        "a = { tskey-hunter2 = 1, \"tskey-hunter2\" = 2 }",
+        r#"{"tskey-hunter2": 1, "tskey-hunter2": 2}"#,
+        "module \"tskey-hunter2\" {}",
+    ] {
+        let error = try_import(content).unwrap_err().to_string();
+        assert!(error.contains("(hidden)") && !error.contains("hunter2"), "{error}");
+    }
+}
+
+#[test]
+fn each_of_ten_thousand_secrets_is_found_among_as_many_settings() {
+    let secrets = Vec::from_iter((0..10_000).map(|number| format!("hunter2-{number:08}")));
+    let value = |number: usize| if number.is_multiple_of(2) { secrets[number].as_str() } else { "plain" };
+    let settings: String = (0..10_000).map(|number| format!("s{number} = \"{}\"\n", value(number))).collect();
+    let imported = hetzner(&format!("passwords = {secrets:?}\nsysctls_extra_args = {{\n{settings}}}"));
+    assert!(!imported.import.text.contains("hunter2"));
+    assert_eq!(imported.file["talos"]["patches"][0]["machine"]["sysctls"].as_object().unwrap().len(), 5000);
+}

@@ -158,3 +158,52 @@ fn a_file_that_cannot_be_read_gets_its_cause() {
     let bomb = hetzner(&format!("cluster_domain = {}\"a\"{}", "jsonencode(".repeat(12), ")".repeat(12)));
     assert_eq!(bomb.reported(Expression), ["cluster_domain"]);
 }
+
+#[test]
+fn a_module_in_json_has_templates_for_strings() {
+    let arguments = json!({
+        "//": "a comment", "source": "hcloud-talos/talos/hcloud", "cluster_name": "lab", "location_name": "fsn1",
+        "talos_version": "v1.13.9", "kubernetes_version": "1.35.3", "control_plane_nodes": [{"id": 1, "type": "cax11"}],
+        "cluster_api_host": "kube.${var.zone}", "sysctls_extra_args": {"a": "$${b}%%{c}", "${var.zone}": "1"},
+    });
+    let in_hcl = hetzner(
+        r#"cluster_api_host = "kube.${var.zone}"
+        sysctls_extra_args = { a = "$${b}%%{c}", (var.zone) = "1" }"#,
+    );
+    let dns = json!({"source": "./dns"});
+    for modules in [json!({"dns": dns, "talos": arguments}), json!([{"dns": [dns]}, {"talos": [arguments]}])] {
+        assert_eq!(import(&json!({"terraform": {}, "module": modules}).to_string()).import.text, in_hcl.import.text);
+    }
+}
+
+#[test]
+fn what_would_be_multiplied_has_a_limit() {
+    let keys: String = (0..=10_000).map(|number| format!("k{number} = 1\n")).collect();
+    for content in [format!("a = {{ {} = [1, 2] }}", "k".repeat(1024)), format!("a = {{\n{keys}}}")] {
+        assert!(try_import(content).unwrap_err().message().contains("is past the limit of"));
+    }
+    let levels: String = (1..14).map(|level| format!(", k{level}: &k{level} [*k{0}, *k{0}]", level - 1)).collect();
+    for texts in [vec![format!("{{k0: &k0 a{levels}}}"); 10], vec!["a: 1".to_owned(); 101]] {
+        assert_eq!(hetzner(&format!("cilium_values = {texts:?}")).reported(Invalid), ["cilium_values"]);
+    }
+}
+
+#[test]
+fn a_key_too_long_to_stand_before_its_colon_is_still_a_key() {
+    let key = "k".repeat(2000);
+    let imported = hetzner(&format!("cilium_values = [\"a:\\n- ? {key}\\n  : b: [c]\\n? {key}\\n: d\"]"));
+    assert_eq!(imported.file["addons"]["cilium"]["values"], json!({"a": [{&key: {"b": ["c"]}}], &key: "d"}));
+}
+
+#[test]
+fn a_json_file_that_starts_badly_is_not_taken_for_hcl() {
+    let file = tempfile::NamedTempFile::with_suffix(".tf.json").unwrap();
+    std::fs::write(&file, "// a comment\n{}").unwrap();
+    let error = talos_cloud_terraform::Import::read(file.path(), None).unwrap_err();
+    assert!(error.message().starts_with("not valid JSON"), "{error}");
+}
+
+#[test]
+fn a_name_with_no_letter_that_can_stay_gives_way_to_the_default() {
+    assert_eq!(import(&REQUIRED.replace("lab", "実験")).file["name"], "imported");
+}

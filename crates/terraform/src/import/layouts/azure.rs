@@ -15,6 +15,7 @@ pub const LAYOUT: Layout =
 const MARKS: [&str; 3] = ["gallery_name", "acr", "controlplane_role_definition"];
 /// Beside the regions, this key holds the Kubernetes version and its registry.
 const ALL: &str = "all";
+const MOST_REGIONS: usize = 32;
 const KUBERNETES: &str = "v1.27.3";
 const REGISTRY: &str = "registry.k8s.io";
 
@@ -91,7 +92,8 @@ fn convert(variables: &Variable<'_>, draft: &mut Draft) {
 }
 
 fn regions_of<'a>(variable: &Variable<'a>) -> impl Iterator<Item = (String, Variable<'a>)> + use<'a> {
-    variable.entries().into_iter().filter(|(key, _)| key != ALL)
+    // Any others are reported as unused.
+    variable.entries().into_iter().filter(|(key, _)| key != ALL).take(MOST_REGIONS)
 }
 
 fn control_planes(variable: &Variable<'_>) -> Spread {

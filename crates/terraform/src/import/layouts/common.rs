@@ -18,6 +18,9 @@ pub fn name(variable: &Variable<'_>, default: &str, draft: &mut Draft) -> String
     if ClusterName::new(&name).is_err() {
         let words = name.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
         name = Vec::from_iter(words).join("-");
+        if name.is_empty() {
+            default.clone_into(&mut name);
+        }
     }
     if name != written {
         variable.report(Changed, format!("a name has lower-case letters, digits, hyphens and dots, so it is {name}"));

@@ -74,7 +74,8 @@ fn repository(variables: &Variable<'_>) -> Option<Yaml> {
         ["gitea_repository_url", "gitea_username", "gitea_password"].map(|name| variables.get(name));
     let written = address.verbatim().unwrap_or_default();
     let (url, login) = split_login(written.trim());
-    if url.is_empty() || may_hold_credentials(&url) {
+    let is_secret = |text: &str| variables.ledger.secrets.is_surely_in(text);
+    if url.is_empty() || may_hold_credentials(&url) || is_secret(&url) {
         if !url.is_empty() {
             address.report(Secret, "left out, since the URL holds credentials");
         }
@@ -89,7 +90,7 @@ fn repository(variables: &Variable<'_>) -> Option<Yaml> {
         repository.set("sshKey", common::reference("GITEA_SSH_KEY")).note("the private key");
         return Some(repository);
     }
-    let user = username.text().or_else(|| user_of(login?));
+    let user = username.text().or_else(|| user_of(login?).filter(|user| !is_secret(user)));
     let has_password = password.is_expression() || password.verbatim().is_some_and(|text| !text.is_empty());
     if login.is_some() {
         address.report(Secret, format!("its credentials are taken out, and the file reads the secret from {PASSWORD}"));

@@ -12,6 +12,7 @@ use talos_cloud_core::{Error, Result};
 use super::Finding;
 use super::FindingKind::{Invalid, NoEquivalent, Unknown};
 use super::draft::Draft;
+use super::secrets::quoted;
 use super::source::{Inputs, Value};
 use super::variable::{Ledger, Variable};
 
@@ -93,5 +94,5 @@ fn names(layouts: &[&Layout]) -> String {
 }
 
 fn module_names(all: &[Inputs]) -> String {
-    Vec::from_iter(all.iter().filter_map(|inputs| Some(format!("{:?}", inputs.module.as_ref()?)))).join(", ")
+    Vec::from_iter(all.iter().filter_map(|inputs| inputs.module.as_deref().map(quoted))).join(", ")
 }

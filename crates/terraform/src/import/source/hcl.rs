@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use talos_cloud_core::{Error, Place, Result};
 
 use super::{Inputs, Value};
+use crate::import::secrets::quoted;
 
 /// Each encoding inside another doubles the backslashes, so a few lines could otherwise fill the memory.
 const MAX_GROWTH: usize = 8;
@@ -109,7 +110,7 @@ impl Source<'_> {
                 None => (format!("entry {}", entries.len() + 1), Value::Expression("a computed key".into())),
             };
             if entries.contains_key(&name) {
-                return Err(Error::input(format!("the key {name:?} is given twice")).at(&self.place(key)));
+                return Err(Error::input(format!("the key {} is given twice", quoted(&name))).at(&self.place(key)));
             }
             entries.insert(name, value);
         }
@@ -137,6 +138,15 @@ impl Source<'_> {
         let column = before.chars().rev().take_while(|letter| *letter != '\n').count() + 1;
         Place::new(self.file, before.matches('\n').count() + 1, column)
     }
+}
+
+/// A string of a `.tf.json` file, which is a template.
+pub fn template(text: String) -> Value {
+    if !text.contains("${") && !text.contains("%{") {
+        return Value::Text(text);
+    }
+    let literal = hcl_edit::parser::parse_template(&text).ok().as_ref().and_then(literal);
+    literal.map_or_else(|| Value::Expression("a template".to_owned()), Value::Text)
 }
 
 fn literal(template: &Template) -> Option<String> {

@@ -1,4 +1,4 @@
-//! `.tfvars.json`, in which no string is a template.
+//! `.tfvars.json`, in which no string is a template, and `.tf.json`, in which every string is.
 
 use std::fmt;
 
@@ -6,12 +6,13 @@ use indexmap::IndexMap;
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use talos_cloud_core::{Error, Place, Result};
 
-use super::Value;
+use super::{Inputs, MAX_PATH_BYTES, Value, hcl};
+use crate::import::secrets::quoted;
 
 /// Terraform's stand-in for a comment.
 const COMMENT_KEY: &str = "//";
 
-pub fn parse(file: &str, text: &str) -> Result<Value> {
+pub fn parse(file: &str, text: &str) -> Result<Vec<Inputs>> {
     let mut root = serde_json::from_str(text).map_err(|error| {
         let place = Place::new(file, error.line(), error.column().max(1));
         let message = error.to_string();
@@ -20,8 +21,44 @@ pub fn parse(file: &str, text: &str) -> Result<Value> {
     })?;
     if let Value::Object(variables) = &mut root {
         variables.shift_remove(COMMENT_KEY);
+        // No known layout has a variable of that name.
+        if let Some(blocks) = variables.shift_remove("module") {
+            let named = bodies(blocks).into_iter().flatten().filter(|(name, _)| name.len() <= MAX_PATH_BYTES);
+            return Ok(named
+                .flat_map(|(name, body)| bodies(body).into_iter().map(move |it| module(&name, it)))
+                .collect());
+        }
     }
-    Ok(root)
+    Ok(vec![Inputs { module: None, variables: root }])
+}
+
+/// Blocks are written as an object, or as a list of objects.
+fn bodies(blocks: Value) -> Vec<IndexMap<String, Value>> {
+    match blocks {
+        Value::Object(mut body) => {
+            body.shift_remove(COMMENT_KEY);
+            vec![body]
+        }
+        Value::List(items) => items.into_iter().flat_map(bodies).collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn module(name: &str, arguments: IndexMap<String, Value>) -> Inputs {
+    Inputs { module: Some(name.to_owned()), variables: evaluate(Value::Object(arguments)) }
+}
+
+fn evaluate(value: Value) -> Value {
+    let entry = |((key, value), number)| match hcl::template(key) {
+        Value::Text(key) => (key, evaluate(value)),
+        _ => (format!("entry {number}"), Value::Expression("a computed key".into())),
+    };
+    match value {
+        Value::Text(text) => hcl::template(text),
+        Value::List(items) => Value::List(items.into_iter().map(evaluate).collect()),
+        Value::Object(entries) => Value::Object(entries.into_iter().zip(1_usize..).map(entry).collect()),
+        other => other,
+    }
 }
 
 impl Value {
@@ -91,7 +128,7 @@ impl<'de> Visitor<'de> for AnyValue {
         let mut entries = IndexMap::new();
         while let Some(key) = access.next_key::<String>()? {
             if key != COMMENT_KEY && entries.contains_key(&key) {
-                return Err(de::Error::custom(format_args!("the key {key:?} is given twice")));
+                return Err(de::Error::custom(format_args!("the key {} is given twice", quoted(&key))));
             }
             entries.insert(key, access.next_value()?);
         }

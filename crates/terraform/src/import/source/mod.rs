@@ -11,6 +11,9 @@ use indexmap::IndexMap;
 use talos_cloud_core::{Error, Result};
 
 const MAX_BYTES: u64 = 1 << 20;
+/// Of the keys that lead to a value, which is accounted for under all of them.
+const MAX_PATH_BYTES: usize = 1024;
+const MAX_ENTRIES: usize = 10_000;
 
 /// The variables of a file, or the arguments of one `module` block.
 pub struct Inputs {
@@ -32,10 +35,14 @@ pub enum Value {
 pub fn read(path: &Path) -> Result<Vec<Inputs>> {
     let (file, text) = (path.display().to_string(), text_of(path)?);
     // No HCL file starts with a brace.
-    match text.trim_start().starts_with('{') {
-        true => Ok(vec![Inputs { module: None, variables: json::parse(&file, &text)? }]),
-        false => hcl::parse(&file, &text),
+    let is_json = text.trim_start().starts_with('{') || file.ends_with(".json");
+    let all = if is_json { json::parse(&file, &text) } else { hcl::parse(&file, &text) }?;
+    let is_too_large = |value: &Value| matches!(value, Value::Object(entries) if entries.len() > MAX_ENTRIES);
+    if all.iter().any(|it| it.variables.longest_path() > MAX_PATH_BYTES || it.variables.any(&is_too_large)) {
+        let limits = "10,000 keys in an object, or 1 KiB of keys above a value";
+        return Err(Error::input(format!("{file} is past the limit of {limits}")));
     }
+    Ok(all)
 }
 
 fn text_of(path: &Path) -> Result<String> {
@@ -80,6 +87,15 @@ impl Value {
                 Self::Object(entries) => entries.values().any(|value| value.any(test)),
                 _ => false,
             }
+    }
+
+    fn longest_path(&self) -> usize {
+        match self {
+            Self::List(items) => items.iter().map(Self::longest_path).max(),
+            Self::Object(entries) => entries.iter().map(|(key, value)| key.len() + value.longest_path()).max(),
+            _ => None,
+        }
+        .unwrap_or(0)
     }
 
     pub fn has_text_starting(&self, start: &str) -> bool {

@@ -5,6 +5,8 @@ use super::{Data, Yaml};
 
 const BRACKETS_END: usize = 100;
 const COMMENT_COLUMN: usize = 36;
+/// YAML looks no further than 1,024 characters for the colon.
+const LONGEST_BARE_KEY: usize = 1000;
 
 impl Yaml {
     /// A mapping as a file, with a blank line before each section.
@@ -43,7 +45,13 @@ impl Yaml {
                 }
                 for (index, (key, value)) in entries.iter().enumerate() {
                     let start = if index == 0 && shares_line { &format!("{head} ") } else { &margin };
-                    value.write_after(&format!("{start}{}:", one_line(key, false)), indent + 2, out);
+                    let key = one_line(key, false);
+                    if key.len() > LONGEST_BARE_KEY {
+                        out.push_str(&format!("{start}? {key}\n"));
+                        value.write_after(&format!("{margin}:"), indent + 2, out);
+                    } else {
+                        value.write_after(&format!("{start}{key}:"), indent + 2, out);
+                    }
                 }
             }
         }

@@ -9,11 +9,11 @@ use crate::import::yaml::Yaml;
 
 pub fn convert(variables: &Variable<'_>, draft: &mut Draft) {
     draft.patch.set_any("machine.kubelet.extraArgs", embedded::arguments(&variables.get("kubelet_extra_args")));
-    draft.patch.set_any("machine.sysctls", variables.get("sysctls_extra_args").text_map());
+    draft.patch.set_any("machine.sysctls", embedded::arguments(&variables.get("sysctls_extra_args")));
     for variable in variables.get("kernel_modules_to_load").whole_items() {
         let mut module = Yaml::default();
         module.set_any("name", variable.get("name").text());
-        module.set_any("parameters", variable.get("parameters").texts());
+        module.set_any("parameters", embedded::parameters(&variable.get("parameters")));
         draft.patch.list("machine.kernel.modules").push(module);
     }
     mirrors(&variables.get("registries").get("mirrors"), draft);
