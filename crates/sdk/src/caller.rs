@@ -55,7 +55,10 @@ async fn own_ranges(environment: &Environment, dialer: &Dialer) -> Result<Vec<Ip
         reply.text().await.map_err(failed)?.trim().parse().map_err(|_| Error::transient("the answer is not an address"))
     };
     let way = Commons::new(environment, &[&services.concat(), dialer.proxy().map_or("", Url::as_str)]);
-    let answers = way.ask("address", join_all(services.into_iter().map(ask))).await;
+    ranges_of(way.ask("address", join_all(services.into_iter().map(ask))).await)
+}
+
+fn ranges_of(answers: Vec<Result<IpAddr>>) -> Result<Vec<IpNet>> {
     let ranges: Vec<_> = answers.iter().flatten().copied().map(range_of).collect();
     match answers.into_iter().find_map(Result::err) {
         Some(error) if ranges.is_empty() => Err(error),
@@ -68,5 +71,21 @@ fn range_of(address: IpAddr) -> IpNet {
     match address {
         IpAddr::V4(_) => address.into(),
         IpAddr::V6(address) => Ipv6Net::new_assert(address, 64).trunc().into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_family_is_enough_and_none_is_an_error() {
+        let ranges = |answers: [&str; 2]| {
+            let answers = answers.map(|text| text.parse().map_err(|_| Error::transient("no route")));
+            ranges_of(answers.into()).map(|ranges| format!("{ranges:?}")).ok()
+        };
+        assert_eq!(ranges(["192.0.2.7", ""]).unwrap(), "[192.0.2.7/32]");
+        assert_eq!(ranges(["", "2001:db8::7"]).unwrap(), "[2001:db8::/64]");
+        assert_eq!(ranges(["", ""]), None);
     }
 }
