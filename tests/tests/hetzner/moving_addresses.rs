@@ -92,6 +92,19 @@ hetzner: {{loadBalancer: false, floatingIp: true}}"
     let plan = lab.cluster("lab", &keys(false))?.plan(Stage::Addons).await?;
     let refusal = plan.refusals.first().context("the edit was accepted")?;
     assert!(refusal.message().contains("encrypted only as it is made"), "{refusal}");
+    an_upgrade_names_the_autoscaled_nodes_that_it_leaves_out(&lab, &keys(true)).await
+}
+
+async fn an_upgrade_names_the_autoscaled_nodes_that_it_leaves_out(lab: &Lab, keys: &str) -> Result<()> {
+    let (cloud, id) = (lab.sandbox.hetzner(), servers(lab).await?[0]["labels"]["talos-cloud/cluster-id"].take());
+    let labels = json!({"hcloud/node-group": "batch", "talos-cloud/cluster": "lab", "talos-cloud/cluster-id": id});
+    let server = json!({"name": "batch-7f", "server_type": "cpx22", "image": "debian-13", "labels": labels});
+    let request = reqwest::Client::builder().no_proxy().build()?.post(format!("{}/servers", cloud.endpoint()));
+    request.bearer_auth(cloud.token()).json(&server).send().await?.error_for_status()?;
+
+    let upgraded = lab.cluster("lab", &keys.replace("talos: {", "talos: {extensions: [siderolabs/nfsd], "))?;
+    let warnings = upgraded.plan(Stage::Addons).await?.warnings;
+    assert!(warnings.iter().any(|it| it.starts_with("autoscaled nodes") && it.ends_with("batch-7f")), "{warnings:?}");
     Ok(())
 }
 

@@ -186,6 +186,7 @@ fn add_ons_come_in_order_and_what_git_has_taken_over_is_never_put_back() {
     assert!(addresses.starts_with("10.244.") && addresses.contains(" fd00:10:244:"), "{addresses}");
     let served = get("csr csr-serving-lab-general-1", ".status.conditions[0].type");
     assert_eq!((served, get("widget one -n shop", ".size")), ("Approved".to_owned(), "1".to_owned()));
+    assert_eq!(get("widget one -n shop", ".metadata.managedFields[*].operation"), "Apply");
     let state: Value = serde_json::from_str(&project.read(STATE)).unwrap();
     assert_eq!([&state["versions"]["ciliumChart"], &state["configContract"]], [&json!("1.20.0"), &json!("1.14")]);
     let labels = format!("talos-cloud/cluster=lab,talos-cloud/cluster-id={}", state["id"].as_str().unwrap());

@@ -51,6 +51,12 @@ fn from_no_file_to_argo_cd_and_back() {
         ""
     );
 
+    assert!(!project.tool(Helm, "get hooks argocd -n argocd").contains("redis-secret-init"));
+    // Client-side apply keeps a copy in an annotation, which cannot hold the real CRD.
+    assert!(!project.tool(Kubectl, "get crd applicationsets.argoproj.io -o yaml").contains("last-applied"));
+
+    assert_ne!(project.run("kubeconfig --sandbox").exits(0).stdout, project.read("kubeconfig"));
+    assert!(project.run("status --sandbox").exits(0).stdout.contains("every authority is valid until 20"));
     let status = project.run("status --sandbox -o json").exits(0).json();
     assert_eq!(status["etcdMembers"], json!(["demo-cp-1", "demo-cp-2", "demo-cp-3"]));
     assert_eq!(status["certificates"].as_array().unwrap().len(), 4);
@@ -91,8 +97,15 @@ fn from_no_file_to_argo_cd_and_back() {
         .exits(1)
         .says("demo-general-2 does not answer")
         .says("`replace demo-general-2`");
+
+    // Nothing inside the cluster is asked to leave, so neither etcd nor a finalizer can hold `down` up.
+    project.tool(Kubectl, r#"patch namespace argocd -p '{"metadata": {"finalizers": ["example.com/never"]}}'"#);
+    let calls = || project.requests().iter().filter(|request| request["service"] == "talos").count();
+    let before = (project.writes(), calls());
+    project.run("down --sandbox").exits(1).says("demo-general-3").says("add --yes");
+    assert_eq!(project.writes(), before.0);
     project.run("down --sandbox --yes --images").exits(0);
-    assert_eq!(project.inventory(), [Value::Null; 0]);
+    assert_eq!((project.inventory(), calls()), (Vec::new(), before.1));
 }
 
 #[tokio::test]
@@ -157,6 +170,9 @@ argocd:
     project.edit(&file("192.0.2.99", 3));
     project.run("up --sandbox").exits(0).says("no changes");
     assert_eq!(releases(&project)[0], "argo-cd-7.7.16 2 deployed");
+
+    project.edit(&file("192.0.2.99", 3).replace("path:", "revision: gone, path:"));
+    project.run("up --sandbox --yes").exits(1).says("Argo CD says: Failed to load target state");
 
     project.edit(&file("192.0.2.99", 3).replace("planted-in-patch", "planted-again"));
     let plan = project.run("plan --sandbox --check").exits(3).hides("planted").stdout;

@@ -39,6 +39,9 @@ fn pools_change_in_place_and_shrink_within_budgets() {
     let project = start(&file("db: {count: 1},", old));
     let machines = project.inventory();
 
+    project.edit(&file("db: {count: 1, type: cpx32},", old));
+    assert!(lines(&project).contains(&"replace node lab-db-1".to_owned()));
+
     // Pitfalls 11, 12 and 45: the edit reaches the node in place, and the plan shows all of it but the secret.
     let new = format!(
         "labels: {{tier: new, node-role.kubernetes.io/new: ''}}, taints: [new=y:NoSchedule], \
@@ -139,6 +142,7 @@ fn upgrades_keep_extensions_and_backups_restore() {
 
     // Pitfall 21: Kubernetes stays where it was pinned. Pitfall 22: the extension stays, and another is an upgrade.
     project.edit(&file("version: 1.13.9, extensions: [siderolabs/iscsi-tools]", ""));
+    project.run(&format!("{PLAN} --check")).exits(3);
     project.run(UP).exits(0).says("the only control plane reboots");
     assert_eq!(versions(), "v1.13.9 v1.35.2");
     let new = "version: 1.13.9, extensions: [siderolabs/iscsi-tools, siderolabs/nfsd]";
