@@ -9,6 +9,9 @@ use crate::go::{Resolved, Url};
 use crate::table::{Field, Rule, Scalar, Type};
 use crate::value::{Data, Value, join_path};
 
+/// Each new item is compared with all before it.
+const MAX_MERGED_ITEMS: usize = 1000;
+
 pub(super) fn merge(ty: &Type, base: &mut Value, patch: &Value, path: &str) -> Result<()> {
     match ty {
         Type::Scalar(scalar) => return merge_scalar(scalar, base, patch, path),
@@ -52,6 +55,11 @@ fn merge_field(field: &Field, base: &mut Value, patch: &Value, path: &str) -> Re
         (Rule::Replace, Type::Free) if !patch.is_set() => return Ok(()),
         (Rule::Replace, _) if patch.is_nil() => return Ok(()),
         (Rule::Replace, _) => base.clone_from(patch),
+        (Rule::MergeBy(_) | Rule::ReplaceBy(_), _)
+            if patch.is_set() && base.items().len() + patch.items().len() > MAX_MERGED_ITEMS =>
+        {
+            return Err(fault(patch, format!("`{path}` is past the limit of 1,000 items")));
+        }
         (Rule::MergeBy(keys), Type::List(ty)) => {
             for item in patch.items() {
                 if item.is_nil() || base.items().iter().any(Value::is_nil) {

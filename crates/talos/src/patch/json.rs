@@ -11,6 +11,9 @@ use crate::emit;
 use crate::table::Table;
 use crate::value::Value;
 
+const MAX_OPERATIONS: usize = 1000;
+const MAX_DEPTH: usize = 64;
+
 pub(super) struct Operations {
     place: Place,
     operations: Vec<(Place, Json)>,
@@ -18,6 +21,9 @@ pub(super) struct Operations {
 
 impl Operations {
     pub fn new(list: &Node) -> Result<Self> {
+        if let Some(extra) = list.items().get(MAX_OPERATIONS) {
+            return Err(Error::input("the patch is past the limit of 1,000 operations").at(&extra.place));
+        }
         let (operations, mistakes): (Vec<_>, Vec<_>) = list.items().iter().map(operation).partition(Result::is_ok);
         let mut problems = Problems::default();
         mistakes.into_iter().filter_map(Result::err).take(MAX_PROBLEMS).for_each(|error| problems.add(error));
@@ -37,6 +43,12 @@ impl Operations {
             let operation = typed(as_talos_runs_it(operation.clone(), &json), place)?;
             json_patch::patch(&mut json, &[operation])
                 .map_err(|error| Error::input(format!("the operation fails: {}", error.kind)).at(place))?;
+            // Each copy of a value into itself doubles it.
+            if depth(&json) > MAX_DEPTH || json.to_string().len() > yaml::MAX_FILE_BYTES {
+                return Err(
+                    Error::input("the operation takes the config past the limit of 4 MiB or 64 levels").at(place)
+                );
+            }
         }
         let mut decoder = Decoder::new(table);
         let mut nodes = yaml::parse(&self.place.file, &emit::document(&Value::from(json)))?;
@@ -44,6 +56,14 @@ impl Operations {
         let patched = nodes.iter().filter_map(|node| decoder.document(node));
         *documents = patched.map(|document| (document.identity(), document)).collect();
         decoder.finish()
+    }
+}
+
+fn depth(json: &Json) -> usize {
+    match json {
+        Json::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Json::Object(entries) => 1 + entries.values().map(depth).max().unwrap_or(0),
+        _ => 0,
     }
 }
 
