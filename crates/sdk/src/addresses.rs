@@ -27,7 +27,7 @@ pub(crate) fn check(
     for (key, what, ranges) in
         [("podSubnets", "the pod range", &pods), ("serviceSubnets", "the service range", &services)]
     {
-        for range in ranges {
+        for range in ranges.iter().take(2) {
             if let Some((other, clash)) = taken.iter().find(|(_, other)| other.contains(range) || range.contains(other))
             {
                 refuse(key, format!("{what} {range} overlaps {other} {clash}"));

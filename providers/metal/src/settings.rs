@@ -12,6 +12,7 @@ use crate::block::{Address, ApiUrl, Block, DataDiskKeys, NodeKeys};
 use crate::disk::DiskChoice;
 
 const DEFAULT_INSTALL_DISK: &str = "/dev/vda";
+const MAX_DATA_DISKS: usize = 256;
 
 pub struct Settings {
     /// The bootstrap node first.
@@ -175,6 +176,11 @@ fn check_roles(entries: &[(&Node, NodeKeys)], file: &Node, problems: &mut Proble
 }
 
 fn read_data_disks(entries: &[Node], problems: &mut Problems) -> Vec<DataDisk> {
+    if let Some(extra) = entries.get(MAX_DATA_DISKS) {
+        let error = Error::input(format!("{} data disks are past the limit of {MAX_DATA_DISKS}", entries.len()));
+        problems.add(error.at(&extra.place));
+        return Vec::new();
+    }
     let read = |entry| {
         let keys: DataDiskKeys = Node::salvage(entry, problems)?;
         require(entry, &["name", "disk"], problems);
