@@ -126,10 +126,11 @@ impl Error {
         Self::new(class, message)
     }
 
-    /// Says where the mistake is, unless a nearer place is already known.
+    /// Says where the mistake is, and each that was found with it, unless a nearer place is already known.
     #[must_use]
     pub fn at(mut self, place: &Place) -> Self {
         self.0.place.get_or_insert_with(|| place.clone());
+        self.0.others = std::mem::take(&mut self.0.others).into_iter().map(|other| other.at(place)).collect();
         self
     }
 

@@ -181,3 +181,10 @@ fn an_error_never_repeats_a_secret() {
         Project::with(keys).run("validate -v -o json").exits(2).says("talos-cloud.yaml:4:").hides("hunter2");
     }
 }
+
+#[test]
+fn each_mistake_that_a_patch_causes_elsewhere_has_a_place() {
+    let project = Project::with("talos: {configContract: 1.14}\ncontrolPlane: {patches: [{machine: {type: worker}}]}");
+    let run = project.run("validate").exits(2).says("`KubeAuditPolicyConfig` is only for control planes");
+    assert_eq!(run.stderr.matches("error:").count(), run.stderr.matches("error: talos-cloud.yaml:").count(), "{run:?}");
+}

@@ -7,7 +7,7 @@ mod de;
 mod parse;
 
 pub use de::{deserialize_with, nearest};
-pub use parse::{MAX_FILE_BYTES, parse};
+pub use parse::{MAX_FILE_BYTES, parse, parse_generated};
 use serde::de::DeserializeOwned;
 
 use crate::{Place, Problems, Result};

@@ -22,10 +22,20 @@ const NO_BREAK_HINT: &str = "replace the no-break space (U+00A0) with a plain on
 /// Parses every document of a file, expanding aliases. Empty documents are left out.
 #[doc(hidden)]
 pub fn parse(file: &str, text: &str) -> Result<Vec<Node>> {
+    read(file, text, Builder { is_typed: true, ..Builder::default() })
+}
+
+/// The same for what a program wrote, in which a no-break space is meant.
+#[doc(hidden)]
+pub fn parse_generated(file: &str, text: &str) -> Result<Vec<Node>> {
+    read(file, text, Builder::default())
+}
+
+fn read(file: &str, text: &str, mut builder: Builder) -> Result<Vec<Node>> {
     if text.len() > MAX_FILE_BYTES {
         return Err(Error::input(format!("{file} is larger than the limit of 4 MiB")));
     }
-    let mut builder = Builder { file: file.into(), ..Builder::default() };
+    builder.file = file.into();
     for item in Parser::new_from_str(text) {
         let (event, span) = item.map_err(|error| {
             let place = builder.place(error.marker());
@@ -42,6 +52,8 @@ pub fn parse(file: &str, text: &str) -> Result<Vec<Node>> {
 #[derive(Default)]
 struct Builder {
     file: Arc<str>,
+    /// By a person.
+    is_typed: bool,
     documents: Vec<Node>,
     open: Vec<Collection>,
     anchors: HashMap<usize, (Node, Size)>,
@@ -79,7 +91,7 @@ impl Builder {
         match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let plain = matches!(style, ScalarStyle::Plain { .. }) && !is_string_tag(tag.as_deref())?;
-                if plain && has_misplaced_no_break_space(&value) {
+                if plain && self.is_typed && has_misplaced_no_break_space(&value) {
                     return Err(
                         Error::input("a no-break space stands where YAML needs a space").with_hint(NO_BREAK_HINT)
                     );
