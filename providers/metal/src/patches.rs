@@ -42,7 +42,7 @@ pub fn of_machine(settings: &Settings, member: &Member, link: &str, disks: &Disk
 
 /// Reads those patches back from the config that they went into. Asking the hardware again could give another answer.
 pub fn in_config(settings: &Settings, member: &Member, config: &Secret) -> Result<Vec<Value>> {
-    let documents = yaml::parse("the node's config", config.expose())?;
+    let documents = yaml::parse_generated("the node's config", config.expose())?;
     let machine = documents.iter().find_map(|document| document.get("machine"));
     let size = machine.and_then(|machine| text_at(machine, &["install", "diskSelector", "size"]));
     let size = size.or_else(|| documents.iter().find_map(unattended_size));

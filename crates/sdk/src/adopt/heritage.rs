@@ -70,7 +70,7 @@ impl Heritage {
         let mut documents = Vec::new();
         for name in [INDEX].into_iter().chain(self.index.patches.iter().filter_map(Node::text)) {
             let (file, text) = self.read(name)?;
-            documents.extend(yaml::parse(&file, &text)?);
+            documents.extend(yaml::parse_generated(&file, &text)?);
         }
         Ok(documents)
     }
@@ -94,7 +94,7 @@ impl Heritage {
             let path: String = entry.read()?;
             let (file, text) = self.read(&path).map_err(|error| error.at(&entry.place))?;
             let text = text.replace(KUBERNETES_VERSION, &versions.kubernetes.to_string());
-            Ok((path, Patch::new(yaml::parse(&file, &text)?, &versions.talos)?.lenient()))
+            Ok((path, Patch::new(yaml::parse_generated(&file, &text)?, &versions.talos)?.lenient()))
         };
         Layers(self.index.patches.iter().filter_map(|entry| problems.check(load(entry))).collect())
     }

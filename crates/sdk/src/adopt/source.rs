@@ -21,7 +21,7 @@ pub(super) fn read(path: &Path) -> Result<Vec<Secrets>> {
 
 fn from_yaml(file: &str, text: &str) -> Result<Secrets> {
     // The parser's message could quote the file.
-    let documents = yaml::parse(file, text).unwrap_or_default();
+    let documents = yaml::parse_generated(file, text).unwrap_or_default();
     let find = |key| documents.iter().find_map(|document| document.get(key));
     // `talosctl get machineconfig -o yaml` puts the config's text under `spec`.
     if let Some(config) = find("spec").and_then(yaml::Node::text).or(find("machine").map(|_| text)) {

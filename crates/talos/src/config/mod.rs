@@ -58,7 +58,7 @@ impl MachineConfig {
     pub fn parse(file: &str, text: &str, talos: &TalosVersion) -> Result<Self> {
         let table = Table::of(talos)?;
         let (mut decoder, mut documents) = (Decoder::new(table), Documents::new());
-        for node in yaml::parse(file, text)? {
+        for node in yaml::parse_generated(file, text)? {
             let Some(document) = decoder.document(&node) else { continue };
             if let Some(earlier) = documents.insert(document.identity(), document) {
                 decoder.report(

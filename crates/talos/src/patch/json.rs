@@ -51,7 +51,7 @@ impl Operations {
             }
         }
         let mut decoder = Decoder::new(table);
-        let mut nodes = yaml::parse(&self.place.file, &emit::document(&Value::from(json)))?;
+        let mut nodes = yaml::parse_generated(&self.place.file, &emit::document(&Value::from(json)))?;
         nodes.iter_mut().for_each(|node| relocate(node, &self.place));
         let patched = nodes.iter().filter_map(|node| decoder.document(node));
         *documents = patched.map(|document| (document.identity(), document)).collect();

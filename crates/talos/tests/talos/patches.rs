@@ -159,3 +159,10 @@ fn pitfall_44_the_patch_at_fault_is_named_with_the_place_and_a_hint() {
         assert_eq!((problems.join("\n").as_str(), error.hint()), (expected, hint));
     }
 }
+
+#[test]
+fn a_config_with_a_quoted_no_break_space_reads_back() {
+    let config = Cluster::on(V1_12).control_plane(&["machine: {env: {A: '\u{a0}b', C: 'd:\u{a0}e'}}"]).unwrap();
+    let read = talos_cloud_talos::MachineConfig::parse("live", &text(&config), &V1_12).unwrap();
+    assert_eq!(legacy(&read)["machine"]["env"], json!({"A": "\u{a0}b", "C": "d:\u{a0}e"}));
+}
