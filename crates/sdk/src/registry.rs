@@ -70,8 +70,10 @@ impl Registry {
     pub(crate) fn plugin(&self, name: &str) -> Result<Arc<dyn Plugin>> {
         self.plugins.iter().find(|plugin| plugin.name() == name).cloned().ok_or_else(|| {
             let available: Vec<_> = self.plugins.iter().map(|plugin| plugin.name()).collect();
+            let available = if available.is_empty() { "none".to_owned() } else { available.join(", ") };
+            let built = if self.names.contains(&name) { "was built without it, and " } else { "" };
             Error::input(format!("this program has no provider `{name}`"))
-                .with_hint(format!("it has: {}", available.join(", ")))
+                .with_hint(format!("it {built}has: {available}"))
         })
     }
 }

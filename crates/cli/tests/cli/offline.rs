@@ -101,6 +101,15 @@ fn output_that_meets_a_full_disk_is_a_failure() {
 }
 
 #[test]
+fn a_build_without_a_provider_says_so() {
+    let registry = talos_cloud_sdk::Registry::default().tolerating(&["hetzner", "oci"]);
+    let file = "apiVersion: talos-cloud/v1\nname: lab\nprovider: oci\noci: {region: fra}\n";
+    let error = talos_cloud_sdk::Definition::from_yaml(file, ".", &registry).err().unwrap();
+    assert_eq!(error.message(), "this program has no provider `oci`");
+    assert_eq!(error.hint(), Some("it was built without it, and has: none"));
+}
+
+#[test]
 fn completions_know_the_commands() {
     for shell in ["bash", "zsh", "fish"] {
         assert!(Project::empty().run(&format!("completions {shell}")).exits(0).stdout.contains("talosconfig"));
