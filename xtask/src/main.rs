@@ -5,11 +5,16 @@
 mod bench;
 mod conformance;
 mod day_two;
+mod dist;
+mod docs;
 mod e2e;
 mod fuzz;
 mod libvirt;
+mod live;
 mod process;
+mod program;
 mod report;
+mod ship;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -27,12 +32,20 @@ enum Task {
     Conformance(conformance::Arguments),
     /// Scale, replace, upgrade and restore clusters in the sandbox, killing each run on the way
     DayTwo(day_two::Arguments),
+    /// Pack the release archive: the CLI, its completions and its man pages
+    Dist(dist::Arguments),
+    /// Check every example and link of the manual
+    Docs(docs::Arguments),
     /// Drive the CLI through a cluster's life on real libvirt and QEMU
     E2e(e2e::Arguments),
     /// Feed mutated cluster files, fleet files, patches and Terraform files to their readers
     Fuzz(fuzz::Arguments),
     /// Run a command beside a private libvirtd, in a network namespace of its own. Needs root
     Libvirt(libvirt::Arguments),
+    /// Take a small cluster through its life on a real account, which is billed. It asks first
+    Live(live::Arguments),
+    /// Install the CLI from Git, from its crates and from the archive, and run each as a newcomer
+    Ship(ship::Arguments),
 }
 
 #[tokio::main]
@@ -41,9 +54,13 @@ async fn main() -> ExitCode {
         Task::Bench(benchmark) => bench::run(benchmark).await,
         Task::Conformance(arguments) => Ok(conformance::run(arguments).await),
         Task::DayTwo(arguments) => Ok(day_two::run(arguments).await),
+        Task::Dist(arguments) => dist::run(arguments).await.map(|()| ExitCode::SUCCESS),
+        Task::Docs(arguments) => docs::run(arguments).await,
         Task::E2e(arguments) => e2e::run(arguments).await,
         Task::Fuzz(arguments) => tokio::task::block_in_place(|| fuzz::run(arguments)),
         Task::Libvirt(arguments) => libvirt::run(arguments),
+        Task::Live(arguments) => live::run(arguments).await,
+        Task::Ship(arguments) => ship::run(arguments).await,
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

@@ -8,7 +8,7 @@ mod show;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use talos_cloud_sandbox::Emulator;
 use talos_cloud_sdk::{Error, ErrorClass, Registry};
 use tracing_subscriber::filter::{LevelFilter, Targets};
@@ -76,6 +76,12 @@ pub fn run_with_emulators(registry: &Registry, emulators: &[Emulator]) -> ExitCo
         }
     };
     ExitCode::from(exit as u8)
+}
+
+/// The commands and their flags, for the man pages and the check of the manual.
+#[doc(hidden)]
+pub fn command() -> clap::Command {
+    Args::command()
 }
 
 /// Ctrl-C, or the signal with which a CI system cancels a job.
