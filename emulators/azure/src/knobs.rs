@@ -63,6 +63,11 @@ impl Azure {
         Ok(())
     }
 
+    /// Withdraws the planned failures that have met nothing yet, and counts them.
+    pub fn withdraw_failures(&self) -> usize {
+        self.with(|arm| std::mem::take(&mut arm.planned_failures).len())
+    }
+
     /// Takes away the right to write and delete a kind. A Contributor lacks it for roles and their assignments.
     pub fn forbid(&self, kind: &str) -> Result<(), UnknownName> {
         let kind = known("kind", kinds(), kind)?;

@@ -223,6 +223,11 @@ impl Hetzner {
         self.cloud.with(|project| project.actions.planned_failures.push((command.to_owned(), code.to_owned())));
     }
 
+    /// Withdraws the planned failures that have met nothing yet, and counts them.
+    pub fn withdraw_failures(&self) -> usize {
+        self.cloud.with(|project| std::mem::take(&mut project.actions.planned_failures).len())
+    }
+
     /// Keeps every exchange in memory from now on, except those that an injected fault stops before they arrive.
     pub fn record_exchanges(&self) {
         lock(&self.gate.exchanges).get_or_insert_default();

@@ -115,6 +115,11 @@ impl Oci {
         Ok(())
     }
 
+    /// Withdraws the planned failures that have met nothing yet, and counts them.
+    pub fn withdraw_failures(&self) -> usize {
+        self.with(|tenancy| std::mem::take(&mut tenancy.planned_failures).len())
+    }
+
     /// Puts the services' clock ahead of this machine's. Beyond five minutes either way, they refuse every signature.
     pub fn set_clock_offset(&self, seconds: i32) {
         self.gate.clock_offset.store(seconds.into(), Ordering::Relaxed);

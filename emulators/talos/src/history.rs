@@ -23,6 +23,8 @@ pub enum Change {
     Down,
     /// Its machine was deleted, or is back in maintenance mode.
     Gone,
+    /// It has accepted `Bootstrap`, and so starts an etcd cluster.
+    Bootstrapped,
     JoinedEtcd,
     LeftEtcd,
     /// Its member stopped, and left a cluster of several voters without a running majority.
@@ -115,7 +117,7 @@ impl Chronicle {
         }
     }
 
-    fn note(&mut self, node: String, change: Change) {
+    pub fn note(&mut self, node: String, change: Change) {
         self.history.0.push(Event { node, change });
     }
 }

@@ -53,6 +53,8 @@ pub(super) async fn bootstrap(node: &Node, request: &wire::BootstrapRequest) -> 
         Some(_) => return Err(Status::already_exists("etcd data directory is not empty")),
         empty => *empty = Some(origin),
     }
+    let name = node.hostname();
+    lock(&node.fleet.chronicle).note(name, crate::Change::Bootstrapped);
     node.update(|state| state.etcd_halted = false);
     node.fleet.announce();
     Ok(())
