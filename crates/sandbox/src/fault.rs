@@ -34,7 +34,7 @@ pub enum Fault {
     StallBoots,
     /// Holds requests, loses their replies, or answers with 429 or a 5xx status.
     Requests(RequestFault),
-    /// Undoes `Requests`, `SoldOut` and `StallBoots`.
+    /// Undoes `Requests`, `FailAction`, `SoldOut` and `StallBoots`.
     Clear,
 }
 
@@ -73,6 +73,7 @@ impl Sandbox {
             Fault::Requests(fault) => self.arm(fault)?,
             Fault::Clear => {
                 self.world().clear_faults();
+                self.withdraw_failures();
                 self.hetzner.restock();
                 self.oci.restock();
                 self.azure.restock();
@@ -80,6 +81,11 @@ impl Sandbox {
             }
         }
         Ok(())
+    }
+
+    /// Withdraws each [`Fault::FailAction`] that has met no action yet, and counts them.
+    pub fn withdraw_failures(&self) -> usize {
+        self.hetzner.withdraw_failures() + self.oci.withdraw_failures() + self.azure.withdraw_failures()
     }
 
     fn stall_boots(&self, on: bool) {
