@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use talos_cloud_core::{Error, Result};
 use talos_cloud_snapshot::Recipients;
 
@@ -13,6 +13,12 @@ use crate::Location;
 use crate::keys::{self, Keys};
 
 const FORMAT: u32 = 1;
+
+/// All that every format of a stored file has.
+#[derive(Deserialize)]
+pub(crate) struct Versioned {
+    pub format: u32,
+}
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Document {
@@ -77,20 +83,14 @@ impl Document {
     }
 
     fn parse(json: &[u8], location: &Location) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            format: u32,
-        }
-
         let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
         // serde's own message may quote a key.
         let near = |cause: serde_json::Error| damaged(location, &format!(" near line {}", cause.line()));
         match serde_json::from_slice::<Versioned>(json).map_err(near)?.format {
             FORMAT => serde_json::from_slice(json).map_err(near),
-            other => Err(Error::refused(format!(
+            other => Err(too_new(format!(
                 "the state file {location} has format {other}, and this version reads format {FORMAT}"
-            ))
-            .with_hint("use a newer talos-cloud")),
+            ))),
         }
     }
 
@@ -119,12 +119,40 @@ impl Document {
         }
     }
 
-    pub fn state<T: DeserializeOwned>(self, location: &Location) -> Result<Option<T>> {
+    /// A state with a field that `T` lacks is refused, since the next save would drop it.
+    pub fn state<T: DeserializeOwned + Serialize>(self, location: &Location) -> Result<Option<T>> {
         self.check_is_here(location)?;
-        let read = || T::deserialize(&Value::Object(self.fields));
-        let state = (self.standing == Standing::Live).then(read).transpose();
-        state.map_err(|_| damaged(location, ": a field is missing or wrong"))
+        if !self.standing.is_live() {
+            return Ok(None);
+        }
+        let (stored, wrong) = (Value::Object(self.fields), |_| damaged(location, ": a field is missing or wrong"));
+        let state = T::deserialize(&stored).map_err(wrong)?;
+        match first_lost(&stored, &serde_json::to_value(&state).map_err(wrong)?) {
+            None => Ok(Some(state)),
+            Some(path) => {
+                Err(too_new(format!("the state file {location} has the field {path:?}, which this version lacks")))
+            }
+        }
     }
+}
+
+/// The path of a field that `stored` has and `saved` lacks. An empty one says no more than its absence.
+fn first_lost(stored: &Value, saved: &Value) -> Option<String> {
+    let lost_in = |step: &str, stored: &Value, saved: Option<&Value>| match saved {
+        Some(saved) => first_lost(stored, saved).map(|rest| format!("{step}.{rest}")),
+        None => (![Value::Null, json!(false), json!([]), json!({})].contains(stored)).then(|| step.to_owned()),
+    };
+    match stored {
+        Value::Object(fields) => fields.iter().find_map(|(key, value)| lost_in(key, value, saved.get(key))),
+        Value::Array(items) => {
+            items.iter().enumerate().find_map(|(index, item)| lost_in(&index.to_string(), item, saved.get(index)))
+        }
+        _ => None,
+    }
+}
+
+pub(crate) fn too_new(message: String) -> Error {
+    Error::refused(message).with_hint("use a newer talos-cloud")
 }
 
 pub(crate) fn damaged(location: &Location, how: &str) -> Error {

@@ -1,6 +1,7 @@
 //! One state in a store, and reading it.
 
 use bytes::Bytes;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use talos_cloud_core::{ErrorClass, Events, Result};
 
@@ -39,12 +40,12 @@ impl Entry {
     /// `None` only if there is no state. One that cannot be read is an error, so that it is never replaced.
     ///
     /// The error is [`ErrorClass::Refused`] only if the content itself is at fault.
-    pub async fn load<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+    pub async fn load<T: DeserializeOwned + Serialize>(&self) -> Result<Option<T>> {
         self.document(STATE).await?.state(&self.location())
     }
 
     /// The same without dialling, so `None` for a remote store.
-    pub fn load_offline<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+    pub fn load_offline<T: DeserializeOwned + Serialize>(&self) -> Result<Option<T>> {
         let location = self.location();
         let bytes = location.path().map(folder::read).transpose()?.flatten();
         self.decode(STATE, bytes.as_deref())?.state(&location)

@@ -20,8 +20,10 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use self::keeper::Keeper;
 use crate::Location;
 use crate::bucket::{Bucket, Object, Remote, Slot};
+use crate::document::{Versioned, too_new};
 use crate::holder::Holder;
 
+const FORMAT: u32 = 1;
 const LENGTH_VARIABLE: &str = "TALOS_CLOUD_STATE_LEASE";
 const DEFAULT_SECONDS: u64 = 60;
 const LONGEST_SECONDS: u64 = 600;
@@ -37,6 +39,7 @@ pub(crate) fn length(environment: &Environment) -> Result<Duration> {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Record {
+    format: u32,
     /// `None` once it is released.
     holder: Option<Holder>,
     lease_seconds: u64,
@@ -48,14 +51,26 @@ struct Record {
 }
 
 impl Record {
-    /// What cannot be read counts as held, so it is waited for and then replaced.
-    fn of(object: &Object, remote: &Remote) -> Self {
-        serde_json::from_slice(&object.bytes).unwrap_or_else(|_| Self::new(Holder::default(), remote))
+    /// What cannot be read counts as held, so it is waited for and then replaced. A later format may have other rules.
+    fn of(object: &Object, remote: &Remote, location: &Location) -> Result<Self> {
+        match serde_json::from_slice(&object.bytes) {
+            Ok(Versioned { format }) if format > FORMAT => {
+                Err(too_new(format!("the lock {location} has format {format}, and this version reads format {FORMAT}")))
+            }
+            _ => Ok(serde_json::from_slice(&object.bytes).unwrap_or_else(|_| Self::new(Holder::default(), remote))),
+        }
     }
 
     fn new(holder: Holder, remote: &Remote) -> Self {
         let token = format!("{:032x}", rand::random::<u128>());
-        Self { holder: Some(holder), lease_seconds: remote.lease.as_secs(), settled: false, token, serial: 0 }
+        Self {
+            format: FORMAT,
+            holder: Some(holder),
+            lease_seconds: remote.lease.as_secs(),
+            settled: false,
+            token,
+            serial: 0,
+        }
     }
 
     fn length(&self) -> Duration {
@@ -122,7 +137,7 @@ impl Lease {
         let mut watched: Option<(Option<Object>, Instant)> = None;
         loop {
             let found = bucket.read(&key).await?;
-            let record = found.as_ref().map(|object| Record::of(object, remote));
+            let record = found.as_ref().map(|object| Record::of(object, remote, &location)).transpose()?;
             if let Some((record, holder)) = record.as_ref().and_then(|it| Some((it, it.holder.as_ref()?))) {
                 let (first, since) = watched.get_or_insert_with(|| {
                     let wait = format!("waiting up to {} s to see if it is alive", record.length().as_secs());
