@@ -40,6 +40,7 @@ impl Rehearsal {
 
     /// Stands in for [`Cluster::new`]. What the definition names as existing is made, and unset secrets get placeholders.
     pub fn cluster(&self, definition: Definition) -> Result<Cluster> {
+        let definition = definition.for_rehearsal()?;
         let environment = self.prepare(&definition)?;
         Ok(rehearsed(definition, environment).with_state_in(self.folder.path()))
     }

@@ -40,8 +40,20 @@ impl Definition {
 
     /// `folder` is where the tree's relative paths start.
     pub(crate) fn from_tree(root: Node, folder: &Path, registry: &Registry, provider: Option<&str>) -> Result<Self> {
-        let heritage = Heritage::beside(&root, folder, provider)?;
+        let heritage = Heritage::beside(&root, folder, provider, registry.is_rehearsal)?;
         Self::from_parts(Arc::new((root, registry.clone())), heritage, folder, provider)
+    }
+
+    /// The same file, as [`Registry::for_rehearsal`] would have read it.
+    #[doc(hidden)]
+    pub fn for_rehearsal(&self) -> Result<Self> {
+        let (file, registry) = &*self.written;
+        let again = Self::from_tree(file.clone(), &self.folder, &registry.for_rehearsal(), Some(self.provider()))?;
+        self.spec.only_region.iter().try_fold(again, |again, region| again.only_in(region))
+    }
+
+    pub(crate) fn is_rehearsal(&self) -> bool {
+        self.written.1.is_rehearsal
     }
 
     /// The same file with another heritage.

@@ -13,6 +13,7 @@ pub struct Registry {
     plugins: Vec<Arc<dyn Plugin>>,
     /// The plugins' names, and those that are only tolerated.
     names: Vec<&'static str>,
+    pub(crate) is_rehearsal: bool,
 }
 
 impl Registry {
@@ -32,6 +33,13 @@ impl Registry {
         self.names.sort_unstable();
         self.names.dedup();
         self
+    }
+
+    /// One for files that are only rehearsed: what their adoption writes, no real cluster reads.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn for_rehearsal(&self) -> Self {
+        Self { is_rehearsal: true, ..self.clone() }
     }
 
     /// The JSON Schema of the cluster file.

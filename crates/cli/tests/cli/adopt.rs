@@ -9,7 +9,7 @@ const HEAD: &str = "apiVersion: talos-cloud/v1\nname: lab\nprovider: metal\n";
 const FIRST: &str = "{name: one, ip: 192.168.1.11, role: controlplane}";
 const SECOND: &str = "{name: two, ip: 192.168.1.12, role: worker}";
 const STATE: &str = ".talos-cloud/rehearsal/metal/lab/state.json";
-const FOLDER: &str = "adopted/metal/lab";
+const FOLDER: &str = ".talos-cloud/rehearsal/adopted/metal/lab";
 const TALOSCTL: &str = "--endpoints 192.168.1.11 --nodes 192.168.1.11";
 const INSTALLER: &str = "factory.example.com/metal-installer/\
                          613e1592b2da41ae5e265e8789429f22e121aab91cb4deb6bc3c0b6262961245:v1.12.6";
@@ -132,7 +132,7 @@ fn a_cluster_from_talosctl_and_helm_is_adopted_untouched_and_exported() {
     project.run(&adopt("secrets.yaml")).exits(1).says("write `name: two`");
     list(&project, &[FIRST, SECOND], "talos: {version: v1.13.9}");
     project.run(&adopt("secrets.yaml")).exits(1).says("the cluster has v1.12.6");
-    assert!(!project.path(STATE).exists() && !project.path("adopted").exists());
+    assert!(!project.path(STATE).exists() && !project.path(FOLDER).exists());
 
     // The file's patch sets what the nodes have otherwise.
     list(&project, &[FIRST, SECOND], "talos: {patches: [{machine: {sysctls: {vm.max_map_count: '1'}}}]}");
@@ -157,6 +157,10 @@ fn a_cluster_from_talosctl_and_helm_is_adopted_untouched_and_exported() {
     assert!(read("adopted.yaml").contains("replicas: 2") && !read("patches/all.yaml").contains("192.168.1.12"));
     assert!(["name: data", "dummy0", "enp1s0"].iter().all(|it| read("patches/node-two.yaml").contains(it)));
     project.run("status --sandbox").exits(0);
+    for (flag, inherits) in [("--sandbox", true), ("", false)] {
+        project.run(&format!("render --out rendered --secrets secrets.yaml {flag}")).exits(0);
+        assert_eq!(project.read("rendered/two.yaml").contains("hunter2"), inherits, "{flag}");
+    }
 
     // In a fleet, an edit in the folder is a change that the gate has not seen.
     let (index, path) = (read("adopted.yaml"), format!("{FOLDER}/adopted.yaml"));

@@ -8,7 +8,7 @@ use talos_cloud_core::{Action, ClusterId, Error, Result, Secret};
 use talos_cloud_engine::Change;
 use talos_cloud_talos::{Edit, to_yaml};
 
-use super::heritage::{Heritage, INDEX};
+use super::heritage::{FORMAT, Heritage, INDEX};
 use crate::files::write_private;
 
 /// A file that has none of these is taken to hold no secret.
@@ -80,6 +80,7 @@ impl Draft {
     fn index(&self) -> Secret {
         let mut text = "# What `talos-cloud adopt` found. Every command reads it with the cluster file.\n".to_owned();
         for (key, value, comment) in [
+            ("format", json!(FORMAT), "Of this folder."),
             ("clusterId", json!(self.cluster_id), "The cluster that it was found in."),
             ("defaults", self.defaults.clone(), "Each of these counts where the cluster file leaves it out."),
             ("leftAlone", json!(self.left_alone), "Add-ons that others have installed, and that `up` never touches."),

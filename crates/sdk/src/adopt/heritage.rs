@@ -15,6 +15,10 @@ use crate::files::read_text;
 use crate::state::{State, Versions};
 
 pub(super) const INDEX: &str = "adopted.yaml";
+/// Of the folder. Every later release must read it.
+pub(super) const FORMAT: u32 = 1;
+/// Where a rehearsal's adoptions go, out of a real cluster's way.
+const REHEARSAL: &str = ".talos-cloud/rehearsal";
 pub(super) const EVERY_NODE: &str = "all";
 /// The subfolders of the patches that come before the file's own, and after them.
 pub(super) const BEFORE: &str = "patches";
@@ -30,6 +34,8 @@ pub(crate) struct Heritage {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Index {
+    #[serde(rename = "format")]
+    _format: u32,
     cluster_id: Option<ClusterId>,
     defaults: Option<Node>,
     left_alone: BTreeSet<String>,
@@ -41,22 +47,32 @@ struct Index {
 pub(crate) struct Layers(BTreeMap<String, Patch>);
 
 impl Heritage {
-    /// That of the cluster in this file, if it has one. `home` is the file's folder.
-    pub fn beside(file: &Node, home: &Path, provider: Option<&str>) -> Result<Option<Self>> {
+    /// That of the cluster in this file, if it has one. `home` is the file's folder. A rehearsal prefers its own.
+    pub fn beside(file: &Node, home: &Path, provider: Option<&str>, is_rehearsal: bool) -> Result<Option<Self>> {
         let name = file.get("name").and_then(|name| name.read::<ClusterName>().ok());
         let provider = provider.or_else(|| file.get("provider")?.text());
-        let folder = name.zip(provider).map(|(name, provider)| folder(home, provider, &name));
-        folder.filter(|folder| folder.join(INDEX).exists()).map(|folder| Self::of(folder, BTreeMap::new())).transpose()
+        let Some((name, provider)) = name.zip(provider) else { return Ok(None) };
+        let folders = [is_rehearsal, false].map(|is_rehearsal| folder(home, provider, &name, is_rehearsal));
+        folders
+            .into_iter()
+            .find(|folder| folder.join(INDEX).exists())
+            .map(|folder| Self::of(folder, BTreeMap::new()))
+            .transpose()
     }
 
     pub fn folder_of(definition: &Definition) -> PathBuf {
-        folder(&definition.folder, &definition.spec.provider, &definition.spec.name)
+        folder(&definition.folder, &definition.spec.provider, &definition.spec.name, definition.is_rehearsal())
     }
 
     pub(super) fn of(folder: PathBuf, unsaved: BTreeMap<String, Secret>) -> Result<Self> {
         let mut heritage = Self { folder, index: Index::default(), unsaved };
         let (file, text) = heritage.read(INDEX)?;
-        heritage.index = only_document(&file, &text)?.read()?;
+        let index = only_document(&file, &text)?;
+        if let Some(format) = index.get("format").map(Node::read::<u32>).transpose()?.filter(|it| *it != FORMAT) {
+            let error = Error::refused(format!("{file} has format {format}, and this version reads format {FORMAT}"));
+            return Err(error.with_hint("use a newer talos-cloud"));
+        }
+        heritage.index = index.read()?;
         Ok(heritage)
     }
 
@@ -136,7 +152,8 @@ pub(super) fn patch_path(layer: &str, scope: &str) -> String {
     format!("{layer}/{scope}.yaml")
 }
 
-fn folder(home: &Path, provider: &str, name: &ClusterName) -> PathBuf {
+fn folder(home: &Path, provider: &str, name: &ClusterName, is_rehearsal: bool) -> PathBuf {
+    let home = if is_rehearsal { &home.join(REHEARSAL) } else { home };
     home.join("adopted").join(provider).join(name.as_str())
 }
 
