@@ -1,7 +1,6 @@
 use std::path::PathBuf;
 
-use serde_json::json;
-use talos_cloud_sdk::{Error, Export, Result, Secret, write_private};
+use talos_cloud_sdk::{Error, Export, Result};
 
 use super::Context;
 use crate::{Exit, rehearsal};
@@ -44,17 +43,7 @@ impl Context<'_> {
             let error = Error::refused(format!("{} exists, and is no export of this cluster", path.display()));
             return Err(error.with_hint("choose another folder"));
         }
-        if out.read_dir().ok().is_none_or(|mut entries| entries.next().is_none()) {
-            write_private(&out.join(".gitignore"), &Secret::new("*\n"))?;
-        }
-
-        let mut files = Vec::new();
-        for (file, content) in contents {
-            let path = out.join(file);
-            write_private(&path, &content)?;
-            files.push(path.display().to_string());
-        }
-        self.terminal.data(&json!({"files": files}), || files.join("\n"));
+        self.write_out(out, &contents)?;
         Ok(Exit::Done)
     }
 }

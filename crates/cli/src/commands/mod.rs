@@ -5,6 +5,7 @@ mod fleet;
 pub mod import;
 mod lifecycle;
 pub mod offline;
+mod out;
 pub mod rollout;
 pub mod sandbox;
 pub mod state;
@@ -26,6 +27,7 @@ struct Context<'a> {
 }
 
 pub async fn run(args: &Args, registry: &Registry, emulators: &[Emulator], terminal: &Terminal) -> Result<Exit> {
+    let registry = if args.common.sandbox { &registry.for_rehearsal() } else { registry };
     let context = Context { options: &args.common, registry, emulators, terminal };
     if args.common.sandbox && args.common.state.is_given() {
         terminal.warn("--state and --state-key are not used: a rehearsal's state stays beside its file");

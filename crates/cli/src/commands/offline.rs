@@ -5,7 +5,7 @@ use std::path::Path;
 
 use clap::CommandFactory;
 use serde_json::json;
-use talos_cloud_sdk::{ClusterName, Error, FleetDefinition, Result, write_private};
+use talos_cloud_sdk::{ClusterName, Error, FleetDefinition, Result};
 
 use super::Context;
 use crate::Exit;
@@ -55,13 +55,8 @@ impl Context<'_> {
                 self.terminal.warn("the cluster has no keys yet, so these configs hold throwaway ones; see --secrets")
             }
         }
-        let mut files = Vec::new();
-        for (node, config) in cluster.render().await? {
-            let path = out.join(format!("{node}.yaml"));
-            write_private(&path, &config)?;
-            files.push(path.display().to_string());
-        }
-        self.terminal.data(&json!({"files": files}), || files.join("\n"));
+        let configs = cluster.render().await?.into_iter().map(|(node, config)| (format!("{node}.yaml"), config));
+        self.write_out(out, &Vec::from_iter(configs))?;
         Ok(Exit::Done)
     }
 
