@@ -86,6 +86,16 @@ impl Failure {
         Self::new(Error::input(format!("unknown {what} `{word}`")).with_hint(hint))
     }
 
+    /// In `{password:hunter2}` and `{password: a,hunter2}`, a secret is a key with no value.
+    fn sparing(self, Entry { key, value, .. }: &Entry) -> Self {
+        let may_be_secret = value.is_null() && !key.text.chars().all(char::is_alphabetic);
+        if !may_be_secret || !self.error.message().contains(&key.text) {
+            return self;
+        }
+        let hint = "put a space after a key's colon, and quotes around a value with a comma or braces";
+        Self::new(Error::input("unknown key, with no value").with_hint(hint))
+    }
+
     fn blame(mut self, node: &Node, place: &crate::Place, key: Option<&str>) -> Self {
         if self.culprit.is_none() {
             self.culprit = Some(node);
@@ -286,7 +296,7 @@ impl<'a, 'de, I: Iterator<Item = (&'a Entry, Reader<'a>)>> de::MapAccess<'de> fo
         self.current = self.rest.next();
         let Some((entry, _)) = self.current else { return Ok(None) };
         let key = seed.deserialize(entry.key.text.as_str().into_deserializer());
-        key.map(Some).map_err(|failure: Failure| failure.blame(&entry.value, &entry.key_place, None))
+        key.map(Some).map_err(|failure: Failure| failure.sparing(entry).blame(&entry.value, &entry.key_place, None))
     }
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Failure> {
