@@ -65,6 +65,10 @@ impl Environment {
 
 fn parse_url(name: &str, text: &str) -> Result<Url> {
     match Url::parse(text) {
+        // Such URLs reach errors and other programs' command lines. A SOCKS proxy's never does.
+        Ok(url) if url.authority().contains('@') && !url.scheme().starts_with("socks") => {
+            Err(Error::input(format!("{name} has a user name or a password, which only a SOCKS5 proxy's URL may")))
+        }
         Ok(url) if url.has_host() => Ok(url),
         Ok(_) => Err(Error::input(format!("{name} is not a URL: it needs a scheme and a host"))),
         Err(cause) => Err(Error::input(format!("{name} is not a URL: {cause}"))),

@@ -90,6 +90,10 @@ impl<'a> Profile<'a> {
 }
 
 pub fn read_text(path: &Path) -> Result<String> {
+    if path.to_string_lossy().contains("-----BEGIN") {
+        return Err(Error::input("it holds a key, where a file's name belongs")
+            .with_hint("a key's text goes in OCI_CLI_KEY_CONTENT"));
+    }
     let mut text = String::new();
     File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES as u64).read_to_string(&mut text))
