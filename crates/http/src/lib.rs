@@ -4,6 +4,7 @@
 mod budget;
 mod commons;
 mod dialer;
+mod echo;
 mod paging;
 mod transport;
 

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use talos_cloud_core::{Environment, Error, ErrorClass, Pace, Result};
 
 use crate::budget::Pacer;
+use crate::echo::without_echoes;
 use crate::{Budget, Commons, Dialer};
 
 const READ_RETRIES: usize = 4;
@@ -152,7 +153,7 @@ impl<D: Dialect> Transport<D> {
             let copy = request.try_clone().ok_or_else(|| Error::permanent("a streamed request cannot be repeated"))?;
             let failure = match self.send_once(copy, read).await {
                 Ok(reply) => return Ok(reply),
-                Err(failure) => failure,
+                Err(Failure { code, error }) => Failure { code, error: without_echoes(error, &request) },
             };
             let pause = match failure.error.class() {
                 ErrorClass::Throttled => throttled_pauses.next(),

@@ -25,6 +25,9 @@ impl Dialect for Terse {
     const CORRELATION_HEADER: &'static str = "x-request-id";
 
     fn failure(&self, _: &HeaderMap, body: &[u8]) -> Option<Failure> {
+        if body.starts_with(b"POST ") {
+            return Some(Failure::new("quote", Error::input(String::from_utf8_lossy(body)).with_hint("mend it")));
+        }
         let error = Error::new(ErrorClass::OutOfCapacity, "none left");
         (body == b"sold_out").then(|| Failure::new("sold_out", error))
     }
@@ -96,4 +99,24 @@ async fn throttled_writes_are_retried_but_not_for_ever() {
 #[tokio::test]
 async fn the_clouds_own_verdict_outranks_the_status() {
     assert_eq!(exchange(Method::POST, &[SOLD_OUT]).await, (Some(ErrorClass::OutOfCapacity), 1));
+}
+
+#[tokio::test]
+async fn a_server_that_quotes_the_request_gives_no_secret_away() {
+    let (listener, port) = listen().await;
+    tokio::spawn(async move {
+        let ((mut client, _), mut request) = (listener.accept().await.unwrap(), Vec::new());
+        while !request.ends_with(b"}") {
+            client.read_buf(&mut request).await.unwrap();
+        }
+        client.write_all(&[b"HTTP/1.1 400 No\r\nconnection: close\r\n\r\n", &request[..]].concat()).await.unwrap();
+    });
+    let environment = environment("");
+    let transport = Transport::new(&Dialer::new(&environment).unwrap(), environment.pace, Terse).unwrap();
+    let url = format!("http://127.0.0.1:{port}/things?sv=1&sig=hunter2%2Fsigned").parse().unwrap();
+    let body = serde_json::json!({"name": "lab-cp-1", "userData": "hunter2 ".repeat(100)});
+    let request = transport.request(Method::POST, url).bearer_auth("hunter2-token").json(&body);
+    let error = transport.send::<Value>(request).await.unwrap_err().error;
+    assert!(!error.message().contains("hunter2") && error.message().contains("lab-cp-1"), "{error}");
+    assert_eq!((error.class(), error.hint()), (ErrorClass::Input, Some("mend it")));
 }
