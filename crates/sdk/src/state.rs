@@ -230,3 +230,32 @@ pub(crate) fn new_cluster_id() -> Result<ClusterId> {
     aws_lc_rs::rand::fill(&mut bytes).map_err(|_| Error::permanent("the system gives no random bytes"))?;
     ClusterId::new(hex::encode(bytes))
 }
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use std::path::Path;
+
+    use serde::de::DeserializeOwned;
+    use serde_json::Value;
+    use talos_cloud_store::Store;
+
+    use super::*;
+
+    /// Opens an entry among the fixtures, and saves it elsewhere.
+    pub async fn assert_nothing_is_lost<T: Serialize + DeserializeOwned>(store: &str, group: &str, name: &str) {
+        let (fixtures, elsewhere) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures"), tempfile::tempdir());
+        let [old, new] = [&fixtures.join(store), elsewhere.as_ref().unwrap().path()].map(Store::in_folder);
+        let [old, new] = [old, new].map(|store| store.entry(group, name));
+        let state: T = old.load().await.unwrap().unwrap();
+        new.lock().await.unwrap().save(&state).await.unwrap();
+        let [old, new] = [old, new].map(|entry| std::fs::read(entry.location().path().unwrap()).unwrap());
+        assert_eq!(serde_json::from_slice::<Value>(&new).unwrap(), serde_json::from_slice::<Value>(&old).unwrap());
+    }
+
+    #[tokio::test]
+    async fn states_of_format_1_lose_nothing() {
+        for (provider, name) in [("metal", "lab"), ("azure", "busy")] {
+            assert_nothing_is_lost::<State>("format-1/state", provider, name).await;
+        }
+    }
+}

@@ -95,3 +95,13 @@ fn a_file_that_cannot_be_restored_says_why() {
     let foreign = Snapshot::open(&file(folder.path(), "etcd", plain), None, "dGhlaXJz");
     assert_eq!(foreign.unwrap_err().class(), ErrorClass::Refused);
 }
+
+/// The writer of the first release made it, around 512 bytes that stand in for etcd's database. Its key is a throwaway.
+#[test]
+fn an_encrypted_backup_of_the_first_release_opens() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
+    let (path, key) = (folder.join("etcd.age"), folder.join("throwaway.key"));
+    let (snapshot, mut bytes) = (Snapshot::open(&path, Some(&key), AUTHORITY).unwrap(), Vec::new());
+    snapshot.reader().unwrap().read_to_end(&mut bytes).unwrap();
+    assert_eq!((bytes.len(), hex::encode(digest(&SHA256, &bytes)).as_str()), (544, snapshot.sha256()));
+}

@@ -95,3 +95,11 @@ impl Fleet {
         dropped
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[tokio::test]
+    async fn a_record_of_format_1_loses_nothing() {
+        crate::state::tests::assert_nothing_is_lost::<super::Record>("format-1/state", "fleet", "fleet").await;
+    }
+}

@@ -1,5 +1,6 @@
 //! The real binary, with state that is encrypted or in a bucket.
 
+use std::collections::BTreeMap;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -96,6 +97,32 @@ pub(super) async fn a_cluster_lives_and_dies_with_its_state_in_a_bucket(team: Te
         assert!(text.starts_with("age-encryption.org/v1") || key.ends_with("lock") || key.ends_with(".probe"), "{key}");
     }
     assert!(!project.path(".talos-cloud/hetzner").exists());
+}
+
+pub(super) async fn a_rollout_keeps_all_in_the_bucket_and_does_nothing_with_a_wrong_key(team: Team) {
+    let (mut project, rollout) = (project_of(&team, &[]), "rollout -f fleet.yaml --yes --until infrastructure");
+    let cloud: BTreeMap<String, String> = serde_json::from_value(run(&project, "sandbox env -o json").json()).unwrap();
+    project.variables.extend(cloud);
+    project.fleet("{lab: {}}", "[{clusters: [lab]}]");
+    run(&project, rollout).exits(0);
+    let objects: BTreeMap<_, _> = team.objects().await.into_iter().collect();
+    let read = |file: &str| &objects[&format!("{}/{file}", team.prefix)];
+    assert_eq!(team.key.open(read("hetzner/lab/state.json")).unwrap()["rolledOutBy"], "fleet");
+    assert_eq!(team.key.open(read("fleet/fleet/state.json")).unwrap()["clusters"][0]["name"], "lab");
+    for lock in ["hetzner/lab/lock", "fleet/fleet/lock"] {
+        assert_eq!(serde_json::from_slice::<Value>(read(lock)).unwrap()["holder"], Value::Null);
+    }
+    assert!(!project.path(".talos-cloud/hetzner").exists() && !project.path(".talos-cloud/fleet").exists());
+
+    // In the second fleet the record is new, so only the old member's state can tell that the key is wrong.
+    project.fleet("{new: {}, lab: {}}", "[{clusters: [new]}, {clusters: [lab]}]");
+    project.write("other.yaml", project.read("fleet.yaml"));
+    let before = (team.objects().await, block_in_place(|| project.writes()));
+    project.variables.insert("TALOS_CLOUD_STATE_KEY".to_owned(), Key::new().secret);
+    for line in [rollout, &rollout.replace("fleet.yaml", "other.yaml")] {
+        run(&project, line).exits(2).says("is not encrypted to any key that was given").hides("AGE-SECRET-KEY");
+    }
+    assert_eq!((team.objects().await, block_in_place(|| project.writes())), before);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::future::pending;
 use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -81,7 +82,7 @@ pub(super) async fn a_holder_that_cannot_renew_stops_before_it_is_replaced(team:
 /// The holder's clocks say that all is well, as on a virtual machine that was paused.
 pub(super) async fn a_holder_whose_lock_is_taken_stops(team: Team) {
     let lock = team.store(&[(LEASE, "30s")]).entry("hetzner", "lab").lock().await.unwrap();
-    let lapsed = json!({"holder": {}, "leaseSeconds": 0, "settled": false, "token": "", "serial": 0});
+    let lapsed = json!({"format": 1, "holder": {}, "leaseSeconds": 0, "settled": false, "token": "", "serial": 0});
     team.server.write(&team.key_of("lock"), lapsed.to_string()).await;
     let rival = team.rival().entry("hetzner", "lab").lock().await.unwrap();
     fails(lock.save(&json!({"by": "holder"})).await, Refused, "");
@@ -138,4 +139,25 @@ pub(super) async fn one_process_holds_many_locks_and_drops_them(team: Team) {
     let is_released = |(_, bytes): &&(String, Vec<u8>)| String::from_utf8_lossy(bytes).contains("\"holder\": null");
     assert_eq!(team.objects().await.iter().filter(is_released).count(), 24);
     assert!(scratch.iter().all(|folder| !folder.exists()));
+}
+
+pub(super) async fn a_lock_of_format_1_is_understood_and_a_later_one_is_left(team: Team) {
+    let (key, old) = (team.key_of("lock"), crate::formats::fixture("lock"));
+    team.server.write(&key, old.clone()).await;
+    let warnings = Arc::new(std::sync::Mutex::new(String::new()));
+    let heard = warnings.clone();
+    let store = team.store(&[]).with_listener(move |event| *heard.lock().unwrap() += &format!("{event:?}"));
+    let lock = store.entry("hetzner", "lab").lock().await.unwrap();
+    let [mut old, new] = [old, team.server.read(&key).await].map(|it| serde_json::from_slice::<Value>(&it).unwrap());
+    assert!(old.as_object().unwrap().keys().all(|field| new.get(field).is_some()), "{new}");
+    let warnings = warnings.lock().unwrap().clone();
+    for fact in old["holder"].as_object().unwrap().values() {
+        assert!(warnings.contains(fact.to_string().trim_matches('"')) && warnings.contains("up to 1 s"), "{warnings}");
+    }
+    lock.release().await;
+
+    (old["format"], old["holder"]) = (json!(2), Value::Null);
+    team.server.write(&key, old.to_string()).await;
+    fails(store.entry("hetzner", "lab").lock().await, Refused, "has format 2");
+    assert_eq!(team.server.read(&key).await, old.to_string().into_bytes());
 }

@@ -46,12 +46,14 @@ async fn in_a_real_s3_server() {
         locks::a_holder_whose_lock_is_taken_stops,
         locks::a_dropped_save_wedges_nothing_and_cannot_land_later,
         locks::one_process_holds_many_locks_and_drops_them,
+        locks::a_lock_of_format_1_is_understood_and_a_later_one_is_left,
         moves::a_whole_store_moves_there_and_back,
         moves::a_move_that_is_cut_at_any_write_leaves_one_state,
         moves::a_different_state_is_never_overwritten,
         moves::readers_change_only_when_asked,
         commands::a_writer_that_is_killed_mid_write_is_replaced,
         commands::a_cluster_lives_and_dies_with_its_state_in_a_bucket,
+        commands::a_rollout_keeps_all_in_the_bucket_and_does_nothing_with_a_wrong_key,
     ];
     let mut failed = Vec::new();
     for (name, task) in running {
