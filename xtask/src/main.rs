@@ -3,6 +3,7 @@
 #![allow(clippy::print_stdout, clippy::print_stderr)]
 
 mod bench;
+mod chaos;
 mod conformance;
 mod day_two;
 mod dist;
@@ -28,6 +29,8 @@ enum Task {
     /// Measure the CLI against a sandbox with realistic latencies
     #[command(subcommand)]
     Bench(bench::Benchmark),
+    /// Run seeded sequences of edits, kills and faults against the real binary, on every provider
+    Chaos(chaos::Arguments),
     /// Judge the product and its emulators by the vendors' own specs and SDKs. Needs Python 3.11
     Conformance(conformance::Arguments),
     /// Scale, replace, upgrade and restore clusters in the sandbox, killing each run on the way
@@ -52,6 +55,7 @@ enum Task {
 async fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Bench(benchmark) => bench::run(benchmark).await,
+        Task::Chaos(arguments) => chaos::run(arguments).await,
         Task::Conformance(arguments) => Ok(conformance::run(arguments).await),
         Task::DayTwo(arguments) => Ok(day_two::run(arguments).await),
         Task::Dist(arguments) => dist::run(arguments).await.map(|()| ExitCode::SUCCESS),
