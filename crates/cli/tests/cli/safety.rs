@@ -222,3 +222,13 @@ fn a_caller_whom_the_firewall_drops_is_told_where_to_look() {
     project.run("up --yes --until infrastructure").exits(0);
     project.run("up --yes --until talos --timeout 1s").exits(1).says("from an address in `network.adminCidrs`");
 }
+
+#[test]
+fn a_login_that_is_throttled_or_down_is_tried_again() {
+    let project = Project::with(SMALL);
+    for fault in ["429", "503 --nth 2"] {
+        project.run(&format!("sandbox fault status {fault} --service azure --reads --path oauth2")).exits(0);
+    }
+    project.run("plan --sandbox --provider azure --until infrastructure").exits(0);
+    assert_eq!(project.requests().iter().filter(|it| it["path"].as_str().unwrap().contains("oauth2")).count(), 3);
+}

@@ -103,6 +103,15 @@ impl Dialect for Entra {
         Some(Error::new(class, error_description.lines().next().unwrap_or(&error)).into())
     }
 
+    /// With these statuses the credentials are not at fault, whatever the code.
+    fn reconsider(&self, status: StatusCode, failure: Failure) -> Failure {
+        match status {
+            StatusCode::TOO_MANY_REQUESTS => failure.error.with_class(ErrorClass::Throttled).into(),
+            _ if status.is_server_error() => failure.error.with_class(ErrorClass::Transient).into(),
+            _ => failure,
+        }
+    }
+
     fn budget(&self, _: &HeaderMap) -> Option<Budget> {
         None
     }
