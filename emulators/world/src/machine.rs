@@ -185,6 +185,10 @@ impl World {
         self.state().machines.values().map(|placed| placed.machine.clone()).collect()
     }
 
+    pub fn machine_ids(&self) -> Vec<MachineId> {
+        self.state().machines.keys().copied().collect()
+    }
+
     pub fn machine(&self, id: MachineId) -> Option<Machine> {
         self.state().machines.get(&id).map(|placed| placed.machine.clone())
     }

@@ -7,6 +7,8 @@ use ipnet::IpNet;
 use tokio::net::TcpStream;
 
 use crate::access::passes;
+use crate::balancer::PlacedBalancer;
+use crate::machine::PlacedMachine;
 use crate::world::State;
 use crate::{AccessList, BalancerId, Exposure, Firewall, Lan, Link, LinkKind, MachineId, NetworkId, Rule, World};
 
@@ -114,7 +116,7 @@ impl World {
     /// Talos's default resolvers and its registry have only IPv4.
     pub fn has_egress(&self, id: MachineId, protocol: Protocol, port: u16) -> bool {
         let state = self.state();
-        let Some(host) = state.hosts().find(|host| host.target == Target::Machine(id)) else { return false };
+        let Some(host) = state.host(Target::Machine(id)) else { return false };
         let mut direct = host.internet_addresses().filter(|own| own.is_ipv4() || !host.holds(*own, is_public));
         let gets_out = |own: IpAddr| {
             host.lets_out(protocol, port, |peers| peers.prefix_len() == 0 && peers.addr().is_ipv4() == own.is_ipv4())
@@ -151,7 +153,7 @@ impl State {
     }
 
     fn leaving(&self, source: Target, to: SocketAddr, protocol: Protocol) -> Verdict {
-        let Some(source) = self.hosts().find(|host| host.target == source) else { return Verdict::Dropped };
+        let Some(source) = self.host(source) else { return Verdict::Dropped };
         let shares = |id| self.machines.get(&id).is_some_and(|placed| placed.holds_shared(to.ip()));
         if to.ip().is_loopback()
             || matches!(source.target, Target::Machine(id) if shares(id))
@@ -169,7 +171,7 @@ impl State {
             .collect();
         let joins = |link: &Link, network| link.network().is_some_and(|own| self.are_joined(own, network));
         let is_shared = |link: &Link| networks.iter().any(|network| joins(link, *network));
-        if let Some(neighbour) = self.hosts().find(|host| host.holds(to.ip(), is_shared)) {
+        if let Some(neighbour) = self.hosts_at(to.ip()).find(|host| host.holds(to.ip(), is_shared)) {
             let leads_there = |link: &&Link| neighbour.links.iter().filter_map(Link::network).any(|it| joins(link, it));
             let own = source.links.iter().filter(leads_there).flat_map(|link| link.addresses.clone()).find(same_family);
             let gets_out =
@@ -212,14 +214,14 @@ impl State {
     ) -> Option<Verdict> {
         let host = vpn.find_map(|network| {
             let is_inside = |link: &Link| link.network().is_some_and(|own| self.are_joined(own, network));
-            self.hosts().find(|host| host.holds(to.ip(), is_inside))
+            self.hosts_at(to.ip()).find(|host| host.holds(to.ip(), is_inside))
         })?;
         let gets_in = !host.judges_neighbours() || self.takes(&host, from, to, protocol);
         Some(if gets_in { self.deliver(&host, to, protocol) } else { Verdict::Dropped })
     }
 
     fn over_lan(&self, to: SocketAddr, protocol: Protocol) -> Option<Verdict> {
-        let host = self.hosts().find(|host| host.holds(to.ip(), |link| self.is_on_reachable_lan(link)))?;
+        let host = self.hosts_at(to.ip()).find(|host| host.holds(to.ip(), |link| self.is_on_reachable_lan(link)))?;
         Some(self.deliver(&host, to, protocol))
     }
 
@@ -239,7 +241,7 @@ impl State {
     }
 
     fn over_internet(&self, from: IpAddr, to: SocketAddr, protocol: Protocol) -> Verdict {
-        match self.hosts().find(|host| host.links.iter().any(|link| is_called(link, to.ip()))) {
+        match self.hosts_at(to.ip()).find(|host| host.links.iter().any(|link| is_called(link, to.ip()))) {
             Some(host) if self.takes(&host, from, to, protocol) => self.deliver(&host, to, protocol),
             _ => Verdict::Dropped,
         }
@@ -255,9 +257,7 @@ impl State {
         let Target::Balancer(id) = target else { return None };
         let balancer = &self.balancers.get(&id)?.balancer;
         let service = balancer.service(port).filter(|service| service.preserves_source)?;
-        let is_backend =
-            |host: &Host<'_>| balancer.backends_of(service).any(|it| host.target == Target::Machine(it.machine));
-        Some(self.hosts().filter(is_backend).all(|backend| {
+        Some(balancer.backends_of(service).filter_map(|it| self.host(Target::Machine(it.machine))).all(|backend| {
             let is_caller = backend.links.iter().any(|link| link.addresses.contains(&from) || is_called(link, from));
             (service.hairpins || !is_caller) && backend.lets_in(Protocol::Tcp, service.destination_port, from)
         }))
@@ -273,22 +273,39 @@ impl State {
         Verdict::Delivered { target: host.target, loopback: (host.loopback, loopback_port(to.port())).into() }
     }
 
-    fn hosts(&self) -> impl Iterator<Item = Host<'_>> {
-        let machines = self.machines.values().filter(|placed| placed.is_up()).map(|placed| Host {
+    fn host(&self, target: Target) -> Option<Host<'_>> {
+        match target {
+            Target::Machine(id) => self.machine_host(self.machines.get(&id)?),
+            Target::Balancer(id) => self.balancers.get(&id).map(balancer_host),
+        }
+    }
+
+    /// Those that may answer at an address. Describing every machine for each flow would be most of a large world's work.
+    fn hosts_at(&self, address: IpAddr) -> impl Iterator<Item = Host<'_>> {
+        let has_it = move |link: &Link| link.addresses.contains(&address) || is_called(link, address);
+        let machines = (self.machines.values())
+            .filter(move |placed| placed.holds_shared(address) || placed.machine.links.iter().any(has_it));
+        machines.filter_map(|placed| self.machine_host(placed)).chain(self.balancers.values().map(balancer_host))
+    }
+
+    fn machine_host<'a>(&'a self, placed: &'a PlacedMachine) -> Option<Host<'a>> {
+        placed.is_up().then(|| Host {
             target: Target::Machine(placed.machine.id),
             loopback: placed.loopback,
             links: placed.links_with_shared_addresses(),
             firewall: placed.machine.firewall.as_ref(),
             access_lists: self.access_lists.get(&placed.machine.id).map_or(&[], Vec::as_slice),
-        });
-        let balancers = self.balancers.values().map(|placed| Host {
-            target: Target::Balancer(placed.balancer.id),
-            loopback: placed.loopback,
-            links: placed.balancer.links(),
-            firewall: placed.balancer.firewall.as_ref(),
-            access_lists: &[],
-        });
-        machines.chain(balancers)
+        })
+    }
+}
+
+fn balancer_host(placed: &PlacedBalancer) -> Host<'_> {
+    Host {
+        target: Target::Balancer(placed.balancer.id),
+        loopback: placed.loopback,
+        links: placed.balancer.links(),
+        firewall: placed.balancer.firewall.as_ref(),
+        access_lists: &[],
     }
 }
 
