@@ -15,7 +15,7 @@ use tokio::process::Child;
 use tokio::time::{sleep, timeout};
 
 use crate::control::{Contact, Lock, Operation, POLL_INTERVAL};
-use crate::{Fault, Item, Latency, Request, create_private_folder};
+use crate::{Fault, History, Item, Latency, Request, create_private_folder};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -108,6 +108,10 @@ impl Client {
 
     pub async fn requests(&self) -> Result<Vec<Request>> {
         self.call(Operation::Requests).await
+    }
+
+    pub async fn history(&self) -> Result<History> {
+        self.call(Operation::History).await
     }
 
     pub async fn loopback_of_host(&self, host: &str) -> Result<Option<Ipv4Addr>> {

@@ -24,6 +24,7 @@ pub(crate) enum Operation {
     VariablesOf { cluster: String, caller: Option<IpAddr> },
     Inventory,
     Requests,
+    History,
     LoopbackOfHost { host: String },
     LoopbackIn { cluster: String, host: String },
     Seed(Value),

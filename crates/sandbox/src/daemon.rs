@@ -90,6 +90,7 @@ fn perform(sandbox: &Sandbox, operation: Operation) -> Result<Value> {
         Operation::VariablesOf { cluster, caller } => json!(sandbox.variables_of(&cluster, caller)?),
         Operation::Inventory => json!(sandbox.inventory()),
         Operation::Requests => json!(sandbox.requests()),
+        Operation::History => json!(sandbox.history()),
         Operation::LoopbackOfHost { host } => json!(sandbox.loopback_of_host(&host)),
         Operation::LoopbackIn { cluster, host } => json!(sandbox.loopback_in(&cluster, &host)),
         Operation::SetLatency(latency) => json!(sandbox.set_latency(latency)?),

@@ -11,13 +11,15 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::history::Chronicle;
+use crate::history::{Change, Chronicle};
 use crate::node::Node;
 use crate::site::Site;
 use crate::storage::Storage;
 
 /// Changes come in bursts, and every waiting node looks again after each.
 const SETTLE: Duration = Duration::from_millis(50);
+/// Among hundreds of nodes the wait grows, so that their looks together take no more of the processor.
+const SETTLE_FOR_EACH_NODE: Duration = Duration::from_micros(800);
 
 /// Whoever holds the lock has won.
 type Election = Arc<tokio::sync::Mutex<()>>;
@@ -64,8 +66,8 @@ impl Fleet {
     pub async fn run(self: Arc<Self>, stop: CancellationToken) {
         let (mut changes, mut known, machines) = (self.world.subscribe(), BTreeSet::new(), TaskTracker::new());
         loop {
-            for machine in self.world.machines().into_iter().filter(|machine| known.insert(machine.id)) {
-                machines.spawn(self.clone().follow(machine.id, stop.clone()));
+            for id in self.world.machine_ids().into_iter().filter(|id| known.insert(*id)) {
+                machines.spawn(self.clone().follow(id, stop.clone()));
             }
             self.announce();
             if stop.run_until_cancelled(changes.changed()).await.is_none() {
@@ -104,6 +106,7 @@ impl Fleet {
     async fn boot(self: &Arc<Self>, machine: Machine, end: impl Future) {
         let Some(node) = Node::new(self.clone(), machine) else { return drop(end.await) };
         lock(&self.running).insert(node.machine.id, node.clone());
+        lock(&self.chronicle).note(node.machine.name.clone(), Change::PoweredOn);
         let ending = tokio::select! {
             _ = end => None,
             ending = node.run() => Some(ending),
@@ -126,6 +129,11 @@ impl Fleet {
         lock(&self.running).values().cloned().collect()
     }
 
+    /// The first running node that is wanted. `is_wanted` must not call the fleet.
+    pub fn find(&self, is_wanted: impl Fn(&Node) -> bool) -> Option<Arc<Node>> {
+        lock(&self.running).values().find(|node| is_wanted(node)).cloned()
+    }
+
     pub fn storage(&self, id: MachineId) -> Arc<Storage> {
         let blank = || Arc::new(Storage::new(self.dir.join(id.0.to_string())));
         lock(&self.storages).entry(id).or_insert_with(blank).clone()
@@ -145,7 +153,8 @@ impl Fleet {
                 return found;
             }
             changes.changed().await.ok();
-            tokio::time::sleep(SETTLE).await;
+            let nodes = u32::try_from(lock(&self.running).len()).unwrap_or(u32::MAX);
+            tokio::time::sleep(SETTLE.max(SETTLE_FOR_EACH_NODE * nodes)).await;
         }
     }
 

@@ -1,22 +1,27 @@
 //! What happened to the nodes, as no client can see it: which were down together, and whether etcd had its quorum.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::SystemTime;
 
+use serde::{Deserialize, Serialize};
 use talos_cloud_emulator_world::MachineId;
 
 /// Events in the order in which they happened.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct History(pub Vec<Event>);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Event {
     /// Its host name.
     pub node: String,
     pub change: Change,
+    pub at: SystemTime,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Change {
+    /// It begins to boot, under its machine's name.
+    PoweredOn,
     /// It has finished booting.
     Up,
     /// It was up, and has rebooted, been switched off or been killed.
@@ -25,6 +30,10 @@ pub enum Change {
     Gone,
     /// It has accepted `Bootstrap`, and so starts an etcd cluster.
     Bootstrapped,
+    /// It is configured as a control plane, and is ready to found etcd or to join it.
+    AwaitsEtcd,
+    /// It was bootstrapped, has found a cluster, or has a member's data.
+    StartsEtcd,
     JoinedEtcd,
     LeftEtcd,
     /// Its member stopped, and left a cluster of several voters without a running majority.
@@ -44,7 +53,7 @@ impl History {
     /// The most nodes that were down at one time, among those whose names contain `part`.
     pub fn most_down_at_once(&self, part: &str) -> usize {
         let (mut down, mut most) = (BTreeSet::new(), 0);
-        for Event { node, change } in self.0.iter().filter(|event| event.node.contains(part)) {
+        for Event { node, change, .. } in self.0.iter().filter(|event| event.node.contains(part)) {
             match change {
                 Change::Down => drop(down.insert(node)),
                 Change::Up | Change::Gone => drop(down.remove(node)),
@@ -82,7 +91,8 @@ impl Chronicle {
     pub fn down(&mut self, machine: MachineId) {
         if let Some((name, latest @ Change::Up)) = self.nodes.get_mut(&machine) {
             *latest = Change::Down;
-            self.history.0.push(Event { node: name.clone(), change: Change::Down });
+            let name = name.clone();
+            self.note(name, Change::Down);
         }
     }
 
@@ -118,6 +128,6 @@ impl Chronicle {
     }
 
     pub fn note(&mut self, node: String, change: Change) {
-        self.history.0.push(Event { node, change });
+        self.history.0.push(Event { node, change, at: SystemTime::now() });
     }
 }

@@ -47,6 +47,7 @@ pub use crate::charts::repository as chart_repository;
 use crate::fleet::{Fleet, lock};
 pub use crate::history::{Change, Event, History};
 pub use crate::host::{Host, Vip, serve_host};
+pub use crate::node::BOOT_TIME;
 use crate::node::Service;
 pub use crate::rack::{Rack, Server};
 use crate::site::Site;

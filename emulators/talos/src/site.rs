@@ -37,7 +37,7 @@ impl Node {
 
     /// False if no node is in such a state, which spares a hundred waiting nodes from dialling in vain.
     pub fn may_find(&self, is_wanted: impl Fn(&State) -> bool) -> bool {
-        !self.is_modelled() || self.fleet.nodes().iter().any(|peer| peer.read(&is_wanted))
+        !self.is_modelled() || self.fleet.find(|peer| peer.read(&is_wanted)).is_some()
     }
 
     /// An interval, stretched to suit the machine.

@@ -15,6 +15,7 @@ pub(crate) use self::client::{Client, Member};
 use self::join::{discover, join};
 use crate::config::Config;
 use crate::fleet::lock;
+use crate::history::Change;
 use crate::network;
 use crate::node::{Node, Service};
 
@@ -91,11 +92,14 @@ async fn serve(node: &Node) -> Result<()> {
         // A member that has left may have written once more as it stopped.
         tokio::fs::remove_dir_all(node.storage.etcd_dir()).await.ok();
     }
+    let name = node.hostname();
+    lock(&node.fleet.chronicle).note(name.clone(), Change::AwaitsEtcd);
     let origin = tokio::select! {
         biased;
         origin = node.fleet.until(|| lock(&node.storage.saved).etcd.clone()) => origin,
         origin = join(node, address) => lock(&node.storage.saved).etcd.get_or_insert(origin).clone(),
     };
+    lock(&node.fleet.chronicle).note(name, Change::StartsEtcd);
     if let Origin::Recovered { skips_hash_check } = origin
         && !node.storage.etcd_dir().exists()
         && let Err(error) = programs::restore(node, address, skips_hash_check).await

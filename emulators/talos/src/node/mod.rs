@@ -30,6 +30,8 @@ use crate::{api, etcd, kubelet, kubernetes, network, vip};
 const API_START: Duration = Duration::from_millis(150);
 /// How long after that Bootstrap is still refused.
 const RUNTIME_START: Duration = Duration::from_millis(500);
+/// The least that a node takes from power-on until its services can start.
+pub const BOOT_TIME: Duration = API_START.saturating_add(RUNTIME_START);
 const INSTALLATION: Duration = Duration::from_millis(500);
 
 pub(crate) struct Node {

@@ -26,8 +26,8 @@ impl Node {
     /// over the nodes whose API server is down.
     pub fn reach_endpoint(&self, config: &Config) -> Result<SocketAddr, String> {
         let is_silent = |real: &SocketAddr| {
-            let nodes = self.fleet.nodes();
-            nodes.iter().any(|node| node.loopback == real.ip() && !node.read(|state| state.serves_kubernetes()))
+            let node = self.fleet.find(|node| node.loopback == real.ip());
+            node.is_some_and(|node| !node.read(|state| state.serves_kubernetes()))
         };
         let outcomes = self.endpoint(config)?.into_iter().map(|address| self.route(address, Protocol::Tcp));
         let best = outcomes.min_by_key(|outcome| (outcome.is_err(), outcome.as_ref().is_ok_and(is_silent)));
