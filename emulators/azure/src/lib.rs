@@ -49,6 +49,7 @@ use crate::arm::Arm;
 use crate::cloud::Cloud;
 use crate::controller::Controller;
 use crate::http::Gate;
+pub use crate::http::WRITES;
 pub use crate::knobs::{Shortage, UnknownName};
 pub use crate::options::Options;
 use crate::store::Resource;

@@ -17,7 +17,7 @@ use talos_cloud_emulator_world::{HttpService, World};
 
 pub use self::call::{Call, Reply};
 pub use self::login::Login;
-pub use self::throttle::Throttle;
+pub use self::throttle::{Throttle, WRITES};
 use crate::arm::{Arm, Origins};
 use crate::cloud::Cloud;
 use crate::error::ApiError;

@@ -16,10 +16,13 @@ pub struct Throttle {
 }
 
 #[derive(Clone, Copy)]
-struct Budget {
-    size: f64,
-    per_minute: f64,
+pub struct Budget {
+    pub size: f64,
+    pub per_minute: f64,
 }
+
+/// A subscription's budget for writes.
+pub const WRITES: Budget = Budget { size: 200., per_minute: 600. };
 
 impl Throttle {
     /// Gives the header that says how many requests of this class are left.
@@ -30,7 +33,11 @@ impl Throttle {
                 ("x-ms-ratelimit-remaining-subscription-reads", budget(250., 1500.), budget(36., 12.))
             }
             Method::DELETE => ("x-ms-ratelimit-remaining-subscription-deletes", budget(200., 600.), budget(12., 4.)),
-            _ => ("x-ms-ratelimit-remaining-subscription-writes", budget(200., 600.), budget(12., 4.)),
+            _ => (
+                "x-ms-ratelimit-remaining-subscription-writes",
+                budget(WRITES.size, WRITES.per_minute),
+                budget(12., 4.),
+            ),
         };
         let left = self.take(call.path.subscription(), class, of_subscription)?;
         let shape = call.path.shape();
