@@ -28,30 +28,38 @@ impl Latency {
     pub const SCALES: RangeInclusive<f64> = 0.001..=10.0;
 }
 
+/// What a [`Latency`] comes to. The benchmarks compute their floors from it.
+#[doc(hidden)]
+#[derive(Default)]
+pub struct Times {
+    pub hetzner: hetzner::Options,
+    pub oci: oci::Options,
+    pub azure: azure::Options,
+    scale: f64,
+}
+
 impl Sandbox {
     /// Changes how long things take from now on.
     pub fn set_latency(&self, latency: Latency) -> Result<()> {
-        let scale = match latency {
-            Latency::Quick => {
-                self.hetzner.set_options(hetzner::Options::default());
-                self.oci.set_options(oci::Options::default());
-                self.azure.set_options(azure::Options::default());
-                0.0
-            }
-            Latency::Realistic { scale } => {
-                ensure!(Latency::SCALES.contains(&scale), "the scale {scale} is outside {:?}", Latency::SCALES);
-                self.slow_operations(|seconds| Duration::from_secs(seconds).mul_f64(scale));
-                scale
-            }
+        let times = match latency {
+            Latency::Quick => Times::default(),
+            Latency::Realistic { scale } => Times::realistic(scale)?,
         };
-        for (service, milliseconds) in ROUND_TRIPS {
-            self.world().set_round_trip(service, Duration::from_millis(milliseconds).mul_f64(scale));
+        for (service, _) in ROUND_TRIPS {
+            self.world().set_round_trip(service, times.round_trip(service));
         }
+        self.hetzner.set_options(times.hetzner);
+        self.oci.set_options(times.oci);
+        self.azure.set_options(times.azure);
         Ok(())
     }
+}
 
-    fn slow_operations(&self, seconds: impl Fn(u64) -> Duration) {
-        self.hetzner.set_options(hetzner::Options {
+impl Times {
+    pub fn realistic(scale: f64) -> Result<Self> {
+        ensure!(Latency::SCALES.contains(&scale), "the scale {scale} is outside {:?}", Latency::SCALES);
+        let seconds = |seconds| Duration::from_secs(seconds).mul_f64(scale);
+        let hetzner = hetzner::Options {
             action_time: seconds(5),
             machine_factor: 12,
             image_factor: 24,
@@ -59,8 +67,8 @@ impl Sandbox {
             list_lag: seconds(1),
             rescue_delay: seconds(45),
             shutdown_delay: seconds(5),
-        });
-        self.oci.set_options(oci::Options {
+        };
+        let oci = oci::Options {
             operation_time: seconds(5),
             machine_factor: 12,
             image_factor: 120,
@@ -68,8 +76,8 @@ impl Sandbox {
             list_lag: seconds(1),
             identity_lag: seconds(10),
             ..oci::Options::default()
-        });
-        self.azure.set_options(azure::Options {
+        };
+        let azure = azure::Options {
             operation_time: seconds(5),
             machine_factor: 12,
             image_factor: 180,
@@ -78,6 +86,12 @@ impl Sandbox {
             nic_hold: seconds(180),
             refill_speed: Some(1),
             ..azure::Options::default()
-        });
+        };
+        Ok(Self { hetzner, oci, azure, scale })
+    }
+
+    pub fn round_trip(&self, service: &str) -> Duration {
+        let milliseconds = ROUND_TRIPS.iter().find(|(name, _)| *name == service).map_or(0, |(_, time)| *time);
+        Duration::from_millis(milliseconds).mul_f64(self.scale)
     }
 }

@@ -48,7 +48,7 @@ pub use crate::client::Client;
 pub use crate::daemon::serve;
 pub use crate::fault::Fault;
 pub use crate::gitea::Gitea;
-pub use crate::latency::Latency;
+pub use crate::latency::{Latency, Times};
 pub use crate::platforms::{Emulator, Platform};
 pub use crate::rehearsal::{Rehearsal, scene};
 
