@@ -20,9 +20,9 @@ use super::{Api, Id};
 
 const IDS_PER_REQUEST: usize = 25;
 /// The interval that polling settles at, as a multiple of the shortest.
-const STEADY_INTERVAL: u32 = 12;
+const STEADY_INTERVAL: u32 = 8;
 /// How many rounds may come sooner than the steady interval allows.
-const BURST: u32 = 20;
+const BURST: u32 = 30;
 const LOW_BUDGET_STRETCH: u32 = 4;
 
 #[derive(Clone, Deserialize)]
@@ -80,7 +80,8 @@ impl Poller {
             return Ok(());
         }
         let (sender, mut outcome) = oneshot::channel();
-        self.waiters().push(Waiter { since: Instant::now(), last_polled: Instant::now(), running, outcome: sender });
+        let since = Instant::now();
+        self.waiters().push(Waiter { since, last_polled: since, running, outcome: sender });
         loop {
             tokio::select! {
                 biased;
@@ -114,10 +115,8 @@ impl Poller {
     fn ids_to_poll(&self, stretch: u32) -> Vec<Id> {
         let (mut waiters, now) = (self.waiters(), Instant::now());
         waiters.retain(|waiter| !waiter.outcome.is_closed());
-        // Most actions are quick, and one that has run for long will likely run on.
         let due_at = |waiter: &Waiter| {
-            let interval = ((now - waiter.since) / 3).clamp(self.shortest, self.steady());
-            waiter.last_polled + interval.saturating_mul(stretch)
+            waiter.last_polled + self.interval(waiter.last_polled - waiter.since).saturating_mul(stretch)
         };
         waiters.sort_by_key(due_at);
         let room = waiters.iter().take_while(|waiter| due_at(waiter) <= now).count().next_multiple_of(IDS_PER_REQUEST);
@@ -129,6 +128,14 @@ impl Poller {
         ids.sort_unstable();
         ids.dedup();
         ids
+    }
+
+    /// The pause after a look at an action of this age. One that has run for long will likely run on.
+    fn interval(&self, age: Duration) -> Duration {
+        match age < self.shortest {
+            true => self.shortest,
+            false => (age / 5).clamp(self.shortest.saturating_mul(2), self.steady()),
+        }
     }
 
     fn steady(&self) -> Duration {
