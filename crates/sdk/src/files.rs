@@ -22,13 +22,23 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
 
 /// Replaces a file in one step with one that only its owner can read. A symbolic link is followed, not replaced.
 pub fn write_private(path: &Path, content: &Secret) -> Result<()> {
+    replace(path, content, File::sync_all)
+}
+
+/// The same for one of many files that can be made again. It does not wait for the disk.
+#[doc(hidden)]
+pub fn write_derived(path: &Path, content: &Secret) -> Result<()> {
+    replace(path, content, |_| Ok(()))
+}
+
+fn replace(path: &Path, content: &Secret, settle: fn(&File) -> io::Result<()>) -> Result<()> {
     let write = || -> io::Result<()> {
         let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
         let folder = path.parent().unwrap_or(&path);
         std::fs::create_dir_all(folder)?;
         let mut temporary = tempfile::NamedTempFile::new_in(folder)?;
         temporary.write_all(content.expose().as_bytes())?;
-        temporary.as_file().sync_all()?;
+        settle(temporary.as_file())?;
         temporary.persist(&path)?;
         Ok(())
     };

@@ -66,7 +66,7 @@ pub use cluster::Cluster;
 pub use definition::Definition;
 pub use down::{Deleted, Down, DownOptions};
 pub use export::Export;
-pub use files::write_private;
+pub use files::{write_derived, write_private};
 pub use fleet::{
     Candidate, Dropped, Fleet, FleetDefinition, FleetEvent, FleetEventKind, FleetPlan, FleetStatus, Halt, MemberPlan,
     MemberStatus, Phase, Rollout, RolloutOptions, RolloutSummary, WaveOutcome, WavePlan, Work,

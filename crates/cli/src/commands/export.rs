@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use talos_cloud_sdk::{Error, Export, Result};
+use talos_cloud_sdk::{Error, Export, Result, write_private};
 
 use super::Context;
 use crate::{Exit, rehearsal};
@@ -43,7 +43,7 @@ impl Context<'_> {
             let error = Error::refused(format!("{} exists, and is no export of this cluster", path.display()));
             return Err(error.with_hint("choose another folder"));
         }
-        self.write_out(out, &contents)?;
+        self.write_out(out, &contents, write_private)?;
         Ok(Exit::Done)
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use clap::CommandFactory;
 use serde_json::json;
-use talos_cloud_sdk::{ClusterName, Error, FleetDefinition, Result};
+use talos_cloud_sdk::{ClusterName, Error, FleetDefinition, Result, write_derived};
 
 use super::Context;
 use crate::Exit;
@@ -56,7 +56,7 @@ impl Context<'_> {
             }
         }
         let configs = cluster.render().await?.into_iter().map(|(node, config)| (format!("{node}.yaml"), config));
-        self.write_out(out, &Vec::from_iter(configs))?;
+        self.write_out(out, &Vec::from_iter(configs), write_derived)?;
         Ok(Exit::Done)
     }
 

@@ -5,20 +5,25 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use serde_json::json;
-use talos_cloud_sdk::{Error, Result, Secret, write_private};
+use talos_cloud_sdk::{Error, Result, Secret};
 
 use super::Context;
 
 impl Context<'_> {
     /// Writes the files for their owner alone, once Git ignores them, and lists them.
-    pub(super) fn write_out(&self, folder: &Path, contents: &[(String, Secret)]) -> Result<()> {
+    pub(super) fn write_out(
+        &self,
+        folder: &Path,
+        contents: &[(String, Secret)],
+        write: fn(&Path, &Secret) -> Result<()>,
+    ) -> Result<()> {
         let rules = folder.join(".gitignore");
         let ignored = ignore(folder, &rules, contents.iter().map(|(name, _)| name));
         ignored.map_err(|cause| Error::permanent(format!("cannot write {}: {cause}", rules.display())))?;
         let mut files = Vec::new();
         for (name, content) in contents {
             let path = folder.join(name);
-            write_private(&path, content)?;
+            write(&path, content)?;
             files.push(path.display().to_string());
         }
         self.terminal.data(&json!({"files": files}), || files.join("\n"));

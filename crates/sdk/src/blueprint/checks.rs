@@ -63,11 +63,14 @@ impl Blueprint {
 
     pub(super) fn check_configs(&mut self, problems: &mut Problems) {
         let (secrets, endpoints) = (Secrets::placeholder(), self.example_endpoints());
-        let (mut warnings, mut obstacles, mut first) = (Vec::new(), Vec::new(), None);
+        let (mut warnings, mut obstacles, mut oversized, mut first) = (Vec::new(), Vec::new(), Vec::new(), None);
         for (pool, node) in self.distinct_nodes() {
             let config = self.config(&secrets, &node.name, &endpoints, None).map_err(|error| self.blame(pool, error));
             let Some(config) = problems.check(config) else { continue };
             warnings.extend(config.warnings());
+            if self.delivery(pool) == Delivery::UserData {
+                oversized.extend(self.as_user_data(&node.name, &config).err());
+            }
             if config.hostname() != pool.autoscale.is_none().then_some(node.name.as_str()) {
                 let error = Error::input(format!("a patch changes the hostname of {}", node.name)).at(&pool.place);
                 obstacles.push(error.with_hint("the cloud and Kubernetes find a node by its name: remove that patch"));
@@ -83,7 +86,7 @@ impl Blueprint {
             }
         }
         if problems.is_empty() {
-            problems.check(self.check_user_data(&secrets));
+            oversized.into_iter().for_each(|error| problems.add(error));
         }
         warnings.sort();
         warnings.dedup();

@@ -50,7 +50,11 @@ impl Blueprint {
     }
 
     fn user_data(&self, secrets: &Secrets, name: &NodeName, endpoints: &Endpoints) -> Result<Secret> {
-        let text = self.first_config(secrets, name, endpoints, None)?.to_yaml()?;
+        self.as_user_data(name, &self.first_config(secrets, name, endpoints, None)?)
+    }
+
+    pub(super) fn as_user_data(&self, name: &NodeName, config: &MachineConfig) -> Result<Secret> {
+        let text = config.to_yaml()?;
         let (size, limit) = (text.expose().len(), self.layout.user_data_limit);
         if size > limit {
             let error = Error::input(format!("the config of {name} has {size} bytes, and user data holds {limit}"));
