@@ -2,6 +2,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use talos_cloud_core::{NodeName, Result};
 use talos_cloud_store::Locked;
+use talos_cloud_talos::Secrets;
 
 use crate::state::{Intent, State};
 
@@ -30,6 +31,10 @@ impl Ledger {
 
     pub fn state(&self) -> State {
         self.guard().clone()
+    }
+
+    pub fn secrets(&self) -> Secrets {
+        self.guard().secrets.clone()
     }
 
     pub async fn update(&self, change: impl FnOnce(&mut State)) -> Result<()> {

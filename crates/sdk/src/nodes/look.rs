@@ -131,8 +131,9 @@ pub(super) async fn facts(client: &Client, expected: Option<(&MachineConfig, &Ta
         let changes = live.map(|live| live.changes_to(expected)).unwrap_or_default();
         Ok(changes.iter().map(|change| expected.effect_of(change)).max())
     };
-    let (version, status, services, drift) =
-        futures::try_join!(client.version(), client.machine_status(), client.services(), drift)?;
+    // One call comes first, as each to a worker that is still silent costs a control plane a dial.
+    let version = client.version().await?;
+    let (status, services, drift) = futures::try_join!(client.machine_status(), client.services(), drift)?;
     let mut facts = Facts { version, status, services, members: Vec::new(), drift };
     if facts.may_install_unattended()
         && let Some(status) = client.unattended_install().await?

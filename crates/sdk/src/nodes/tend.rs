@@ -66,7 +66,7 @@ impl<'a> Nursery<'a> {
         if pool.role == Role::ControlPlane {
             self.reach.add_control_plane(machine);
         }
-        let config = self.blueprint.first_config(&self.ledger.state().secrets, name, endpoints, Some(machine))?;
+        let config = self.blueprint.first_config(&self.ledger.secrets(), name, endpoints, Some(machine))?;
         let progress = self.events.start(Action::Wait, "node", name);
         let steps = self.step_until_done(pool, name, machine, &config, &progress);
         self.reach.pace.within(&progress, Box::pin(steps)).await.map_err(|error| match error.class() {

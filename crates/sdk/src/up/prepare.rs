@@ -34,8 +34,6 @@ impl Cluster {
         let git = self.git_access().await?;
         blueprint.references = self.references(self.placeholder_secrets).await?;
 
-        let cloud = self.observe(stored.as_ref()).await?;
-        self.refuse_namesakes(&cloud, "is another cluster's")?;
         let secrets = async {
             match &stored {
                 Some(state) => self.stored_secrets(state),
@@ -48,8 +46,13 @@ impl Cluster {
                 false => Ok(Admins::default()),
             }
         };
-        let (secrets, admins, git_doubt) =
-            futures::try_join!(secrets, admins, preflight::git(spec, &git, &dialer, pace))?;
+        let outside = async {
+            let cloud = self.observe(stored.as_ref()).await?;
+            self.refuse_namesakes(&cloud, "is another cluster's")?;
+            Ok((cloud, futures::try_join!(admins, preflight::git(spec, &git, &dialer, pace))?))
+        };
+        // New keys take about a second, which is spent waiting for the cloud anyway.
+        let ((cloud, (admins, git_doubt)), secrets) = futures::try_join!(outside, secrets)?;
         plan.warnings.extend(git_doubt.clone());
         blueprint.check_user_data(&secrets)?;
 
