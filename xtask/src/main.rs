@@ -27,8 +27,7 @@ use clap::Parser;
 #[command(bin_name = "cargo xtask")]
 enum Task {
     /// Measure the CLI against a sandbox with realistic latencies
-    #[command(subcommand)]
-    Bench(bench::Benchmark),
+    Bench(bench::Arguments),
     /// Run seeded sequences of edits, kills and faults against the real binary, on every provider
     Chaos(chaos::Arguments),
     /// Judge the product and its emulators by the vendors' own specs and SDKs. Needs Python 3.11
@@ -54,7 +53,7 @@ enum Task {
 #[tokio::main]
 async fn main() -> ExitCode {
     let outcome = match Task::parse() {
-        Task::Bench(benchmark) => bench::run(benchmark).await,
+        Task::Bench(arguments) => bench::run(arguments).await,
         Task::Chaos(arguments) => chaos::run(arguments).await,
         Task::Conformance(arguments) => Ok(conformance::run(arguments).await),
         Task::DayTwo(arguments) => Ok(day_two::run(arguments).await),

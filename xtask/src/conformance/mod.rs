@@ -11,7 +11,7 @@ mod oci_signing;
 mod openapi;
 mod planted_faults;
 mod product;
-mod python;
+pub mod python;
 mod talos_fields;
 mod talos_form;
 
