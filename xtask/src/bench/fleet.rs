@@ -5,7 +5,6 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::{Map, json};
 
-use super::Setting;
 use super::trial::{Cost, Trial};
 
 #[derive(clap::Args)]
@@ -18,8 +17,6 @@ pub struct Arguments {
     /// Whether the account has the image at the start
     #[arg(long, value_delimiter = ',', default_value = "cached,cold")]
     image: Vec<Image>,
-    #[command(flatten)]
-    setting: Setting,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -28,19 +25,15 @@ enum Image {
     Cold,
 }
 
-pub async fn run(arguments: Arguments) -> Result<()> {
-    let program = arguments.setting.program().await?;
+pub async fn run(program: &Path, scale: f64, arguments: Arguments) -> Result<()> {
     let cores = std::thread::available_parallelism()?;
-    println!(
-        "{}, with realistic times multiplied by {}, on {cores} cores\n",
-        arguments.provider, arguments.setting.scale
-    );
+    println!("{}, with realistic times multiplied by {scale}, on {cores} cores\n", arguments.provider);
     println!("| Image | Clusters | Time | Ratio | Requests | Writes | CPU of the CLI | Peak memory |");
     println!("|---|---|---|---|---|---|---|---|");
     for &image in &arguments.image {
         let mut time_of_one = None;
         for clusters in [1, arguments.clusters] {
-            let Cost { time, usage, requests } = roll_out(&program, &arguments, image, clusters).await?;
+            let Cost { time, usage, requests, .. } = roll_out(program, scale, &arguments, image, clusters).await?;
             println!(
                 "| {image:?} | {clusters} | {:.1} s | {:.2} | {} | {} | {:.1} s | {} MB |",
                 time.as_secs_f64(),
@@ -55,7 +48,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     Ok(())
 }
 
-async fn roll_out(program: &Path, arguments: &Arguments, image: Image, clusters: u8) -> Result<Cost> {
+async fn roll_out(program: &Path, scale: f64, arguments: &Arguments, image: Image, clusters: u8) -> Result<Cost> {
     let (trial, version) = (Trial::new(program)?, "talos-cloud/v1");
     let members: Map<_, _> = (1..=clusters).map(|number| (format!("bench-{number}"), json!({}))).collect();
     let wave = json!({"clusters": members.keys().collect::<Vec<_>>(), "concurrency": clusters});
@@ -64,11 +57,10 @@ async fn roll_out(program: &Path, arguments: &Arguments, image: Image, clusters:
     trial.write("fleet.yaml", &fleet)?;
 
     if image == Image::Cached {
-        trial.run("up --until infrastructure --yes --sandbox").await?;
-        trial.run("down --yes --sandbox").await?;
+        trial.cache_image().await?;
     }
-    trial.run(&format!("sandbox start --latency realistic --scale {}", arguments.setting.scale)).await?;
-    let cost = trial.measure("rollout -f fleet.yaml --until infrastructure --yes --sandbox").await?;
+    trial.run(&format!("sandbox start --latency realistic --scale {scale}")).await?;
+    let cost = trial.measure(trial.command("rollout -f fleet.yaml --until infrastructure --yes --sandbox")).await?;
     trial.run("sandbox stop").await?;
     Ok(cost)
 }

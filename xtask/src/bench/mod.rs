@@ -1,6 +1,12 @@
-//! Benchmarks of the real CLI. They print what they saw, and fail only if a command does.
+//! Benchmarks of the real CLI. They print what they saw as the tables of docs/benchmarks.md, and fail only if a command does.
 
+mod chart;
 mod fleet;
+mod floor;
+mod founding;
+mod render;
+mod tables;
+mod timeline;
 mod trial;
 
 use std::path::PathBuf;
@@ -10,35 +16,49 @@ use anyhow::{Context, Result};
 
 use crate::process::{cargo, watch};
 
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Without one, `up` and `render` run
+    #[command(subcommand)]
+    benchmark: Option<Benchmark>,
+    /// Multiply the sandbox's realistic times by this. The contenders' own time and the rate limits stay [default: 0.75,
+    /// and 1 for `fleet`]
+    #[arg(long, global = true, value_name = "FACTOR")]
+    scale: Option<f64>,
+    /// Measure this talos-cloud, instead of building one with --release
+    #[arg(long, global = true, value_name = "FILE")]
+    program: Option<PathBuf>,
+}
+
 #[derive(clap::Subcommand)]
-pub enum Benchmark {
+enum Benchmark {
+    /// Time a new cluster until Talos is up on all nodes, against the floor and the baseline
+    Up(founding::Arguments),
+    /// Render 100 patched configs, against talosctl
+    Render,
     /// Roll out one cluster and then many in one wave, through the infrastructure stage
     Fleet(fleet::Arguments),
 }
 
-/// What every benchmark takes.
-#[derive(clap::Args)]
-struct Setting {
-    /// Multiply the sandbox's realistic times by this. The CLI's own time and the rate limits stay
-    #[arg(long, value_name = "FACTOR", default_value_t = 1.0)]
-    scale: f64,
-    /// Measure this talos-cloud, instead of building one with --release
-    #[arg(long, value_name = "FILE")]
-    program: Option<PathBuf>,
-}
-
-pub async fn run(benchmark: Benchmark) -> Result<ExitCode> {
+pub async fn run(Arguments { benchmark, scale, program }: Arguments) -> Result<ExitCode> {
+    let program = match program {
+        Some(program) => std::path::absolute(program)?,
+        None => release_build().await?,
+    };
+    let founding_scale = scale.unwrap_or(founding::SCALE);
     match benchmark {
-        Benchmark::Fleet(arguments) => fleet::run(arguments).await.map(|()| ExitCode::SUCCESS),
+        Some(Benchmark::Up(arguments)) => founding::run(&program, founding_scale, arguments).await?,
+        Some(Benchmark::Render) => render::run(&program).await?,
+        Some(Benchmark::Fleet(arguments)) => fleet::run(&program, scale.unwrap_or(1.0), arguments).await?,
+        None => {
+            founding::run(&program, founding_scale, founding::Arguments::default()).await?;
+            render::run(&program).await?;
+        }
     }
+    Ok(ExitCode::SUCCESS)
 }
 
-impl Setting {
-    async fn program(&self) -> Result<PathBuf> {
-        if let Some(program) = &self.program {
-            return Ok(std::path::absolute(program)?);
-        }
-        watch(cargo().args(["build", "--release"])).await.context("cannot build talos-cloud")?;
-        Ok(crate::target().join("release/talos-cloud"))
-    }
+async fn release_build() -> Result<PathBuf> {
+    watch(cargo().args(["build", "--release"])).await.context("cannot build talos-cloud")?;
+    Ok(crate::target().join("release/talos-cloud"))
 }

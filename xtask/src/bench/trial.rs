@@ -3,16 +3,18 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::time::{Duration, Instant};
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use talos_cloud_sandbox::Request;
+use talos_cloud_sandbox::{Client, Request};
 use tempfile::TempDir;
 use tokio::process::Command;
 
 use crate::process::output;
 
+/// That of the pinned talosctl.
+pub const TALOS_VERSION: &str = "v1.12.6";
 const SAMPLING: Duration = Duration::from_millis(20);
 /// The unit of times in /proc.
 const TICK: Duration = Duration::from_millis(10);
@@ -24,12 +26,13 @@ pub struct Trial {
 }
 
 pub struct Cost {
+    pub start: SystemTime,
     pub time: Duration,
     pub usage: Usage,
     pub requests: Vec<Request>,
 }
 
-/// Of the CLI alone, without the sandbox.
+/// Of the command's own process, without the sandbox.
 #[derive(Default)]
 pub struct Usage {
     pub cpu: Duration,
@@ -41,6 +44,10 @@ impl Trial {
         Ok(Self { program: program.to_owned(), folder: TempDir::with_prefix("talos-cloud-bench-")? })
     }
 
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
     pub fn write(&self, name: &str, content: &Value) -> Result<()> {
         Ok(fs::write(self.folder.path().join(name), format!("{content:#}\n"))?)
     }
@@ -49,29 +56,35 @@ impl Trial {
         output(&mut self.command(words)).await
     }
 
-    pub async fn measure(&self, words: &str) -> Result<Cost> {
-        let (earlier, log) = (self.requests().await?.len(), self.folder.path().join("log"));
-        let (mut command, file) = (self.command(words), File::create(&log)?);
+    /// Starts the sandbox, and leaves the image of the folder's cluster in it.
+    pub async fn cache_image(&self) -> Result<()> {
+        self.run("up --until infrastructure --yes --sandbox").await?;
+        self.run("down --yes --sandbox").await.map(drop)
+    }
+
+    pub async fn sandbox(&self) -> Result<Client> {
+        Client::connect(self.folder().join(".talos-cloud/sandbox")).await.context("the sandbox does not run")
+    }
+
+    pub async fn measure(&self, mut command: Command) -> Result<Cost> {
+        let (sandbox, log) = (self.sandbox().await?, self.folder().join("log"));
+        let (earlier, file) = (sandbox.requests().await?.len(), File::create(&log)?);
         command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).kill_on_drop(true);
-        let (start, mut usage) = (Instant::now(), Usage::default());
+        let (start, mut usage) = (SystemTime::now(), Usage::default());
         let mut child = command.spawn()?;
-        let pid = child.id().context("the CLI has no process id")?;
+        let pid = child.id().context("the command has no process id")?;
         let status = loop {
             usage = Usage::of(pid).unwrap_or(usage);
             if let Ok(status) = tokio::time::timeout(SAMPLING, child.wait()).await {
                 break status?;
             }
         };
-        let time = start.elapsed();
-        ensure!(status.success(), "{words}: {status}\n{}", fs::read_to_string(log)?);
-        Ok(Cost { time, usage, requests: self.requests().await?.split_off(earlier) })
+        let time = start.elapsed()?;
+        ensure!(status.success(), "{status}\n{}", fs::read_to_string(log)?);
+        Ok(Cost { start, time, usage, requests: sandbox.requests().await?.split_off(earlier) })
     }
 
-    async fn requests(&self) -> Result<Vec<Request>> {
-        Ok(serde_json::from_str(&self.run("sandbox requests -o json").await?)?)
-    }
-
-    fn command(&self, words: &str) -> Command {
+    pub fn command(&self, words: &str) -> Command {
         let mut command = Command::new(&self.program);
         command.args(words.split(' ')).current_dir(&self.folder).env_remove("TALOS_CLOUD_SANDBOX_DIR");
         command
