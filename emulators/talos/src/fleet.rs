@@ -18,8 +18,8 @@ use crate::storage::Storage;
 
 /// Changes come in bursts, and every waiting node looks again after each.
 const SETTLE: Duration = Duration::from_millis(50);
-/// Among hundreds of nodes the wait grows, so that their looks together take no more of the processor.
-const SETTLE_FOR_EACH_NODE: Duration = Duration::from_micros(800);
+/// More nodes than this do what they repeat less often, so that together they take no more of the processor.
+const CROWD: u32 = 60;
 
 /// Whoever holds the lock has won.
 type Election = Arc<tokio::sync::Mutex<()>>;
@@ -153,9 +153,14 @@ impl Fleet {
                 return found;
             }
             changes.changed().await.ok();
-            let nodes = u32::try_from(lock(&self.running).len()).unwrap_or(u32::MAX);
-            tokio::time::sleep(SETTLE.max(SETTLE_FOR_EACH_NODE * nodes)).await;
+            tokio::time::sleep(self.spread(SETTLE)).await;
         }
+    }
+
+    /// The interval of something that every node repeats, stretched to suit their number.
+    pub fn spread(&self, interval: Duration) -> Duration {
+        let nodes = u32::try_from(lock(&self.running).len()).unwrap_or(u32::MAX);
+        interval * nodes.max(CROWD) / CROWD
     }
 
     /// Waits to become the one node of a cluster that has this job.

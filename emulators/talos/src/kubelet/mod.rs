@@ -84,7 +84,7 @@ async fn start(node: &Node, config: Arc<Config>, registered: &AtomicBool) {
         }
         .await;
         complain(format!("{error:#}"));
-        node.pause_for_kubernetes(RETRY).await;
+        node.pause_for_kubernetes(node.fleet.spread(RETRY)).await;
     }
 }
 
@@ -160,7 +160,7 @@ impl<'a> Kubelet<'a> {
             if self.client.merge(&format!("{leases}/{}", self.name), &lease).await?.is_none() {
                 self.client.create(leases, &lease).await?;
             }
-            self.node.pause(HEARTBEAT).await;
+            self.node.pause(self.node.fleet.spread(HEARTBEAT).min(HEARTBEAT * 2)).await;
         }
     }
 
@@ -224,7 +224,7 @@ async fn request_certificate(node: &Node, config: &Config, server: SocketAddr, n
     let created = client.create(REQUESTS, &json!({"metadata": {"generateName": "csr-"}, "spec": spec})).await?;
     let path = format!("{REQUESTS}/{}", created.unwrap_or_default().name());
     for _ in 0..100 {
-        node.pause_for_kubernetes(RETRY).await;
+        node.pause_for_kubernetes(node.fleet.spread(RETRY)).await;
         let request = client.get(&path).await?.context("the request is gone")?;
         if let Some(certificate) = request["status"]["certificate"].as_str() {
             let certificate = String::from_utf8(BASE64_STANDARD.decode(certificate)?)?;
