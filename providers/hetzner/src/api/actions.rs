@@ -22,7 +22,7 @@ const IDS_PER_REQUEST: usize = 25;
 /// The interval that polling settles at, as a multiple of the shortest.
 const STEADY_INTERVAL: u32 = 8;
 /// How many rounds may come sooner than the steady interval allows.
-const BURST: u32 = 30;
+const BURST: u32 = 25;
 const LOW_BUDGET_STRETCH: u32 = 4;
 
 #[derive(Clone, Deserialize)]
@@ -134,7 +134,7 @@ impl Poller {
     fn interval(&self, age: Duration) -> Duration {
         match age < self.shortest {
             true => self.shortest,
-            false => (age / 5).clamp(self.shortest.saturating_mul(2), self.steady()),
+            false => (age / 4).clamp(self.shortest.saturating_mul(2), self.steady()),
         }
     }
 
