@@ -88,7 +88,8 @@ def make_firewall() -> Firewall:
 
 def make_balancer(network: Network) -> str:
     """The guide's three calls in one. Gives its address."""
-    service = lb.LoadBalancerService("tcp", 6443, 6443, proxyprotocol=False)
+    check = lb.LoadBalancerHealthCheck("tcp", 6443, interval=3, timeout=2, retries=2)
+    service = lb.LoadBalancerService("tcp", 6443, 6443, proxyprotocol=False, health_check=check)
     selector = lb.LoadBalancerTargetLabelSelector("type=controlplane")
     target = lb.LoadBalancerTarget("label_selector", label_selector=selector, use_private_ip=True)
     created = client.load_balancers.create(
@@ -101,10 +102,13 @@ def make_balancer(network: Network) -> str:
 def generate_configs(endpoint: str) -> None:
     every_node = {
         "machine": {"kubelet": {"nodeIP": {"validSubnets": [SUBNET]}}},
-        "cluster": {"externalCloudProvider": {"enabled": True}},
+        "cluster": {
+            "externalCloudProvider": {"enabled": True},
+            "network": {"cni": {"name": "none"}, "podSubnets": ["10.128.0.0/14"]},
+            "proxy": {"disabled": True},
+        },
     }
-    flannel = {"name": "flannel", "flannel": {"extraArgs": ["--iface-can-reach=10.0.0.1"]}}
-    control_plane = {"cluster": {"etcd": {"advertisedSubnets": [SUBNET]}, "network": {"cni": flannel}}}
+    control_plane = {"cluster": {"etcd": {"advertisedSubnets": [SUBNET]}}}
     Path("all.json").write_text(json.dumps(every_node), encoding="utf-8")
     Path("cp.json").write_text(json.dumps(control_plane), encoding="utf-8")
     talosctl(

@@ -103,8 +103,11 @@ fn given_or<'a, T>(given: &'a [T], default: &'a [T]) -> &'a [T] {
 async fn found(program: &Path, scale: f64, (provider, nodes): (Provider, u32), contender: Contender) -> Result<Run> {
     let (trial, workers) = (Trial::new(program)?, nodes - CONTROL_PLANES);
     let describe = |control_planes: u32, workers: u32| {
+        // No part of Talos, and a thousand pods would take the cores from those parts.
+        let no_pods = json!({"cluster": {"network": {"cni": {"name": "none"}}, "proxy": {"disabled": true}}});
         let file = json!({
-            "apiVersion": "talos-cloud/v1", "name": "bench", "provider": provider.key(), "talos": {"version": TALOS_VERSION},
+            "apiVersion": "talos-cloud/v1", "name": "bench", "provider": provider.key(),
+            "talos": {"version": TALOS_VERSION, "patches": [no_pods]},
             "controlPlane": {"count": control_planes}, "workers": {"general": {"count": workers}},
             "network": {"podSubnets": ["10.128.0.0/14"]},
         });

@@ -15,12 +15,15 @@ pub fn print(cases: &[Case]) {
 }
 
 fn times(cases: &[Case]) {
-    let columns = "Cluster | talos-cloud | Floor | Times the floor | Target | Baseline | Times quicker | Target";
+    let columns = "Cluster | talos-cloud | Floor | Times the floor | Target | The same before workers join | Baseline | \
+                   Times quicker | Target";
     table(columns, cases, |case| {
         let (ours, floor) = (case.ours.timeline.talos_is_up, case.floor.total());
         let (ratio, most) =
             (ours.div_duration_f64(floor), if case.provider == Provider::Hetzner { 1.15 } else { 1.25 });
         let mut row = vec![seconds(ours), seconds(floor), format!("{ratio:.2}"), verdict(most, ratio <= most)];
+        let before_joining = case.ours.timeline.etcd_is_whole.max(case.ours.timeline.machines_run + case.floor.boot);
+        row.push(format!("{:.2}", before_joining.div_duration_f64(floor)));
         row.extend(case.baseline.as_ref().map_or_else(Default::default, |baseline| {
             let theirs = baseline.timeline.talos_is_up;
             let (lead, least) = (theirs.div_duration_f64(ours), if case.nodes >= 99 { 3.0 } else { 1.0 });
