@@ -90,7 +90,9 @@ mod tests {
         assert!(empty_plan(&json!({"changes": [], "refusals": []})).is_ok());
         assert!(empty_plan(&json!({"changes": [{}], "refusals": []})).is_err() && empty_plan(&json!({})).is_err());
 
-        let history = |count| History(vec![Event { node: "cp-1".into(), change: Change::Bootstrapped }; count]);
+        let history = |count| {
+            History(vec![Event { node: "cp-1".into(), change: Change::Bootstrapped, at: std::time::UNIX_EPOCH }; count])
+        };
         assert!(one_bootstrap(&history(1)).is_ok() && one_bootstrap(&history(2)).is_err());
 
         assert!(no_crash(Some(1), "error").is_ok() && no_crash(Some(0), "thread 'a' panicked at").is_err());
