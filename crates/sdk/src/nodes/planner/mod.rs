@@ -113,7 +113,8 @@ impl View {
     fn settle(&self) -> Rule {
         self.check_members_known()?;
         self.check_nothing_open()?;
-        if self.in_scope().any(|node| node.purpose != Purpose::Wanted || node.is_blank()) {
+        if self.in_scope().any(|node| node.purpose != Purpose::Wanted || node.is_blank() || node.is(Intent::Reregister))
+        {
             self.check_kubernetes_answers()?;
         }
         let mut joining = self.in_scope().filter(|node| self.keeps(node) && node.is(Intent::Joining));

@@ -157,3 +157,12 @@ fn a_lone_control_plane_whose_api_server_we_broke_gets_the_correction_without_a_
     view.kubernetes_silence = Some("refused".to_owned());
     assert_eq!(next(&view), steps(&[("cp-1", Step::ReconfigureAndReboot)]));
 }
+
+#[test]
+fn a_restore_waits_for_the_api_server_to_restart_its_kubelets() {
+    let mut view = Model::new(1, &[]).view();
+    view.nodes[0].intent = Some(Intent::Reregister);
+    assert_eq!(next(&view), steps(&[("cp-1", Step::Reregister)]));
+    (view.kubernetes_silence, view.nodes[0].registration) = (Some("refused".to_owned()), None);
+    assert_eq!(next(&view), Verdict::Wait(Reason::KubernetesSilent("refused".to_owned())));
+}
