@@ -30,7 +30,7 @@ pub struct Common {
     /// The cluster file, or a fleet file
     #[arg(short, long, global = true, default_value = DEFAULT_FILE)]
     pub file: PathBuf,
-    /// The member of a fleet to work on. `rollout` and `status` take several
+    /// The member of a fleet to work on. `rollout`, `plan` and `status` take several
     #[arg(long, global = true, value_name = "NAME", value_delimiter = ',')]
     pub cluster: Vec<String>,
     /// The provider, in place of the file's
@@ -108,6 +108,7 @@ pub enum Command {
     },
     /// Rebuild nodes, healthy or dead, under their own names, as part of an `up`
     Replace {
+        /// Their names, as `status` lists them
         #[arg(required = true, value_name = "NODE", value_parser = |text: &str| NodeName::new(text))]
         nodes: Vec<NodeName>,
         /// Do not ask
@@ -127,6 +128,7 @@ pub enum Command {
     },
     /// Start etcd again from a backup, rebuilding any control planes that are lost
     Restore {
+        /// A file that `backup` wrote
         #[arg(value_name = "FILE")]
         backup: PathBuf,
         /// A file of age secret keys, for an encrypted backup
@@ -203,6 +205,14 @@ pub enum Until {
     Talos,
     Addons,
     Argocd,
+}
+
+impl Until {
+    /// How a command line asks for it, unless it is the default.
+    pub fn flag(self) -> Option<String> {
+        let value = self.to_possible_value().filter(|_| Stage::from(self) < Stage::ArgoCd)?;
+        Some(format!("--until {}", value.get_name()))
+    }
 }
 
 impl From<Until> for Stage {

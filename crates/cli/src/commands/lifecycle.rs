@@ -7,7 +7,7 @@ use talos_cloud_sdk::{Access, Cluster, ClusterName, Definition, DownOptions, Res
 
 use super::Context;
 use super::offline::STARTER_NAME;
-use crate::args::Force;
+use crate::args::{Force, Until};
 use crate::{Exit, rehearsal, show};
 
 impl Context<'_> {
@@ -31,7 +31,7 @@ impl Context<'_> {
     pub(super) async fn up(
         &self,
         (yes, force): (bool, Force),
-        until: Stage,
+        until: Until,
         region: Option<&str>,
         secrets: Option<&Path>,
     ) -> Result<Exit> {
@@ -45,10 +45,12 @@ impl Context<'_> {
         if let Some(secrets) = secrets {
             cluster = cluster.with_secrets_from(secrets);
         }
-        let again = region.map_or_else(|| "up".to_owned(), |region| format!("up --region {region}"));
-        self.prepare_sandbox(until).await?;
-        let up = self.terminal.while_busy("Planning", cluster.up(until)).await?;
-        self.approve_and_apply(up, (&definition, &cluster), yes, &again).await
+        let mut again = vec!["up".to_owned()];
+        again.extend(until.flag());
+        again.extend(region.map(|region| format!("--region {region}")));
+        self.prepare_sandbox(until.into()).await?;
+        let up = self.terminal.while_busy("Planning", cluster.up(until.into())).await?;
+        self.approve_and_apply(up, (&definition, &cluster), yes, &again.join(" ")).await
     }
 
     pub(super) async fn prepare_sandbox(&self, until: Stage) -> Result<()> {

@@ -40,7 +40,7 @@ pub async fn run(args: &Args, registry: &Registry, emulators: &[Emulator], termi
         Command::Completions { shell } => context.completions(*shell),
         Command::Plan { check, until, region } => context.plan(*check, (*until).into(), region.as_deref()).await,
         Command::Up { yes, until, region, secrets, force } => {
-            context.up((*yes, *force), (*until).into(), region.as_deref(), secrets.as_deref()).await
+            context.up((*yes, *force), *until, region.as_deref(), secrets.as_deref()).await
         }
         Command::Replace { nodes, yes, force } => context.replace(nodes, *yes, *force).await,
         Command::Backup { out, recipient } => context.backup(out, recipient).await,

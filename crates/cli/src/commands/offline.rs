@@ -19,7 +19,8 @@ impl Context<'_> {
         let provider = self.options.provider.as_deref().ok_or_else(|| Error::input("`init` needs --provider NAME"))?;
         self.write_starter(provider, name)?;
         let file = self.options.file.display();
-        let text = || format!("Wrote {file}. Edit it, then run `{}`.", self.options.command_line("up"));
+        let up = self.options.command_line_for("up", &[], None);
+        let text = || format!("Wrote {file}. Edit it, then run `{up}`.");
         self.terminal.data(&json!({"file": file.to_string()}), text);
         Ok(Exit::Done)
     }

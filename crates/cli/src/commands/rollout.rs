@@ -1,4 +1,4 @@
-use talos_cloud_sdk::{Result, Stage};
+use talos_cloud_sdk::Result;
 
 use super::Context;
 use crate::Exit;
@@ -16,7 +16,7 @@ pub struct RolloutOptions {
     /// Let this wave start without waiting for approval; may be repeated
     #[arg(long, value_name = "WAVE", value_delimiter = ',')]
     approve: Vec<String>,
-    /// Stop each cluster after this stage. Gates are run only after the last
+    /// Stop each cluster after this stage. With any but argocd, no gate is run
     #[arg(long, default_value = "argocd", value_name = "STAGE")]
     until: Until,
     /// Go ahead although --wave, --cluster or --until leaves an earlier wave's gate open
@@ -31,8 +31,7 @@ impl RolloutOptions {
     fn again(&self) -> String {
         let mut words = vec!["rollout".to_owned()];
         words.extend(self.wave.iter().map(|wave| format!("--wave {wave}")));
-        let until = clap::ValueEnum::to_possible_value(&self.until).filter(|_| Stage::from(self.until) < Stage::ArgoCd);
-        words.extend(until.map(|until| format!("--until {}", until.get_name())));
+        words.extend(self.until.flag());
         words.extend(self.skip_earlier_gates.then(|| "--skip-earlier-gates".to_owned()));
         words.join(" ")
     }

@@ -93,7 +93,7 @@ pub enum FaultCommand {
         #[command(flatten)]
         selection: Selection,
     },
-    /// Undo request faults and restock
+    /// Undo lose-reply, status, hold, fail-action, stall-boots and sold-out
     Clear,
 }
 

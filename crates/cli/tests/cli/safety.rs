@@ -102,7 +102,7 @@ fn a_run_holds_the_lock_stops_on_ctrl_c_and_survives_a_kill() {
     let keys = project.read(STATE);
     project.run("down --sandbox --yes").exits(1).says(&format!("another run (process {})", first.id()));
     assert!(Command::new("kill").args(["-INT", &first.id().to_string()]).status().unwrap().success());
-    Run::of(first).exits(130).says("`talos-cloud up --sandbox` carries on from here");
+    Run::of(first).exits(130).says("`talos-cloud up --until infrastructure --sandbox` carries on from here");
 
     project.run("sandbox fault clear").exits(0);
     project.run("sandbox fault hold after --path /v1/servers --nth 2").exits(0);
