@@ -170,9 +170,9 @@ impl From<Json> for Value {
 
 /// The path of a key, for messages. A key that could be taken for several is put in brackets.
 pub(crate) fn join_path(path: &str, key: &str) -> String {
-    // `NAME=value` and `key:value` are typos, whose value may be a secret. `host:5000` and `https://host` are not.
+    // `NAME=value` and `key:value` are typos, whose value may be a secret. `host:5000`, a URL and a path are not.
     let is_typo = |(name, rest): &(&str, &str)| {
-        !name.contains(['[', '.']) && !rest.starts_with("//") && rest.parse::<u16>().is_err()
+        !name.contains(['[', '.', '/']) && !rest.starts_with("//") && rest.parse::<u16>().is_err()
     };
     if let Some((name, _)) = key.split_once(['=', ':']).filter(is_typo) {
         format!("{path}[{:?}]", format!("{}(hidden)", &key[..=name.len()]))

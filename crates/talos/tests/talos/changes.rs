@@ -38,6 +38,15 @@ cluster: {allowSchedulingOnControlPlanes: true, inlineManifests: [{name: a, cont
 }
 
 #[test]
+fn a_colon_in_a_devices_path_is_not_taken_for_a_typo() {
+    let keys = ["03", "04"].map(|bus| format!("bus/pci/devices/0000:{bus}:00.0/sriov_numvfs"));
+    let patch = format!("machine: {{sysfs: {{'{}': '4', '{}': '8'}}}}", keys[0], keys[1]);
+    let lines: Vec<_> = changes(&Cluster::on(V1_14), &patch).into_iter().map(|(line, _)| line).collect();
+    let line = |key: &str, value: u8| format!("machine.sysfs[{key:?}]: (unset) -> {value}");
+    assert_eq!(lines, [line(&keys[0], 4), line(&keys[1], 8)]);
+}
+
+#[test]
 fn a_change_is_made_in_place_with_a_reboot_on_a_new_machine_or_never() {
     let rule = |ports: &str| {
         format!(
