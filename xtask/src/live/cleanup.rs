@@ -19,6 +19,8 @@ const SETTLING: Duration = Duration::from_secs(3);
 pub struct Cleanup {
     /// The account's cached images, which `down` lists as staying.
     before: BTreeSet<String>,
+    /// Such as an empty storage pool, which is not listed as one while it holds our image, and would go with that.
+    had_images: bool,
     planned: BTreeSet<String>,
 }
 
@@ -27,8 +29,12 @@ pub struct Cleaned(usize);
 
 impl Cleanup {
     pub async fn prepare(cli: &Cli, plan: &Value) -> Result<Self> {
-        let before = items(&cli.run(LOOK).await?["kept"]).iter().map(title).collect();
-        Ok(Self { before, planned: items(&plan["changes"]).iter().map(title).collect() })
+        Ok(Self::new(items(&cli.run(LOOK).await?["kept"]), items(&plan["changes"])))
+    }
+
+    fn new(kept: &[Value], changes: &[Value]) -> Self {
+        let [before, planned] = [kept, changes].map(|things| things.iter().map(title).collect());
+        Self { before, had_images: kept.iter().any(is_image), planned }
     }
 
     /// An error has the command that finishes the job.
@@ -73,7 +79,7 @@ impl Cleanup {
     /// `--images` deletes them all or none.
     fn made_every_image(&self, result: &Value) -> bool {
         let images: BTreeSet<_> = items(&result["kept"]).iter().filter(|thing| is_image(thing)).map(title).collect();
-        !images.is_empty() && images.is_disjoint(&self.before) && images.is_subset(&self.planned)
+        !self.had_images && !images.is_empty() && images.is_disjoint(&self.before) && images.is_subset(&self.planned)
     }
 }
 
@@ -86,4 +92,20 @@ impl Cleaned {
 
 fn is_image(kept: &Value) -> bool {
     kept["deletedWith"] == "images"
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_storage_pool_that_was_there_before_does_not_go_with_our_image() {
+        let image = json!({"kind": "image", "name": "nocloud", "deletedWith": "images"});
+        let pool = |option: Option<&str>| json!({"kind": "storage-pool", "name": "talos-cloud", "deletedWith": option});
+        let (result, changes) = (json!({"kept": [image, pool(None)]}), [image, pool(None)]);
+        assert!(Cleanup::new(&[], &changes).made_every_image(&result));
+        assert!(!Cleanup::new(&[pool(Some("images"))], &changes).made_every_image(&result));
+    }
 }
