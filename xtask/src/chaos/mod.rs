@@ -89,6 +89,9 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
         report.add(&name, outcome).into_iter().for_each(|own| tally.add(own));
     }
     print!("\n{tally}\n");
+    if let Err(idle) = tally.check() {
+        report.add::<()>("the faults strike", Err(idle));
+    }
     Ok(report.finish())
 }
 
