@@ -140,7 +140,9 @@ impl Document {
 fn first_lost(stored: &Value, saved: &Value) -> Option<String> {
     let lost_in = |step: &str, stored: &Value, saved: Option<&Value>| match saved {
         Some(saved) => first_lost(stored, saved).map(|rest| format!("{step}.{rest}")),
-        None => (![Value::Null, json!(false), json!([]), json!({})].contains(stored)).then(|| step.to_owned()),
+        None => {
+            (![Value::Null, json!(false), json!(""), json!([]), json!({})].contains(stored)).then(|| step.to_owned())
+        }
     };
     match stored {
         Value::Object(fields) => fields.iter().find_map(|(key, value)| lost_in(key, value, saved.get(key))),

@@ -58,7 +58,12 @@ fn what_a_later_release_has_stored_is_refused() {
         project.write(STATE, state.to_string());
         project.run(RENDER).exits(1).says(words).says("use a newer talos-cloud");
     }
-    project.write(STATE, fixture(STATE));
+    let mut state: Value = serde_json::from_slice(&fixture(STATE)).unwrap();
+    for (index, empty) in [Value::Null, json!(false), json!(""), json!([]), json!({})].into_iter().enumerate() {
+        state[format!("later{index}")] = empty;
+    }
+    project.write(STATE, state.to_string());
+    project.run(RENDER).exits(0);
     let index = project.read(INDEX) + "later: 2\n";
     project.write(INDEX, &index);
     project.run(RENDER).exits(2).says("later");
