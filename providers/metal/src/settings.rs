@@ -52,7 +52,7 @@ impl Settings {
             (.., Some(host)) => Some(Endpoint::Outside(host.clone(), Endpoints::USUAL_PORT)),
             _ => members.first().map(|first| Endpoint::BootstrapNode(first.address())),
         };
-        let installer = block.installer_image.map(|image| (image.0, spec.place_of(&[NAME, "installerImage"]).clone()));
+        let installer = block.installer_image.map(|image| (image.0, spec.place_in_block(&["installerImage"]).clone()));
         let is_dual_stack = spec.network.pod_subnets.len() > 1;
         problems.finish_with(endpoint.map(|endpoint| Self { members, endpoint, installer, is_dual_stack }))
     }

@@ -8,8 +8,6 @@ use talos_cloud_core::spec::{Delivery, Pool, Role};
 use talos_cloud_core::yaml::nearest;
 use talos_cloud_core::{Architecture, ClusterSpec, Error, Place, Problems};
 
-use crate::settings::place;
-
 const BOOT_VOLUME_GB: std::ops::RangeInclusive<u32> = 50..=32_768;
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -62,7 +60,7 @@ impl PoolSettings {
                 None => format!("the pools are: {}", names.join(", ")),
             };
             let error = Error::input(format!("there is no pool `{unknown}`"));
-            problems.add(error.at(place(spec, &["pools", unknown])).with_hint(hint));
+            problems.add(error.at(spec.place_in_block(&["pools", unknown])).with_hint(hint));
         }
         let read = |pool: &Pool| {
             let block = blocks.get(&pool.name).cloned().unwrap_or_default();
@@ -75,12 +73,12 @@ impl PoolSettings {
                 boot_volume_gb: block.boot_volume_gb.unwrap_or(*BOOT_VOLUME_GB.start()),
                 domains: block.domains,
                 subnet_kind: if block.private { SubnetKind::Private } else { SubnetKind::Public },
-                place: place(spec, &["pools", &pool.name]).clone(),
+                place: spec.place_in_block(&["pools", &pool.name]).clone(),
                 type_place: pool.type_place.clone(),
             };
             settings.check_shapes(problems);
             for (key, problem) in settings.mistakes(pool) {
-                problems.add(Error::input(problem).at(place(spec, &["pools", &pool.name, key])));
+                problems.add(Error::input(problem).at(spec.place_in_block(&["pools", &pool.name, key])));
             }
             settings
         };

@@ -8,12 +8,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use talos_cloud_core::spec::Api;
 use talos_cloud_core::spec::Cidr;
-use talos_cloud_core::{Architecture, BuiltIn, ClusterSpec, Error, Place, Problems, Result};
+use talos_cloud_core::{Architecture, BuiltIn, ClusterSpec, Error, Problems, Result};
 
 use crate::client::{Ocid, Region};
 use crate::pools::{PoolBlock, PoolSettings};
 use crate::tags::Tags;
-use crate::{NAME, user_tags};
+use crate::user_tags;
 
 const DEFAULT_RANGE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(172, 16, 0, 0), 16);
 /// Each takes two of the 120 rules of the load balancer's security group.
@@ -115,7 +115,7 @@ impl Settings {
 
     fn of(block: Block, spec: &ClusterSpec, problems: &mut Problems) -> Self {
         let mut id = |text: &String, kinds: &[&str], path: &[&str]| {
-            problems.check(Ocid::parse(text, kinds).map_err(|error| error.at(place(spec, path))))
+            problems.check(Ocid::parse(text, kinds).map_err(|error| error.at(spec.place_in_block(path))))
         };
         let compartment = block.compartment.and_then(|text| id(&text, &["compartment", "tenancy"], &["compartment"]));
         let images = [(Architecture::Amd64, block.images.amd64), (Architecture::Arm64, block.images.arm64)]
@@ -123,7 +123,7 @@ impl Settings {
             .filter_map(|(arch, text)| Some((arch, id(&text?, &["image"], &["images", &arch.to_string()])?)))
             .collect();
         let range = range(block.network_range, block.subnets.is_none());
-        let range = problems.check(range.map_err(|error| error.at(place(spec, &["networkRange"]))));
+        let range = problems.check(range.map_err(|error| error.at(spec.place_in_block(&["networkRange"]))));
         Self {
             profile: block.profile,
             region: block.region,
@@ -152,7 +152,7 @@ impl Settings {
                 && !self.images.contains_key(&architecture)
             {
                 let error = Error::input(format!("the vmdk route boots by BIOS, and the pool {} is Arm", pool.name));
-                problems.add(error.at(place(spec, &["imageRoute"])).with_hint("write `imageRoute: archive`"));
+                problems.add(error.at(spec.place_in_block(&["imageRoute"])).with_hint("write `imageRoute: archive`"));
             }
         }
         for (key, ranges) in Api::BOTH.map(|api| spec.network.admitted_to(api)) {
@@ -168,22 +168,18 @@ impl Subnets {
     fn of(block: &SubnetsBlock, spec: &ClusterSpec, problems: &mut Problems) -> Option<Self> {
         if block.public.is_empty() {
             let error = Error::input("`subnets` needs a `public` one, for the control planes");
-            problems.add(error.at(place(spec, &["subnets"])));
+            problems.add(error.at(spec.place_in_block(&["subnets"])));
         }
         let mut ids = |texts: &[String], key: &str| -> Vec<Ocid> {
-            let parse =
-                |text: &String| Ocid::parse(text, &["subnet"]).map_err(|e| e.at(place(spec, &["subnets", key])));
+            let parse = |text: &String| {
+                Ocid::parse(text, &["subnet"]).map_err(|e| e.at(spec.place_in_block(&["subnets", key])))
+            };
             texts.iter().filter_map(|text| problems.check(parse(text))).collect()
         };
         let (public, private) = (ids(&block.public, "public"), ids(&block.private, "private"));
         let load_balancer = ids(block.load_balancer.as_slice(), "loadBalancer").first().or(public.first())?.clone();
         Some(Self { public, private, load_balancer })
     }
-}
-
-/// Where a key of the block stands.
-pub fn place<'a>(spec: &'a ClusterSpec, path: &[&str]) -> &'a Place {
-    spec.place_of(&[&[NAME], path].concat())
 }
 
 fn range(written: Option<Cidr>, is_ours: bool) -> Result<Ipv4Net> {

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::json;
 use talos_cloud_core::{ClusterSpec, Error, Problems};
 
-use crate::settings::place;
 use crate::tags::{self, Tags};
 
 /// OCI allows ten, and an instance has five of ours.
@@ -24,16 +23,16 @@ pub fn read(
     if freeform.len() > MAX_FREEFORM {
         let error = Error::input(format!("{} free-form tags are too many", freeform.len()));
         let hint = "OCI allows ten and talos-cloud sets five: make the rest defined tags";
-        problems.add(error.at(place(spec, &["freeformTags"])).with_hint(hint));
+        problems.add(error.at(spec.place_in_block(&["freeformTags"])).with_hint(hint));
     }
     let count: usize = defined.values().map(BTreeMap::len).sum();
     let bytes = json!([freeform, defined]).to_string().len();
     if count > MAX_DEFINED {
         let error = Error::input(format!("{count} defined tags are past the {MAX_DEFINED} that fit on OCI"));
-        problems.add(error.at(place(spec, &["definedTags"])));
+        problems.add(error.at(spec.place_in_block(&["definedTags"])));
     } else if bytes > MAX_BYTES {
         let error = Error::input(format!("the tags take {bytes} bytes, past the {MAX_BYTES} that fit on OCI"));
-        problems.add(error.at(place(spec, &[if count > 0 { "definedTags" } else { "freeformTags" }])));
+        problems.add(error.at(spec.place_in_block(&[if count > 0 { "definedTags" } else { "freeformTags" }])));
     }
     let mut seen = BTreeSet::new();
     let mut check = |key: &str, value: &str, path: &[&str]| {
@@ -49,7 +48,7 @@ pub fn read(
         } else {
             return;
         };
-        problems.add(Error::input(problem).at(place(spec, path)));
+        problems.add(Error::input(problem).at(spec.place_in_block(path)));
     };
     let mut tags = Tags::default();
     for (key, value) in freeform {

@@ -239,6 +239,12 @@ impl ClusterSpec {
     pub fn place_of(&self, path: &[&str]) -> &Place {
         self.root.place_of(path)
     }
+
+    /// The same for a key of the chosen provider's block.
+    #[doc(hidden)]
+    pub fn place_in_block(&self, path: &[&str]) -> &Place {
+        self.place_of(&[&[self.provider.as_str()], path].concat())
+    }
 }
 
 fn without_blocks(root: &Node, providers: &[&str]) -> Node {

@@ -9,7 +9,6 @@ use super::existing::must_exist;
 use super::{Planner, after};
 use crate::arm::Id;
 use crate::resources::access::{AUTOSCALER, Assignments, CLOUD_CONTROLLER, DISK_DRIVER, Grant, Identity, Roles};
-use crate::settings::place;
 
 pub struct Controllers {
     pub identity: Handle<Id>,
@@ -21,7 +20,8 @@ impl Planner<'_> {
     pub(super) async fn controllers(&mut self) -> Result<Controllers> {
         let (account, settings) = (self.account, &self.account.settings);
         if let Some(id) = &settings.identity {
-            let identity = must_exist(account, id).await.map_err(|error| error.at(place(self.spec, &["identity"])))?;
+            let identity =
+                must_exist(account, id).await.map_err(|error| error.at(self.spec.place_in_block(&["identity"])))?;
             let client_id = Handle::known(identity.text("/clientId").to_owned());
             return Ok(Controllers { identity: Handle::known(id.clone()), client_id });
         }

@@ -10,7 +10,7 @@ use super::catalogue::Stock;
 use super::existing::must_exist;
 use crate::arm::{Id, Life};
 use crate::image::{Galleries, Gallery, Images, Publication, Uploads, architecture_name, is_in};
-use crate::settings::{RegionName, RegionSettings, place};
+use crate::settings::{RegionName, RegionSettings};
 
 impl Planner<'_> {
     pub(super) async fn images(
@@ -27,7 +27,7 @@ impl Planner<'_> {
         for (architecture, regions) in needed {
             let image = match self.account.settings.images.get(&architecture) {
                 Some(id) => {
-                    let place = place(self.spec, &["images", &architecture.to_string()]);
+                    let place = self.spec.place_in_block(&["images", &architecture.to_string()]);
                     self.check_image(id, architecture, &regions).await.map_err(|error| error.at(place))?;
                     Handle::known(id.clone())
                 }
@@ -48,7 +48,7 @@ impl Planner<'_> {
         let settings = &self.account.settings;
         if let Some(id) = &settings.gallery {
             let record =
-                must_exist(self.account, id).await.map_err(|error| error.at(place(self.spec, &["gallery"])))?;
+                must_exist(self.account, id).await.map_err(|error| error.at(self.spec.place_in_block(&["gallery"])))?;
             return Ok(Handle::known(Gallery { id: id.clone(), region: record.location }));
         }
         let driver = Arc::new(Galleries(self.account.clone()));

@@ -10,12 +10,11 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use talos_cloud_core::spec::{Cidr, Role};
-use talos_cloud_core::{Architecture, BuiltIn, ClusterSpec, Error, Place, Problems, Result};
+use talos_cloud_core::{Architecture, BuiltIn, ClusterSpec, Error, Problems, Result};
 
 pub use self::block::{Block, DiskType, RegionName};
 pub use self::pools::{Guard, PoolSettings, Tier};
 pub use self::regions::{Front, RegionSettings};
-use crate::NAME;
 use crate::arm::{Guid, Id};
 use crate::tags::{self, Tags};
 
@@ -206,13 +205,8 @@ impl Reader<'_> {
     }
 
     fn refuse(&mut self, path: &[&str], error: Error) {
-        self.problems.add(error.at(place(self.spec, path)));
+        self.problems.add(error.at(self.spec.place_in_block(path)));
     }
-}
-
-/// Where a key of the block stands.
-pub fn place<'a>(spec: &'a ClusterSpec, path: &[&str]) -> &'a Place {
-    spec.place_of(&[&[NAME], path].concat())
 }
 
 pub fn is_dual_stack(spec: &ClusterSpec) -> bool {

@@ -8,7 +8,7 @@ use talos_cloud_core::yaml::nearest;
 use talos_cloud_core::{Error, Place};
 
 use super::block::PoolBlock;
-use super::{Block, Front, Reader, place};
+use super::{Block, Front, Reader};
 
 const DEFAULT_SIZE: &str = "Standard_D2as_v5";
 const DEFAULT_DISK_GB: u32 = 50;
@@ -124,10 +124,11 @@ impl Reader<'_> {
             spec: spec.clone(),
             keys: block.pools.get(&spec.name).cloned().unwrap_or_default(),
             sizes: if spec.types.is_empty() { vec![DEFAULT_SIZE.to_owned()] } else { spec.types.clone() },
-            place: place(self.spec, &["pools", &spec.name]).clone(),
+            place: self.spec.place_in_block(&["pools", &spec.name]).clone(),
         };
         for (key, problem) in pool.mistakes() {
-            let place = if key.is_empty() { &spec.place } else { place(self.spec, &["pools", &spec.name, key]) };
+            let place =
+                if key.is_empty() { &spec.place } else { self.spec.place_in_block(&["pools", &spec.name, key]) };
             self.problems.add(Error::input(problem).at(place));
         }
         for size in pool.sizes.iter().filter(|size| !size.to_ascii_lowercase().starts_with("standard_")) {

@@ -7,7 +7,7 @@ use talos_cloud_core::spec::Role;
 use talos_cloud_core::{Error, Place};
 
 use super::block::SubnetsBlock;
-use super::{Block, Guard, PoolSettings, Reader, RegionName, Tier, place};
+use super::{Block, Guard, PoolSettings, Reader, RegionName, Tier};
 use crate::arm::Id;
 
 pub struct RegionSettings {
@@ -136,8 +136,8 @@ impl Reader<'_> {
             range: None,
             subnets,
             pools,
-            place: place(spec, &key.map_or(vec!["region"], |key| vec!["regions", key])).clone(),
-            subnets_place: place(spec, &path).clone(),
+            place: spec.place_in_block(&key.map_or(vec!["region"], |key| vec!["regions", key])).clone(),
+            subnets_place: spec.place_in_block(&path).clone(),
         }
     }
 

@@ -16,7 +16,6 @@ use crate::resources::placement_group::PlacementGroups;
 use crate::resources::server::Servers;
 use crate::resources::snapshot::SnapshotSpec;
 use crate::resources::ssh_key::SshKeys;
-use crate::settings::place;
 
 pub async fn check(
     provider: &HetznerProvider,
@@ -51,8 +50,9 @@ pub async fn check(
     for name in new(DnsRecords::KIND) {
         if provider.dns.find(&name).await?.is_some_and(|found| found.owner.as_ref() != Some(&project.owner.id)) {
             let error = Error::refused(format!("the DNS record {name} exists, but this cluster did not make it"));
-            problems
-                .add(error.at(place(spec, &["dns"])).with_hint("delete it, or take `dns` out and keep it yourself"));
+            problems.add(
+                error.at(spec.place_in_block(&["dns"])).with_hint("delete it, or take `dns` out and keep it yourself"),
+            );
         }
     }
     problems.finish()

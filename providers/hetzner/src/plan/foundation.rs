@@ -22,7 +22,7 @@ use crate::resources::route::{PlacedRoute, Routes};
 use crate::resources::snapshot::Snapshots;
 use crate::resources::ssh_key::{SshKeys, generate_key};
 use crate::resources::{KUBERNETES_PORT, TALOS_PORT};
-use crate::settings::{Switch, place};
+use crate::settings::Switch;
 
 /// What the servers share.
 pub struct Foundation {
@@ -107,8 +107,8 @@ impl Blueprint<'_> {
         let own = Handle::known(NetworkSpec {
             addresses: settings.addresses.clone(),
             zone: self.catalogue.location.network_zone.clone(),
-            network_place: place(spec, &["networkRange"]).clone(),
-            subnet_place: place(spec, &["nodeSubnet"]).clone(),
+            network_place: spec.place_in_block(&["networkRange"]).clone(),
+            subnet_place: spec.place_in_block(&["nodeSubnet"]).clone(),
             location_place: settings.location.place.clone(),
         });
         let network = match &brought.network {

@@ -11,7 +11,7 @@ use crate::resources::FOR_GOOD;
 use crate::resources::floating_ip::FloatingIps;
 use crate::resources::network::Networks;
 use crate::resources::server::Servers;
-use crate::settings::{Switch, place};
+use crate::settings::Switch;
 
 pub struct Ground {
     /// The user's, or ours if it exists.
@@ -28,7 +28,7 @@ impl Ground {
     ) -> Result<Self> {
         let HetznerProvider { project, spec, settings, brought, .. } = provider;
         let (observed, mut problems) = (request.observed, Problems::default());
-        let at = |key| move |error: Error| error.at(place(spec, &[key]));
+        let at = |key| move |error: Error| error.at(spec.place_in_block(&[key]));
         let network = match required(settings.network.as_ref(), &brought.network)? {
             // Its members change as the run goes on.
             Some(network) => Some(project.api.refresh::<Network>(network.id).await?),
@@ -70,7 +70,7 @@ impl HetznerProvider {
             addresses.find(|(_, address)| self.settings.network.is_some() && !subnet.contains(address))
         {
             let error = Error::refused(format!("{name} has {address}, which is outside the node subnet {subnet}"));
-            return Err(error.at(place(&self.spec, &["nodeSubnet"])).with_hint(FOR_GOOD));
+            return Err(error.at(self.spec.place_in_block(&["nodeSubnet"])).with_hint(FOR_GOOD));
         }
         Ok(())
     }
@@ -81,7 +81,7 @@ impl HetznerProvider {
         let (Some(was), is) = (recorded.next(), self.endpoint_label()) else { return Ok(()) };
         if *was != is {
             let error = Error::refused(format!("the nodes' endpoint is the {was}, and cannot become the {is}"));
-            return Err(error.at(place(&self.spec, &[])).with_hint(FOR_GOOD));
+            return Err(error.at(self.spec.place_in_block(&[])).with_hint(FOR_GOOD));
         }
         let is_lost = matches!(self.settings.floating_ip, Switch::On) && observed.all::<FloatingIps>().next().is_none();
         if is_lost && self.settings.floating_ip_is_the_endpoint() && self.spec.endpoint.names().next().is_none() {

@@ -11,7 +11,6 @@ use crate::project::Project;
 use crate::provider::HetznerProvider;
 use crate::resources::load_balancer::LoadBalancers;
 use crate::resources::server::Servers;
-use crate::settings::place;
 
 /// Each node's private address: the one it has or last had, or else the lowest that is nobody's.
 pub async fn assign_addresses(
@@ -78,7 +77,7 @@ pub async fn assign_addresses(
             || Error::refused(format!("the node subnet {} has no address left for {node}", settings.addresses.subnet));
         let mut unreserved = free().filter(|address| !is_reserved(address));
         let address = own.or_else(|| if autoscales { unreserved.last() } else { unreserved.next() });
-        let address = address.ok_or_else(|| full().at(place(spec, &["nodeSubnet"])))?;
+        let address = address.ok_or_else(|| full().at(spec.place_in_block(&["nodeSubnet"])))?;
         if let Some(former) = former.filter(|_| own.is_none()) {
             notes
                 .push(format!("{node} gets {address}, because its former address {former} is not free in the subnet."));
@@ -110,7 +109,7 @@ fn check_free(
             let error =
                 Error::refused(format!("the Kubernetes API needs {address}, which another member of the network has"));
             let hint = "a running cluster keeps the endpoint that it was made with, and clusters in one network need a subnet each";
-            return Err(error.at(place(&provider.spec, &[key])).with_hint(hint));
+            return Err(error.at(provider.spec.place_in_block(&[key])).with_hint(hint));
         }
     }
     Ok(())

@@ -3,7 +3,7 @@
 use talos_cloud_core::spec::{AdminRange, Api, Pool, Role};
 use talos_cloud_core::{ClusterSpec, Error, Problems};
 
-use super::{Settings, place};
+use super::Settings;
 use crate::addresses::MAX_MEMBERS;
 use crate::api::Route;
 use crate::resources::permit::MAX_RULE_RANGES;
@@ -51,7 +51,7 @@ fn check_sizes(spec: &ClusterSpec, settings: Option<&Settings>, problems: &mut P
     }
     let Some(settings) = settings else { return };
     let is_written = spec.file().get(crate::NAME).is_some_and(|block| block.get("nodeSubnet").is_some());
-    let blamed = place(spec, &[if is_written { "nodeSubnet" } else { "networkRange" }]);
+    let blamed = spec.place_in_block(&[if is_written { "nodeSubnet" } else { "networkRange" }]);
     problems.check(settings.addresses.check_room(nodes.min(most)).map_err(|error| error.at(blamed)));
     let (of_pods, which) = match spec.addons.cilium.native_routing {
         true => (nodes.min(most), ", with one for each node's pods,"),
@@ -60,7 +60,7 @@ fn check_sizes(spec: &ClusterSpec, settings: Option<&Settings>, problems: &mut P
     let routes = settings.routes.len() + of_pods;
     if routes > MAX_ROUTES {
         let message = format!("{routes} routes{which} are past the {MAX_ROUTES} of a Hetzner network");
-        problems.add(Error::input(message).at(place(spec, &["routes"])));
+        problems.add(Error::input(message).at(spec.place_in_block(&["routes"])));
     }
 }
 
@@ -81,7 +81,7 @@ fn check_firewall(spec: &ClusterSpec, settings: Option<&Settings>, problems: &mu
     } else {
         return;
     };
-    problems.add(Error::input(message).at(place(spec, &["firewallRules"])));
+    problems.add(Error::input(message).at(spec.place_in_block(&["firewallRules"])));
 }
 
 fn check_way_out(spec: &ClusterSpec, settings: &Settings, pool: &Pool, problems: &mut Problems) {

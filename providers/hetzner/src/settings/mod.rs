@@ -75,7 +75,7 @@ impl Settings {
     fn salvage(spec: &ClusterSpec, problems: &mut Problems) -> Option<Self> {
         let block: Block = spec.provider_block(problems)?;
         let or_default = |written: Option<Written>, default: &str| {
-            written.unwrap_or_else(|| Written { name: default.to_owned(), place: place(spec, &[]).clone() })
+            written.unwrap_or_else(|| Written { name: default.to_owned(), place: spec.place_in_block(&[]).clone() })
         };
         let has_balancer = block.load_balancer != Some(false);
         for (is_wrong, key, message) in [
@@ -87,19 +87,20 @@ impl Settings {
             ),
         ] {
             if is_wrong {
-                problems.add(Error::input(message).at(place(spec, &[key])));
+                problems.add(Error::input(message).at(spec.place_in_block(&[key])));
             }
         }
         let addresses = addresses(&block, spec, problems);
         let rules = block.firewall_rules.into_iter().zip(places(spec, "firewallRules"));
         let rules = rules.filter_map(|(rule, at)| problems.check(rule.check().map_err(|error| error.at(at)))).collect();
-        let dns = block.dns.map(|keys| Dns::new(keys, spec).map_err(|error| error.at(place(spec, &["dns"]))));
+        let dns = block.dns.map(|keys| Dns::new(keys, spec).map_err(|error| error.at(spec.place_in_block(&["dns"]))));
         let dns = dns.and_then(|dns| problems.check(dns));
 
         let location = or_default(block.location, "fsn1");
         let usual = Placement { locations: vec![location.clone()], has_ipv4: block.public_ipv4 != Some(false) };
         let pools = block.pools.into_iter().filter_map(|(name, keys)| {
-            let placement = usual.with(&name, keys, spec).map_err(|error| error.at(place(spec, &["pools", &name])));
+            let placement =
+                usual.with(&name, keys, spec).map_err(|error| error.at(spec.place_in_block(&["pools", &name])));
             Some((name.clone(), problems.check(placement)?))
         });
         let pools = pools.collect();
@@ -211,19 +212,14 @@ impl Dns {
     }
 }
 
-/// Where a key of the block stands.
-pub fn place<'a>(spec: &'a ClusterSpec, path: &[&str]) -> &'a Place {
-    spec.place_of(&[&[NAME], path].concat())
-}
-
-/// Where each item of one of its lists stands.
+/// Where each item of one of the block's lists stands.
 fn places<'a>(spec: &'a ClusterSpec, key: &str) -> impl Iterator<Item = &'a Place> {
     let list = spec.file().get(NAME).and_then(|block| block.get(key));
     list.into_iter().flat_map(Node::items).map(|item| &item.place)
 }
 
 fn addresses(block: &Block, spec: &ClusterSpec, problems: &mut Problems) -> Option<Addresses> {
-    let at = |key| move |error: Error| error.at(place(spec, &[key]));
+    let at = |key| move |error: Error| error.at(spec.place_in_block(&[key]));
     let network = block.network_range.map(ipv4).unwrap_or(Ok(DEFAULT_NETWORK)).and_then(Addresses::check_network);
     let network = problems.check(network.map_err(at("networkRange")));
     let subnet = problems.check(block.node_subnet.map(ipv4).transpose().map_err(at("nodeSubnet")));

@@ -27,7 +27,9 @@ impl<'a> Planner<'a> {
         let mut members = Vec::new();
         for (pool, NodeSpec { name, .. }) in self.spec.nodes() {
             let own = held.iter().find(|(holder, _)| *holder == name.as_str()).map(|(_, address)| *address);
-            let full = || Error::refused(format!("no address is left for {name}")).at(self.place(lan.range_key()));
+            let full = || {
+                Error::refused(format!("no address is left for {name}")).at(self.spec.place_in_block(lan.range_key()))
+            };
             let address = own.or_else(|| free.next()).ok_or_else(full)?;
             if let Some(former) = self.request.addresses.get(name).filter(|former| **former != address) {
                 notes.push(format!("{name} gets {address}, as {former} is taken or out of the range."));

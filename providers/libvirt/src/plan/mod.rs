@@ -9,13 +9,14 @@ use std::sync::Arc;
 
 use talos_cloud_core::spec::Pool;
 use talos_cloud_core::{
-    ClusterSpec, Declared, Error, Graph, Handle, Machine, NodeName, Place, Problems, Request, Resource, Result,
+    ClusterSpec, Declared, Error, Graph, Handle, Machine, NodeName, Problems, Request, Resource, Result,
 };
 
 use crate::cidata::Cidata;
 use crate::host::{Backing, Host};
 use crate::image_file::ImageFile;
 use crate::marks::{NodeRecord, Part, network_name};
+use crate::provider;
 use crate::resources::cidata::{CidataSpec, CidataVolumes};
 use crate::resources::disk::{DataDisks, DiskSpec, Disks, SystemDisks, data_disk_name};
 use crate::resources::domain::{Domain, DomainSpec, Domains};
@@ -23,7 +24,6 @@ use crate::resources::image::{Image, Images, Source};
 use crate::resources::network::{NetworkSpec, Networks, Reservation};
 use crate::resources::pool::Pools;
 use crate::settings::{Addresses, Settings};
-use crate::{NAME, provider};
 
 pub struct Planner<'a> {
     pub host: &'a Arc<Host>,
@@ -90,10 +90,12 @@ impl Planner<'_> {
             return Ok(Some((label, Source::Url(image.url("nocloud-amd64.qcow2")))));
         };
         let opened = ImageFile::open_and_label(path.clone()).await;
-        let (file, label) = opened.map_err(|error| error.at(self.place(&["image"])))?;
+        let (file, label) = opened.map_err(|error| error.at(self.spec.place_in_block(&["image"])))?;
         if file.disk_bytes > self.settings.disk_bytes {
             let message = format!("the image holds a disk of {} GiB", file.disk_bytes.div_ceil(1 << 30));
-            return Err(Error::input(message).at(self.place(&["diskGb"])).with_hint("raise `diskGb` to at least that"));
+            return Err(Error::input(message)
+                .at(self.spec.place_in_block(&["diskGb"]))
+                .with_hint("raise `diskGb` to at least that"));
         }
         Ok(Some((label, Source::File(path.clone()))))
     }
@@ -190,10 +192,6 @@ impl Planner<'_> {
 
     fn has_system_disk(&self, node: &NodeName) -> bool {
         self.request.observed.get::<SystemDisks>(node.as_str()).is_some()
-    }
-
-    fn place(&self, keys: &[&str]) -> &Place {
-        self.spec.place_of(&[&[NAME], keys].concat())
     }
 }
 

@@ -31,7 +31,9 @@ impl Planner<'_> {
             Some(pool) if !pool.is_active => ("is stopped".to_owned(), format!("run `virsh pool-start {name}`")),
             Some(_) => return Ok(false),
         };
-        Err(Error::input(format!("the storage pool {name} {trouble}")).at(self.place(&["pool"])).with_hint(hint))
+        Err(Error::input(format!("the storage pool {name} {trouble}"))
+            .at(self.spec.place_in_block(&["pool"]))
+            .with_hint(hint))
     }
 
     /// Returns what a person should know. A cluster that runs as the file says needs no check.
@@ -64,7 +66,9 @@ impl Planner<'_> {
             let overlaps = |theirs: IpNet| lan.subnets().find(|ours| ours.contains(&theirs) || theirs.contains(ours));
             if let Some(subnet) = other.subnets().find_map(overlaps) {
                 let error = Error::input(format!("the subnet {subnet} overlaps the libvirt network {}", other.name));
-                return Err(error.at(self.place(&["subnets"])).with_hint("choose other ranges in `libvirt.subnets`"));
+                return Err(error
+                    .at(self.spec.place_in_block(&["subnets"]))
+                    .with_hint("choose other ranges in `libvirt.subnets`"));
             }
         }
         Ok(())
@@ -110,7 +114,9 @@ impl Planner<'_> {
             let record = other.metadata.node().filter(|_| other.links().any(|link| link == ("bridge", &bridge.name)));
             if let Some(address) = record.iter().flat_map(|it| [it.ipv4, it.vip]).find(|it| wanted.contains(it)) {
                 let error = Error::input(format!("{address} belongs to the cluster of the domain {}", other.name));
-                return Err(error.at(self.place(lan.range_key())).with_hint("give each cluster its own range and VIP"));
+                return Err(error
+                    .at(self.spec.place_in_block(lan.range_key()))
+                    .with_hint("give each cluster its own range and VIP"));
             }
         }
         Ok(())

@@ -9,7 +9,6 @@ use talos_cloud_core::spec::Cidr;
 use talos_cloud_core::{ClusterName, ClusterSpec, Error, Result};
 
 use super::Block;
-use crate::NAME;
 
 #[derive(Clone)]
 pub struct Lan {
@@ -37,9 +36,9 @@ pub struct Addresses {
 
 impl Lan {
     pub fn new(block: &Block, spec: &ClusterSpec) -> Result<Self> {
-        let mistake = |keys: &[&str], text: String| Error::input(text).at(spec.place_of(&[&[NAME], keys].concat()));
+        let mistake = |keys: &[&str], text: String| Error::input(text).at(spec.place_in_block(keys));
         let (ipv4, ipv6) = match (&block.subnets, &block.bridge) {
-            (Some(subnets), _) => families(subnets).map_err(|error| error.at(spec.place_of(&[NAME, "subnets"])))?,
+            (Some(subnets), _) => families(subnets).map_err(|error| error.at(spec.place_in_block(&["subnets"])))?,
             (None, None) => subnets_for(&spec.name),
             (None, Some(_)) => {
                 let error = mistake(&["bridge"], "`bridge` needs the subnet of its LAN".to_owned());

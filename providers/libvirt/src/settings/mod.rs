@@ -43,7 +43,7 @@ impl Settings {
         let settings = spec.provider_block(&mut problems).and_then(|mut block: Block| {
             problems.check(check_route(&block, spec));
             let data_disks = data_disks(std::mem::take(&mut block.data_disks), spec, &mut problems);
-            let folder = Path::new(&*spec.place_of(&[crate::NAME, "image"]).file).parent().unwrap_or(Path::new(""));
+            let folder = Path::new(&*spec.place_in_block(&["image"]).file).parent().unwrap_or(Path::new(""));
             Some(Self {
                 lan: problems.check(Lan::new(&block, spec))?,
                 uri: block.uri.unwrap_or_default(),
@@ -103,7 +103,7 @@ fn check_route(block: &Block, spec: &ClusterSpec) -> Result<()> {
     let is_bridged = spec.file().get(NAME).is_some_and(|written| written.get("bridge").is_some());
     let Some(host) = remote_host.filter(|_| !is_bridged && !block.tunnel) else { return Ok(()) };
     let error = Error::input(format!("nodes on a NAT network of {host} cannot be reached from here"));
-    Err(error.at(spec.place_of(&[NAME, "uri"])).with_hint(format!(
+    Err(error.at(spec.place_in_block(&["uri"])).with_hint(format!(
         "set `bridge`; or set `tunnel: true`, run `ssh -N -D 1080 {host}` and export \
          TALOS_CLOUD_PROXY=socks5://127.0.0.1:1080"
     )))
@@ -118,7 +118,7 @@ fn check_link_names(spec: &ClusterSpec) -> Result<()> {
 }
 
 fn data_disks(written: Vec<DataDiskKeys>, spec: &ClusterSpec, problems: &mut Problems) -> Vec<DataDisk> {
-    let mut refuse = |error: Error| problems.add(error.at(spec.place_of(&[NAME, "dataDisks"])));
+    let mut refuse = |error: Error| problems.add(error.at(spec.place_in_block(&["dataDisks"])));
     if written.len() > MAX_DATA_DISKS {
         refuse(Error::input(format!("{} data disks are past the limit of {MAX_DATA_DISKS}", written.len())));
     }

@@ -10,7 +10,7 @@ use super::orders::Orders;
 use crate::client::{Life, Ocid};
 use crate::image::{self, Boot, Image, ImageSpec, Images};
 use crate::pools::architecture;
-use crate::settings::{ImageRoute, place};
+use crate::settings::ImageRoute;
 
 pub type Boots = BTreeMap<Architecture, Handle<Boot>>;
 
@@ -29,7 +29,7 @@ impl Planner<'_> {
         let mut boots = Boots::new();
         for (architecture, shapes) in shapes {
             if let Some(id) = self.settings.images.get(&architecture) {
-                let place = place(self.spec, &["images", &architecture.to_string()]);
+                let place = self.spec.place_in_block(&["images", &architecture.to_string()]);
                 let boot = self.existing_image(id, &shapes).await;
                 let boot = boot.map_err(|error| error.context(format_args!("image {id}")).at(place))?;
                 boots.insert(architecture, Handle::known(boot));
@@ -39,7 +39,9 @@ impl Planner<'_> {
             let spec = ImageSpec { source: self.request.image.clone(), architecture, route, shapes };
             if self.observed.get::<Images>(&spec.name()).is_none() {
                 if route == ImageRoute::Vmdk {
-                    image::check_converter().await.map_err(|error| error.at(place(self.spec, &["imageRoute"])))?;
+                    image::check_converter()
+                        .await
+                        .map_err(|error| error.at(self.spec.place_in_block(&["imageRoute"])))?;
                 }
                 notes.push(format!(
                     "The {architecture} image passes through this machine and a temporary bucket, and its import can \

@@ -28,7 +28,7 @@ use crate::resources::identity::{self, DynamicGroup};
 use crate::resources::instance::{Birth, EndpointKind, Instances, Node};
 use crate::resources::network::Vcn;
 use crate::resources::part::Parts;
-use crate::settings::{Settings, place};
+use crate::settings::Settings;
 use crate::tags::NAMESPACE;
 
 /// All that is known before anything is decided.
@@ -56,7 +56,7 @@ pub async fn declare(
 
     let mut notes = Vec::new();
     if settings.identity && observed.get::<Parts<DynamicGroup>>(&spec.name.prefix()).is_none() {
-        identity::check_rights(account).await.map_err(|error| error.at(place(spec, &["identity"])))?;
+        identity::check_rights(account).await.map_err(|error| error.at(spec.place_in_block(&["identity"])))?;
         notes.push(format!("The tag namespace {NAMESPACE} is made in the tenancy if it is missing, and stays there."));
     }
     if settings.load_balancer
@@ -96,7 +96,7 @@ impl<'a> Planner<'a> {
     fn check_continuity(&self) -> Result<()> {
         if birth(self.observed).is_some_and(|birth| birth.endpoint_kind != self.endpoint_kind()) {
             let difference = "`loadBalancer` has changed, and with it the address at which nodes reach the API";
-            return Err(fixed_for_good(place(self.spec, &["loadBalancer"]), difference.to_owned()));
+            return Err(fixed_for_good(self.spec.place_in_block(&["loadBalancer"]), difference.to_owned()));
         }
         let has_own_vcn = self.observed.all::<Parts<Vcn>>().next().is_some();
         let mut nodes: Vec<_> = self.running().collect();
@@ -114,7 +114,7 @@ impl<'a> Planner<'a> {
         let stays = |name: &str| self.spec.nodes().any(|(_, node)| node.name.as_str() == name);
         if let Some((name, _)) = nodes.iter().find(|node| is_astray(node) && stays(node.0)) {
             let difference = format!("{name} runs in a subnet that the file no longer gives");
-            return Err(fixed_for_good(place(self.spec, &["subnets"]), difference));
+            return Err(fixed_for_good(self.spec.place_in_block(&["subnets"]), difference));
         }
         nodes.sort_by_key(|(name, _)| *name);
         match nodes.array_windows().find(|[first, second]| first.0 == second.0) {

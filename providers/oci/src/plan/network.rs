@@ -17,7 +17,6 @@ use crate::resources::part::{Part, Parts};
 use crate::resources::routes::{EVERYWHERE, RouteTable, Routes, RoutesSpec};
 use crate::resources::rule::Permit;
 use crate::resources::security_group::{SecurityGroupSpec, SecurityGroups};
-use crate::settings::place;
 
 pub struct Network {
     pub vcn: Handle<Ocid>,
@@ -82,7 +81,7 @@ impl Planner<'_> {
 
     fn vcn(&self, orders: &Orders<'_>, graph: &mut Graph) -> (Handle<Ocid>, Subnets) {
         let (prefix, range, sites) = (self.spec.name.prefix(), self.settings.range, self.sites);
-        let spec = Handle::known((range, place(self.spec, &["networkRange"]).clone()));
+        let spec = Handle::known((range, self.spec.place_in_block(&["networkRange"]).clone()));
         let vcn = graph.declare(&Parts::<Vcn>::new(self.account), &prefix, spec);
         let id = vcn.map(|vcn| vcn.id);
 

@@ -14,7 +14,7 @@ use crate::resources::TALOS_PORT;
 use crate::resources::network::{SecurityList, Subnet};
 use crate::resources::routes::RouteTable;
 use crate::resources::rule::is_the_world;
-use crate::settings::{Settings, Subnets, place};
+use crate::settings::{Settings, Subnets};
 
 /// The hosts of a subnet at which each kind of member starts. OCI keeps the first two and the last.
 pub const BALANCER_HOST: u32 = 10;
@@ -111,7 +111,8 @@ impl Sites {
                 Ok((site, subnet))
             };
             let checked = checked.await;
-            checked.map_err(|error| error.context(format_args!("subnet {id}")).at(place(spec, &["subnets", key])))
+            checked
+                .map_err(|error| error.context(format_args!("subnet {id}")).at(spec.place_in_block(&["subnets", key])))
         };
         let key = if public.contains(load_balancer) { "public" } else { "loadBalancer" };
         let (balancer, subnet) = read(load_balancer, SubnetKind::Public, key, None).await?;
