@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use talos_cloud_core::{ClusterSpec, Layout};
 
-use crate::settings::{PoolSettings, RegionSettings, Settings, is_dual_stack};
+use crate::settings::{PoolSettings, RegionSettings, Settings};
 
 const USER_DATA_LIMIT: usize = 65_535;
 
@@ -27,14 +27,13 @@ pub fn layout(spec: &ClusterSpec, settings: &Settings) -> Layout {
     layout.has_firewall = true;
     layout.can_autoscale = true;
     layout.patches = by_node;
-    // An upgrade needs the factory to know any other schematic than the plain one.
-    layout.has_own_image = !settings.images.is_empty() && spec.extensions.is_empty() && spec.kernel_args.is_empty();
+    layout.has_own_image = !settings.images.is_empty() && spec.has_plain_image();
     layout
 }
 
 fn patches(spec: &ClusterSpec, settings: &Settings, region: &RegionSettings, pool: &PoolSettings) -> Vec<Value> {
     let mut patches = vec![nvme_device_names()];
-    if is_dual_stack(spec) {
+    if spec.has_ipv6_pods() {
         patches.push(json!({"machine": {"kubelet": {"nodeIP": {"validSubnets": [settings.range_v6]}}}}));
     }
     if pool.is_control_plane() && pool.spec.region.is_some() {

@@ -48,8 +48,7 @@ pub fn layout(spec: &ClusterSpec) -> Result<Layout> {
     layout.user_data_limit = 32 * 1024;
     layout.has_firewall = true;
     layout.patches = patches.filter(|(_, patches)| !patches.is_empty()).collect();
-    // An upgrade needs the factory to know any other schematic than the plain one.
-    layout.has_own_image = !settings.images.is_empty() && spec.extensions.is_empty() && spec.kernel_args.is_empty();
+    layout.has_own_image = !settings.images.is_empty() && spec.has_plain_image();
     layout.can_autoscale = true;
     layout.warnings = warnings(spec, &settings);
     controllers::layout(spec, addresses.network, layout)

@@ -21,7 +21,7 @@ pub fn layout(spec: &ClusterSpec, settings: &Settings) -> Layout {
     if settings.csi {
         patches.push(device_names());
     }
-    if is_dual_stack(spec) {
+    if spec.has_ipv6_pods() {
         // Without the label the controller reports no IPv6 address, and the node stays tainted.
         let labels =
             json!({"oci.oraclecloud.com/ip-family-ipv4": "true", "oci.oraclecloud.com/ip-family-ipv6": "true"});
@@ -48,14 +48,9 @@ pub fn layout(spec: &ClusterSpec, settings: &Settings) -> Layout {
     layout.has_firewall = true;
     layout.patches =
         spec.nodes().filter(|_| !patches.is_empty()).map(|(_, node)| (node.name.clone(), patches.clone())).collect();
-    // An upgrade needs the factory to know any other schematic than the plain one.
-    layout.has_own_image = has_images && spec.extensions.is_empty() && spec.kernel_args.is_empty();
+    layout.has_own_image = has_images && spec.has_plain_image();
     layout.warnings = warnings;
     layout
-}
-
-pub fn is_dual_stack(spec: &ClusterSpec) -> bool {
-    spec.network.pod_subnets.iter().any(|range| range.0.addr().is_ipv6())
 }
 
 /// The CSI driver waits for a volume at /dev/oracleoci/oraclevdX, a link that only Oracle's own images make.

@@ -190,6 +190,18 @@ impl ClusterSpec {
         self.pools.iter().any(|pool| pool.role == Role::Worker && !pool.configured().is_empty())
     }
 
+    /// Whether any of the pods' ranges is IPv6.
+    #[doc(hidden)]
+    pub fn has_ipv6_pods(&self) -> bool {
+        self.network.pod_subnets.iter().any(|range| range.0.addr().is_ipv6())
+    }
+
+    /// Whether it adds nothing to Talos's image. An upgrade needs the Image Factory to know any other schematic.
+    #[doc(hidden)]
+    pub fn has_plain_image(&self) -> bool {
+        self.extensions.is_empty() && self.kernel_args.is_empty()
+    }
+
     /// What an add-on's pod must tolerate to start on a control plane, even before that is usable.
     pub fn control_plane_tolerations(&self) -> serde_json::Value {
         let usual = [

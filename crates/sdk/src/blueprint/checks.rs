@@ -166,7 +166,7 @@ const OPEN_TO_THE_WORLD: &str = "opens the Talos API to the world, where anyone 
                                  can read the cluster's keys";
 
 pub(super) fn check_installer(image: &str, spec: &ClusterSpec, talos: &TalosVersion) -> Result<()> {
-    if !spec.extensions.is_empty() || !spec.kernel_args.is_empty() {
+    if !spec.has_plain_image() {
         return Err(Error::input("an installer image decides the extensions and kernel arguments, so give it or them"));
     }
     let without_digest = image.split('@').next().unwrap_or(image);

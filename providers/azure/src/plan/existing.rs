@@ -9,7 +9,7 @@ use talos_cloud_core::{ClusterSpec, Error, Observed, Result};
 use super::ranges::{self, Ranges};
 use crate::account::Account;
 use crate::arm::{Id, Record, types};
-use crate::settings::{PoolSettings, RegionName, RegionSettings, Tier, is_dual_stack};
+use crate::settings::{PoolSettings, RegionName, RegionSettings, Tier};
 
 /// Azure keeps the first four addresses of a subnet, and the last.
 const RESERVED_ADDRESSES: usize = 5;
@@ -141,10 +141,10 @@ impl Ground {
 /// Kubelets and etcd are pinned to the ranges in the file, before any subnet has been seen.
 fn check_ranges(account: &Account, spec: &ClusterSpec, subnet: &Subnet) -> Result<()> {
     let (settings, name) = (&account.settings, subnet.id.name());
-    if is_dual_stack(spec) && subnet.families() == 1 {
+    if spec.has_ipv6_pods() && subnet.families() == 1 {
         return Err(Error::input(format!("dual-stack pods need an IPv6 range in the subnet {name}")));
     }
-    for range in subnet.prefixes.iter().filter(|range| range.addr().is_ipv4() || is_dual_stack(spec)) {
+    for range in subnet.prefixes.iter().filter(|range| range.addr().is_ipv4() || spec.has_ipv6_pods()) {
         let (key, whole) = match range {
             IpNet::V4(_) => ("networkRange", IpNet::V4(settings.range)),
             IpNet::V6(_) => ("networkRangeV6", IpNet::V6(settings.range_v6)),

@@ -209,10 +209,6 @@ impl Reader<'_> {
     }
 }
 
-pub fn is_dual_stack(spec: &ClusterSpec) -> bool {
-    spec.network.pod_subnets.iter().any(|range| range.0.addr().is_ipv6())
-}
-
 fn unreserved<R: Copy + Into<IpNet>>(range: R) -> Result<R> {
     let (given, mut reserved) = (range.into(), RESERVED_RANGES.iter().filter_map(|text| text.parse::<IpNet>().ok()));
     match reserved.find(|reserved| reserved.contains(&given) || given.contains(reserved)) {

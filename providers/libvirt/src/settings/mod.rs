@@ -78,7 +78,7 @@ impl Settings {
                 doubts.push(format!("the pool {} is {size}, and Talos needs {least}mb on a {}", pool.name, pool.role));
             }
         }
-        if self.image.is_some() && !(spec.extensions.is_empty() && spec.kernel_args.is_empty()) {
+        if self.image.is_some() && !spec.has_plain_image() {
             doubts.push("nodes boot `libvirt.image` as it is: it must hold the extensions and kernel arguments".into());
         }
         doubts

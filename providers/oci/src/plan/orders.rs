@@ -12,7 +12,6 @@ use super::outdated::difference;
 use super::placement::{self, Spot};
 use super::sites::{BALANCER_HOST, Origin, Site, balancer_address};
 use super::{Planner, living};
-use crate::layout::is_dual_stack;
 use crate::pools::PoolSettings;
 use crate::resources::instance::EndpointKind;
 use crate::resources::load_balancer::LoadBalancers;
@@ -173,7 +172,7 @@ impl<'a> Planner<'a> {
                     fault_domain,
                     address,
                     // NAT is IPv4 only, so on a private node an address that pods do not need would lead nowhere.
-                    has_ipv6: spot.site.has_ipv6 && (!node.pool.is_private() || is_dual_stack(self.spec)),
+                    has_ipv6: spot.site.has_ipv6 && (!node.pool.is_private() || self.spec.has_ipv6_pods()),
                 };
                 offers.push((offer, spot.site));
             }

@@ -98,7 +98,7 @@ impl Sites {
         let Some(Subnets { public, private, load_balancer }) = &settings.subnets else {
             return Ok(Self::ours(&spec.name.prefix(), settings.range, catalogue.domains.keys().copied()));
         };
-        let is_dual_stack = crate::layout::is_dual_stack(spec);
+        let is_dual_stack = spec.has_ipv6_pods();
         let read = async |id: &Ocid, kind, key, vcn: Option<&Ocid>| {
             let checked = async {
                 let (site, subnet) = existing(account, id, kind, settings.range, vcn).await?;
