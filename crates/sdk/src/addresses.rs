@@ -1,7 +1,7 @@
 //! Checks the address plan as it stands after the patches. Talos accepts all of these mistakes and then never starts.
 
 use ipnet::IpNet;
-use talos_cloud_core::spec::Cidr;
+use talos_cloud_core::spec::{Cidr, overlap};
 use talos_cloud_core::{ClusterSpec, Error, KubernetesVersion, Layout, Problems, Result};
 use talos_cloud_talos::{Cni, MachineConfig};
 
@@ -28,8 +28,7 @@ pub(crate) fn check(
         [("podSubnets", "the pod range", &pods), ("serviceSubnets", "the service range", &services)]
     {
         for range in ranges.iter().take(2) {
-            if let Some((other, clash)) = taken.iter().find(|(_, other)| other.contains(range) || range.contains(other))
-            {
+            if let Some((other, clash)) = taken.iter().find(|(_, other)| overlap(*other, *range)) {
                 refuse(key, format!("{what} {range} overlaps {other} {clash}"));
             }
             taken.push((what.to_owned(), *range));

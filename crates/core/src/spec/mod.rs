@@ -30,7 +30,7 @@ pub use features::{DiskEncryption, Tailscale};
 pub use file::{ClusterFile, Delivery};
 pub use labels::{LabelKey, LabelValue, Taint, TaintEffect};
 pub use listed::ListedNode;
-pub use network::{AdminRange, Api, Cidr, Host, Network};
+pub use network::{AdminRange, Api, Cidr, Host, Network, overlap};
 pub use nodes::{Autoscale, NodeSpec, Pool, Role};
 pub use registries::{ImageRepository, Registry, RegistryHost};
 use serde::de::DeserializeOwned;

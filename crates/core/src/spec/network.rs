@@ -114,6 +114,13 @@ impl TryFrom<String> for Cidr {
     }
 }
 
+/// Whether two ranges have an address in common.
+#[doc(hidden)]
+pub fn overlap(one: impl Into<IpNet>, other: impl Into<IpNet>) -> bool {
+    let (one, other): (IpNet, IpNet) = (one.into(), other.into());
+    one.contains(&other) || other.contains(&one)
+}
+
 /// `auto`, an address or a range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]

@@ -3,6 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
+use talos_cloud_core::spec::overlap;
 
 use super::field::distinct;
 use super::formats::{
@@ -197,7 +198,7 @@ fn bgp(document: &Field) {
         source.required().refuse_if(source.text() == document.get("name").text(), "must be another instance");
         for field in import.get("prefixes").required().items() {
             let Some(prefix) = go::parse_prefix(field.required().text()) else { continue };
-            let overlaps = imported.iter().any(|other| other.contains(&prefix) || prefix.contains(other));
+            let overlaps = imported.iter().any(|other| overlap(*other, prefix));
             field
                 .refuse_if(prefix != prefix.trunc(), "has host bits set")
                 .refuse_if(overlaps, "overlaps another prefix");

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use ipnet::IpNet;
+use talos_cloud_core::spec::overlap;
 use talos_cloud_core::{Error, Observed, Result};
 
 use crate::arm::Record;
@@ -66,7 +67,7 @@ fn kept(settings: &Settings, region: &RegionSettings, network: &Record) -> Resul
 }
 
 fn free(settings: &Settings, region: &RegionSettings, taken: &[IpNet]) -> Result<Ranges> {
-    let clash = |range: &IpNet| taken.iter().find(|other| other.contains(range) || range.contains(*other));
+    let clash = |range: &IpNet| taken.iter().find(|other| overlap(**other, *range));
     let first_free = |whole: IpNet, prefix| {
         let free = whole.subnets(prefix).ok().and_then(|mut all| all.find(|range| clash(range).is_none()));
         free.ok_or_else(|| Error::input(format!("{whole} has no /{prefix} left for {}", region.name)))

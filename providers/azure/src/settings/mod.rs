@@ -9,7 +9,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
-use talos_cloud_core::spec::{Cidr, Role};
+use talos_cloud_core::spec::{Cidr, Role, overlap};
 use talos_cloud_core::{Architecture, BuiltIn, ClusterSpec, Error, Problems, Result};
 
 pub use self::block::{Block, DiskType, RegionName};
@@ -210,8 +210,9 @@ impl Reader<'_> {
 }
 
 fn unreserved<R: Copy + Into<IpNet>>(range: R) -> Result<R> {
-    let (given, mut reserved) = (range.into(), RESERVED_RANGES.iter().filter_map(|text| text.parse::<IpNet>().ok()));
-    match reserved.find(|reserved| reserved.contains(&given) || given.contains(reserved)) {
+    let given: IpNet = range.into();
+    let mut reserved = RESERVED_RANGES.iter().filter_map(|text| text.parse::<IpNet>().ok());
+    match reserved.find(|reserved| overlap(*reserved, given)) {
         Some(reserved) => Err(Error::input(format!("{given} overlaps {reserved}, which Azure keeps from networks"))),
         None => Ok(range),
     }

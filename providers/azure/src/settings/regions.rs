@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::Ipv4Net;
-use talos_cloud_core::spec::Role;
+use talos_cloud_core::spec::{Role, overlap};
 use talos_cloud_core::{Error, Place};
 
 use super::block::SubnetsBlock;
@@ -173,7 +173,7 @@ fn range_problem(region: &RegionSettings, earlier: &[RegionSettings], whole: Ipv
         return Some(format!("{range} lies outside `networkRange`, which is {whole}"));
     }
     earlier.iter().find_map(|other| {
-        let clash = other.range.filter(|other| other.contains(&range) || range.contains(other))?;
+        let clash = other.range.filter(|other| overlap(*other, range))?;
         Some(format!("the range {range} of {} overlaps {clash} of {}", region.name, other.name))
     })
 }

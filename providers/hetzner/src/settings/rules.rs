@@ -6,7 +6,7 @@ use hcloud::models::rule::{Direction, Protocol};
 use ipnet::IpNet;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use talos_cloud_core::spec::{AdminRange, Cidr};
+use talos_cloud_core::spec::{AdminRange, Cidr, overlap};
 use talos_cloud_core::{Error, Result};
 
 use super::block::RouteKeys;
@@ -100,7 +100,7 @@ impl RouteKeys {
     pub fn check(self, addresses: &Addresses, pods: &[Cidr], earlier: &[Route]) -> Result<Route> {
         let route = Route { destination: ipv4(self.destination)?, gateway: self.gateway };
         let (Route { destination, gateway }, network) = (route, addresses.network);
-        let overlaps = |other: &ipnet::Ipv4Net| other.contains(&destination) || destination.contains(other);
+        let overlaps = |other: &ipnet::Ipv4Net| overlap(*other, destination);
         let clashes = |other: &&Route| other.is_default() == route.is_default() && overlaps(&other.destination);
         let mistake = if !route.is_default() && (!is_private(destination) || destination.contains(&PUBLIC_GATEWAY)) {
             format!("a destination is 0.0.0.0/0 or a private range without {PUBLIC_GATEWAY}, not {destination}")
