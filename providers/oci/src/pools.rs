@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talos_cloud_core::spec::{Delivery, Pool, Role};
-use talos_cloud_core::yaml::nearest;
+use talos_cloud_core::yaml::suggest;
 use talos_cloud_core::{Architecture, ClusterSpec, Error, Place, Problems};
 
 const BOOT_VOLUME_GB: std::ops::RangeInclusive<u32> = 50..=32_768;
@@ -55,10 +55,7 @@ impl PoolSettings {
     pub fn all(blocks: &BTreeMap<String, PoolBlock>, spec: &ClusterSpec, problems: &mut Problems) -> Vec<Self> {
         let names: Vec<_> = spec.pools.iter().map(|pool| pool.name.as_str()).collect();
         for unknown in blocks.keys().filter(|name| !names.contains(&name.as_str())) {
-            let hint = match nearest(unknown, names.iter().copied()) {
-                Some(near) => format!("did you mean `{near}`?"),
-                None => format!("the pools are: {}", names.join(", ")),
-            };
+            let hint = suggest(unknown, names.iter().copied(), "the pools are");
             let error = Error::input(format!("there is no pool `{unknown}`"));
             problems.add(error.at(spec.place_in_block(&["pools", unknown])).with_hint(hint));
         }

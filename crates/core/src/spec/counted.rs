@@ -9,7 +9,7 @@ use super::file::{ClusterFile, PoolKeys, machine_type};
 use super::nodes::{CONTROL_PLANE_POOL, DEFAULT_POOL, MAX_NODES, check_distinct_names, check_node_keys};
 use super::{Autoscale, NodeSpec, Pool, Role};
 use crate::name::is_dns_label;
-use crate::yaml::{Node, Value, nearest};
+use crate::yaml::{Node, Value, suggest};
 use crate::{ClusterName, Error, NodeName, Place, Problems, Result};
 
 const DEFAULT_COUNT: usize = 3;
@@ -236,10 +236,7 @@ fn machine_types(node: &Node, provider: &str, providers: &[&str]) -> Result<Vec<
     let mut chosen = Some(node);
     if let Value::Mapping(_) = node.value {
         if let Some(entry) = node.entries().into_iter().find(|entry| !providers.contains(&entry.key.text.as_str())) {
-            let hint = match nearest(&entry.key.text, providers.iter().copied()) {
-                Some(near) => format!("did you mean `{near}`?"),
-                None => format!("expected one of: {}", providers.join(", ")),
-            };
+            let hint = suggest(&entry.key.text, providers.iter().copied(), "expected one of");
             let error = Error::input(format!("unknown provider `{}`", entry.key.text));
             return Err(error.at(&entry.key_place).with_hint(hint));
         }

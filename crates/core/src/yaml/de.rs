@@ -6,11 +6,10 @@ use std::fmt;
 
 use serde::de::{self, Deserialize, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor};
 
-use super::{Entry, Node, Scalar, Value};
+use super::{Entry, Node, Scalar, Value, suggest};
 use crate::{Error, Problems, Result};
 
 const MAX_PROBLEMS: usize = 25;
-const LONGEST_WORD: usize = 100;
 
 /// serde stops at the first mistake, so each one is noted and left out, and reading starts again.
 pub(super) fn salvage<T: DeserializeOwned>(root: &Node, problems: &mut Problems) -> Option<T> {
@@ -56,14 +55,6 @@ pub fn deserialize_with<'de, D: de::Deserializer<'de>, T>(
     })
 }
 
-/// The known word that a misspelt one is nearest to, if any is near.
-pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    // Comparing takes the product of two lengths.
-    let word = word[..word.floor_char_boundary(LONGEST_WORD)].to_lowercase();
-    let scored = known.into_iter().map(|candidate| (strsim::jaro_winkler(&word, &candidate.to_lowercase()), candidate));
-    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
-}
-
 #[derive(Debug)]
 struct Failure {
     error: Error,
@@ -79,10 +70,7 @@ impl Failure {
     }
 
     fn unknown(what: &str, word: &str, known: &[&str]) -> Self {
-        let hint = match nearest(word, known.iter().copied()) {
-            Some(near) => format!("did you mean `{near}`?"),
-            None => format!("expected one of: {}", known.join(", ")),
-        };
+        let hint = suggest(word, known.iter().copied(), "expected one of");
         Self::new(Error::input(format!("unknown {what} `{word}`")).with_hint(hint))
     }
 

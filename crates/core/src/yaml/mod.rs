@@ -5,10 +5,12 @@
 
 mod de;
 mod parse;
+mod spelling;
 
-pub use de::{deserialize_with, nearest};
+pub use de::deserialize_with;
 pub use parse::{MAX_FILE_BYTES, parse, parse_generated};
 use serde::de::DeserializeOwned;
+pub use spelling::{nearest, suggest};
 
 use crate::{Place, Problems, Result};
 

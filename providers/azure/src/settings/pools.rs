@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use talos_cloud_core::spec::{Delivery, Pool, Role};
-use talos_cloud_core::yaml::nearest;
+use talos_cloud_core::yaml::suggest;
 use talos_cloud_core::{Error, Place};
 
 use super::block::PoolBlock;
@@ -141,8 +141,7 @@ impl Reader<'_> {
     pub(super) fn check_pool_names(&mut self, block: &Block) {
         let names: BTreeSet<_> = self.spec.pools.iter().map(|pool| pool.name.as_str()).collect();
         for unknown in block.pools.keys().filter(|name| !names.contains(name.as_str())) {
-            let all = || format!("the pools are: {}", Vec::from_iter(names.clone()).join(", "));
-            let hint = nearest(unknown, names.clone()).map_or_else(all, |near| format!("did you mean `{near}`?"));
+            let hint = suggest(unknown, names.iter().copied(), "the pools are");
             self.refuse(&["pools", unknown], Error::input(format!("there is no pool `{unknown}`")).with_hint(hint));
         }
     }

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use talos_cloud_core::yaml::{MAX_FILE_BYTES, nearest};
+use talos_cloud_core::yaml::{MAX_FILE_BYTES, suggest};
 use talos_cloud_core::{Environment, Error, Place, Result};
 
 const DEFAULT: &str = "DEFAULT";
@@ -48,11 +48,7 @@ impl<'a> Profile<'a> {
 
         let mut sections = parse(&path.display().to_string(), &read_text(&path)?)?;
         let Some(own) = sections.remove(name) else {
-            let names: Vec<_> = sections.keys().map(String::as_str).collect();
-            let hint = match nearest(name, names.iter().copied()) {
-                Some(near) => format!("did you mean `{near}`?"),
-                None => format!("it has: {}", names.join(", ")),
-            };
+            let hint = suggest(name, sections.keys().map(String::as_str), "it has");
             return Err(Error::input(format!("{} has no profile `{name}`", path.display())).with_hint(hint));
         };
         let inherited = sections.remove(DEFAULT).unwrap_or_default();

@@ -50,10 +50,9 @@ fn check_names(entries: &[AddonEntry], root: &Node, problems: &mut Problems) {
     let known: BTreeSet<_> = entries.iter().map(|entry| entry.name.as_str()).chain(written).collect();
     let mentions = entries.iter().flat_map(|entry| entry.after.iter().map(move |name| (entry, name)));
     for (entry, name) in mentions.filter(|(_, name)| !known.contains(name.as_str())).take(Problems::MOST) {
-        let hint = match yaml::nearest(name, known.iter().copied()) {
-            _ if name == "argocd" => "Argo CD comes last: put what needs it in your Git repository".to_owned(),
-            Some(near) => format!("did you mean `{near}`?"),
-            None => format!("expected one of: {}", Vec::from_iter(known.iter().copied()).join(", ")),
+        let hint = match name.as_str() {
+            "argocd" => "Argo CD comes last: put what needs it in your Git repository".to_owned(),
+            _ => yaml::suggest(name, known.iter().copied(), "expected one of"),
         };
         let error = Error::input(format!("`after` names `{name}`, which is no add-on"));
         problems.add(error.at(&entry.place).with_hint(hint));
