@@ -39,6 +39,7 @@ impl Addon {
     }
 
     /// Merges as Helm does. A null stays, since it tells Helm to drop the chart's default.
+    #[doc(hidden)]
     pub fn merge_values(&mut self, over: Value) {
         merge(&mut self.values, over);
     }

@@ -36,6 +36,7 @@ impl Environment {
     }
 
     /// The one `T` that all clones of this environment have for `key`, such as an account. `make` makes the first.
+    #[doc(hidden)]
     pub fn shared<T: Any + Send + Sync>(&self, key: &str, make: impl FnOnce() -> T) -> Arc<T> {
         let mut all = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
         let key = (TypeId::of::<T>(), key.to_owned());
@@ -101,12 +102,14 @@ impl Default for Pace {
 
 impl Pace {
     /// Runs a step to its end or to the deadline, where the error repeats the step's last note.
+    #[doc(hidden)]
     pub async fn within<T>(&self, progress: &Progress, step: impl Future<Output = Result<T>>) -> Result<T> {
         let outcome = tokio::time::timeout(self.deadline, step).await;
         progress.finish(outcome.unwrap_or_else(|_| Err(self.timed_out(progress))))
     }
 
     /// The error of a step that has reached the deadline.
+    #[doc(hidden)]
     pub fn timed_out(&self, progress: &Progress) -> Error {
         let waited = format!("not done after {} s", self.deadline.as_secs());
         let message = match progress.last_note() {

@@ -33,6 +33,7 @@ pub struct Layout {
     /// The MTU between nodes, if it is less than 1500.
     pub link_mtu: Option<u16>,
     /// The range inside which the cloud routes pods' addresses, if the file asks for that and the provider can.
+    #[doc(hidden)]
     pub routed_range: Option<IpNet>,
     /// The most bytes of user data that a machine takes.
     pub user_data_limit: usize,
@@ -45,8 +46,10 @@ pub struct Layout {
     /// Machine config patches for single nodes, one document each. The user's patches come after them.
     pub patches: BTreeMap<NodeName, Vec<serde_json::Value>>,
     /// An installer image that the file gives outright, and where.
+    #[doc(hidden)]
     pub installer: Option<(String, Place)>,
     /// The provider checks the install disk and installer against each machine, so no patch may change them.
+    #[doc(hidden)]
     pub checks_install: bool,
     /// The file names what machines boot, so the Image Factory is not asked.
     pub has_own_image: bool,

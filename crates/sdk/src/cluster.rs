@@ -124,6 +124,7 @@ impl Cluster {
 
     /// For a cloud that comes and goes with its credentials: a cluster that is not found in it is gone.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_disposable_cloud(mut self) -> Self {
         self.cloud_is_disposable = true;
         self

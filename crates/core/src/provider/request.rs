@@ -52,6 +52,7 @@ pub struct Admins {
 
 impl Admins {
     /// The same ranges for every purpose.
+    #[doc(hidden)]
     pub fn alike(ranges: &[IpNet]) -> Self {
         Self { kubernetes: ranges.to_vec(), talos: ranges.to_vec(), helpers: ranges.to_vec() }
     }

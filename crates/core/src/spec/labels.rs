@@ -27,6 +27,7 @@ impl LabelKey {
     }
 
     /// Whether Kubernetes lets a node put this label on itself (the NodeRestriction admission plugin).
+    #[doc(hidden)]
     pub fn is_settable_by_kubelet(&self) -> bool {
         const WELL_KNOWN: [&str; 10] = [
             "kubernetes.io/hostname",

@@ -156,6 +156,7 @@ pub enum Host {
 
 impl Host {
     /// Such as `https://[2001:db8::1]:6443`.
+    #[doc(hidden)]
     pub fn https_url(&self, port: u16) -> String {
         match self {
             Self::Address(IpAddr::V6(address)) => format!("https://[{address}]:{port}"),

@@ -85,6 +85,7 @@ impl FleetDefinition {
     }
 
     /// Whether there is a fleet file at the path, and not a cluster file or something else.
+    #[doc(hidden)]
     pub fn is_at(path: impl AsRef<Path>) -> bool {
         // A pipe can be read only once.
         path.as_ref().is_file() && parse(path.as_ref()).is_ok_and(|root| is_fleet(&root))
