@@ -11,7 +11,7 @@ use crate::commands::rollout::RolloutOptions;
 use crate::commands::sandbox::SandboxCommand;
 use crate::commands::state::{StateCommand, StateOptions};
 
-pub const DEFAULT_FILE: &str = "talos-cloud.yaml";
+const DEFAULT_FILE: &str = "talos-cloud.yaml";
 
 /// Takes one file to a running Talos Linux Kubernetes cluster with Argo CD.
 #[derive(Parser)]

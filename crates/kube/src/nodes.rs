@@ -58,7 +58,7 @@ impl NodeReport {
     }
 
     /// Whether [`Kubernetes::uncordon`] has something to undo.
-    pub fn has_our_cordon(&self) -> bool {
+    fn has_our_cordon(&self) -> bool {
         self.annotations.contains_key(CORDON_ANNOTATION)
     }
 }

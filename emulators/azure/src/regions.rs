@@ -11,7 +11,7 @@ const WITH_ZONES: &str = "Australia East,Brazil South,Canada Central,Central Ind
     Switzerland North,UAE North,UK South,West Europe,West US 2,West US 3";
 const WITHOUT_ZONES: &str =
     "Australia Southeast,Canada East,North Central US,South India,UK West,West Central US,West US";
-pub const ZONES: [&str; 3] = ["1", "2", "3"];
+const ZONES: [&str; 3] = ["1", "2", "3"];
 
 #[derive(Clone, Copy)]
 pub struct Region {

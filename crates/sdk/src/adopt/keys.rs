@@ -125,7 +125,7 @@ fn includes(whole: &Value, part: &Value) -> bool {
 
 impl Live {
     /// Whatever it is called, it has given the Nodes their ids.
-    pub fn has_cloud_controller(&self) -> bool {
+    fn has_cloud_controller(&self) -> bool {
         self.nodes.iter().any(|node| node.report.provider_id.is_some())
     }
 }

@@ -18,11 +18,11 @@ pub struct Api {
 }
 
 impl Api {
-    pub const CORE: Self = Self { host: "iaas", base_path: "/20160918" };
+    const CORE: Self = Self { host: "iaas", base_path: "/20160918" };
     pub const IDENTITY: Self = Self { host: "identity", base_path: "/20160918" };
     pub const BALANCER: Self = Self { host: "network-load-balancer-api", base_path: "/20200501" };
-    pub const CLASSIC_BALANCER: Self = Self { host: "iaas", base_path: "/20170115" };
-    pub const STORAGE: Self = Self { host: "objectstorage", base_path: "" };
+    const CLASSIC_BALANCER: Self = Self { host: "iaas", base_path: "/20170115" };
+    const STORAGE: Self = Self { host: "objectstorage", base_path: "" };
 }
 
 #[derive(Clone)]
