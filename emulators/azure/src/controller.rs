@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use talos_cloud_emulator_world::{CloudController, Inquiry, NodeAddress, NodeFacts};
 
+use crate::Cloud;
 use crate::access::{IDENTITY, may};
 use crate::arm::Arm;
-use crate::cloud::Cloud;
 use crate::compute::MACHINE;
 use crate::id::Id;
 use crate::json::Json;

@@ -17,7 +17,6 @@
 
 mod access;
 mod arm;
-mod cloud;
 mod compute;
 mod controller;
 mod error;
@@ -41,16 +40,16 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde_json::Value;
-use talos_cloud_emulator_world::{Item, World};
+use talos_cloud_emulator_world::{Clocked, Item, World};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
 use crate::arm::Arm;
-use crate::cloud::Cloud;
 use crate::controller::Controller;
 use crate::http::Gate;
 pub use crate::http::WRITES;
 pub use crate::knobs::{Shortage, UnknownName};
+use crate::mirror::Mirror;
 pub use crate::options::Options;
 use crate::store::Resource;
 
@@ -59,6 +58,8 @@ const PROVIDER: &str = "azure";
 const TENANT: &str = "7a105000-0000-4000-8000-000000000001";
 const SUBSCRIPTION: &str = "7a105000-0000-4000-8000-000000000002";
 const CLIENT: &str = "7a105000-0000-4000-8000-000000000003";
+
+type Cloud = Clocked<Arm>;
 
 /// A request and its reply. Bodies hold secrets, so there is no `Debug`.
 #[derive(Clone)]
@@ -87,7 +88,8 @@ pub struct Azure {
 
 impl Azure {
     pub async fn start(world: &World, options: Options) -> io::Result<Self> {
-        let cloud = Cloud::new(Arm::new(world.clone(), options));
+        let (arm, mut mirror) = (Arm::new(world.clone(), options), Mirror::default());
+        let cloud = Cloud::new(arm, Arm::catch_up, Arm::next_due, move |arm| mirror.update(arm));
         let gate = Arc::new(Gate::new(cloud.clone()));
         let origins = http::serve(world, &gate)?;
         cloud.with(|arm| arm.origins = origins.clone());

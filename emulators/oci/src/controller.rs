@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use serde::Deserialize;
 use talos_cloud_emulator_world::{CloudController, Inquiry, NodeAddress, NodeFacts};
 
-use crate::cloud::Cloud;
+use crate::Cloud;
 use crate::compute::Instance;
 use crate::identity::{Verb, may};
 use crate::network::Vnic;

@@ -18,7 +18,6 @@
 //! ```
 
 mod balancer;
-mod cloud;
 mod compute;
 mod controller;
 mod error;
@@ -43,14 +42,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use axum::response::IntoResponse;
 use rand::distr::{Alphanumeric, SampleString};
 use serde_json::Value;
-use talos_cloud_emulator_world::{HttpService, Item, World};
+use talos_cloud_emulator_world::{Clocked, HttpService, Item, World};
 
-use crate::cloud::Cloud;
 use crate::controller::Controller;
 use crate::error::ApiError;
 pub use crate::http::operations;
 use crate::http::{Credentials, Gate, Reply};
 pub use crate::knobs::{Place, Shortage, UnknownName};
+use crate::mirror::Mirror;
 pub use crate::options::Options;
 use crate::region::Region;
 use crate::store::Head;
@@ -60,6 +59,8 @@ use crate::tenancy::Tenancy;
 const PROVIDER: &str = "oci";
 /// Talos's name for this cloud.
 const PLATFORM: &str = "oracle";
+
+type Cloud = Clocked<Tenancy>;
 
 /// A request and its reply. Bodies hold user data, so there is no `Debug`.
 #[derive(Clone)]
@@ -88,7 +89,8 @@ pub struct Oci {
 impl Oci {
     /// The user's key and config go into `folder` when they are first asked for.
     pub async fn start(world: &World, folder: impl Into<PathBuf>, options: Options) -> io::Result<Self> {
-        let cloud = Cloud::new(Tenancy::new(world.clone(), options));
+        let (tenancy, mut mirror) = (Tenancy::new(world.clone(), options), Mirror::default());
+        let cloud = Cloud::new(tenancy, Tenancy::catch_up, Tenancy::next_due, move |tenancy| mirror.update(tenancy));
         let gate = Arc::new(Gate::new(cloud.clone(), Credentials::new(folder.into())));
         let service = HttpService {
             name: PROVIDER,

@@ -10,6 +10,7 @@
 
 mod access;
 mod balancer;
+mod clocked;
 mod controller;
 mod disk;
 mod factory;
@@ -27,6 +28,7 @@ mod world;
 
 pub use access::{AccessEntry, AccessList};
 pub use balancer::{Backend, Balancer, BalancerId, Check, Health, PrivateAddress, Service};
+pub use clocked::Clocked;
 pub use controller::{CloudController, Inquiry, NodeAddress, NodeFacts};
 pub use disk::Disk;
 pub use factory::{Image, ImageError};

@@ -18,8 +18,8 @@ use talos_cloud_emulator_world::{HttpService, World};
 pub use self::call::{Call, Reply};
 pub use self::login::Login;
 pub use self::throttle::{Throttle, WRITES};
+use crate::Cloud;
 use crate::arm::{Arm, Origins};
-use crate::cloud::Cloud;
 use crate::error::ApiError;
 use crate::{Exchange, PROVIDER, compute, lock, new_guid};
 

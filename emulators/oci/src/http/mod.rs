@@ -28,7 +28,7 @@ pub use self::retry::RetryTokens;
 use self::routes::Route;
 pub use self::routes::{Api, Routes, operations};
 use self::throttle::Throttle;
-use crate::cloud::Cloud;
+use crate::Cloud;
 use crate::error::{ApiError, Result};
 use crate::region::Region;
 use crate::tenancy::Tenancy;
