@@ -1,7 +1,7 @@
 //! Results, printed as they come.
 
 use std::process::ExitCode;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
@@ -32,7 +32,11 @@ impl Report {
     pub async fn time<T>(&mut self, name: &str, check: impl Future<Output = Result<T>>) -> Option<T> {
         let start = Instant::now();
         let result = check.await;
-        self.add(&format!("{:>6.1}s  {name}", start.elapsed().as_secs_f64()), result)
+        self.add_timed(name, start.elapsed(), result)
+    }
+
+    pub fn add_timed<T>(&mut self, name: &str, time: Duration, result: Result<T>) -> Option<T> {
+        self.add(&format!("{:>6.1}s  {name}", time.as_secs_f64()), result)
     }
 
     pub fn has_failures(&self) -> bool {

@@ -9,12 +9,11 @@ mod tables;
 mod timeline;
 mod trial;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use crate::process::{cargo, watch};
+use crate::program::Program;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -25,9 +24,8 @@ pub struct Arguments {
     /// and 1 for `fleet`]
     #[arg(long, global = true, value_name = "FACTOR")]
     scale: Option<f64>,
-    /// Measure this talos-cloud, instead of building one with --release
-    #[arg(long, global = true, value_name = "FILE")]
-    program: Option<PathBuf>,
+    #[command(flatten)]
+    program: Program,
 }
 
 #[derive(clap::Subcommand)]
@@ -41,10 +39,7 @@ enum Benchmark {
 }
 
 pub async fn run(Arguments { benchmark, scale, program }: Arguments) -> Result<ExitCode> {
-    let program = match program {
-        Some(program) => std::path::absolute(program)?,
-        None => release_build().await?,
-    };
+    let program = program.path().await?;
     let founding_scale = scale.unwrap_or(founding::SCALE);
     match benchmark {
         Some(Benchmark::Up(arguments)) => founding::run(&program, founding_scale, arguments).await?,
@@ -56,9 +51,4 @@ pub async fn run(Arguments { benchmark, scale, program }: Arguments) -> Result<E
         }
     }
     Ok(ExitCode::SUCCESS)
-}
-
-async fn release_build() -> Result<PathBuf> {
-    watch(cargo().args(["build", "--release"])).await.context("cannot build talos-cloud")?;
-    Ok(crate::target().join("release/talos-cloud"))
 }

@@ -14,17 +14,17 @@ mod telltales;
 mod trouble;
 
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use futures::{Stream, StreamExt, stream};
 
 use self::file::Provider;
 use self::steps::{Depth, Sequence};
 use self::tally::Tally;
-use crate::process::{cargo, watch};
+use crate::program::Program;
 use crate::report::Report;
 
 /// Of the jobs, one in this many runs Kubernetes, which computes where the rest waits.
@@ -50,9 +50,8 @@ pub struct Arguments {
     /// How many sequences run at once
     #[arg(long, value_name = "COUNT", default_value = "8")]
     jobs: NonZeroUsize,
-    /// Test this talos-cloud, instead of building one with --release
-    #[arg(long, value_name = "FILE")]
-    program: Option<PathBuf>,
+    #[command(flatten)]
+    program: Program,
     /// Print the steps, and play nothing
     #[arg(long)]
     list: bool,
@@ -71,7 +70,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
         sequences.iter().for_each(|sequence| println!("{}\n{sequence}", sequence.title()));
         return Ok(ExitCode::SUCCESS);
     }
-    let (program, jobs) = (arguments.program().await?, arguments.jobs.get());
+    let (program, jobs) = (arguments.program.path().await?, arguments.jobs.get());
     let (deep, shallow): (Vec<_>, Vec<_>) = sequences.into_iter().partition(|it| it.depth == Depth::Kubernetes);
     let deep_jobs = jobs.div_ceil(JOBS_PER_KUBERNETES).min(deep.len());
     let mut plays = match jobs - deep_jobs {
@@ -85,8 +84,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     while let Some(Played { sequence, time, outcome }) = plays.next().await {
         let again = format!("cargo xtask chaos {} --program {}", sequence.seed, program.display());
         let outcome = outcome.map_err(|error| anyhow!("{error:#}\n{sequence}again: {again}"));
-        let name = format!("{:>6.1}s  {}", time.as_secs_f64(), sequence.title());
-        report.add(&name, outcome).into_iter().for_each(|own| tally.add(own));
+        report.add_timed(&sequence.title(), time, outcome).into_iter().for_each(|own| tally.add(own));
     }
     print!("\n{tally}\n");
     if let Err(idle) = tally.check() {
@@ -118,13 +116,5 @@ impl Arguments {
         };
         let counts = [(Depth::Kubernetes, self.kubernetes), (Depth::Infrastructure, self.infrastructure)];
         counts.into_iter().flat_map(first).collect()
-    }
-
-    async fn program(&self) -> Result<PathBuf> {
-        if let Some(program) = &self.program {
-            return program.canonicalize().with_context(|| format!("there is no {}", program.display()));
-        }
-        watch(cargo().args(["build", "--release"])).await.context("cannot build talos-cloud")?;
-        Ok(crate::target().join("release/talos-cloud"))
     }
 }

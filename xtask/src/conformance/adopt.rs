@@ -11,8 +11,8 @@ use tempfile::TempDir;
 use tokio::process::Command;
 
 use super::{Report, python};
-use crate::e2e::build;
 use crate::process::{output, run};
+use crate::program::{NAME, debug_build};
 
 const SNAPSHOT: i64 = 100_000_001;
 const ADOPT: &str = "adopt --secrets secrets.yaml --yes";
@@ -37,7 +37,7 @@ pub async fn check(report: &mut Report) {
 
 impl Lab {
     async fn new() -> Result<Self> {
-        let program = build::programs(&["talos-cloud"]).await?.join("talos-cloud");
+        let program = debug_build(&[NAME]).await?.join(NAME);
         Ok(Self { program, folder: TempDir::with_prefix("talos-cloud-adopt-")? })
     }
 

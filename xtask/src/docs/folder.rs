@@ -8,7 +8,8 @@ use anyhow::Result;
 use tempfile::TempDir;
 use tokio::process::Command;
 
-pub const CLUSTER_FILE: &str = "talos-cloud.yaml";
+use crate::program::CLUSTER_FILE;
+
 const CLUSTER: &str = "apiVersion: talos-cloud/v1\nname: lab\nprovider: hetzner\n";
 const FILES: [(&str, &str); 5] = [
     (

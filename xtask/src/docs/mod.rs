@@ -15,7 +15,7 @@ use walkdir::WalkDir;
 
 use self::page::{Block, Page};
 use self::shell::Call;
-use crate::program::NAME;
+use crate::program::{NAME, debug_build};
 use crate::report::Report;
 
 #[derive(clap::Args)]
@@ -30,7 +30,7 @@ pub struct Arguments {
 pub async fn run(Arguments { pages, program }: Arguments) -> Result<ExitCode> {
     let program = match program {
         Some(program) => std::path::absolute(program)?,
-        None => crate::e2e::build::programs(&[NAME]).await?.join(NAME),
+        None => debug_build(&[NAME]).await?.join(NAME),
     };
     let mut report = Report::default();
     for path in if pages.is_empty() { manual()? } else { pages } {

@@ -5,7 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use talos_cloud_core::yaml::{self, Node};
 
-use super::folder::{CLUSTER_FILE, Folder};
+use super::folder::Folder;
+use crate::program::CLUSTER_FILE;
 
 /// The least that each provider's block must hold.
 const PROVIDERS: [(&str, &str); 5] = [

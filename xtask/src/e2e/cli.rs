@@ -11,8 +11,7 @@ use tempfile::TempDir;
 use tokio::process::Command;
 
 use crate::process::output;
-
-const CLUSTER_FILE: &str = "talos-cloud.yaml";
+use crate::program::CLUSTER_FILE;
 
 pub struct Cli {
     program: PathBuf,

@@ -3,7 +3,6 @@
 //! `--stand-in` gets a disk image ready, and starts this command again beside a private libvirtd. From there on, both
 //! guests take the same path.
 
-pub mod build;
 mod cli;
 mod clients;
 mod image;
@@ -15,7 +14,7 @@ use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::{Value, json};
 use talos_cloud_talos::compatibility::DEFAULT_TALOS;
 use talos_cloud_tools::Tool;
@@ -23,9 +22,9 @@ use tokio::net::TcpListener;
 
 use self::cli::Cli;
 use crate::libvirt;
+use crate::program::{NAME, debug_build, existing};
 use crate::report::Report;
 
-const CLI: &str = "talos-cloud";
 const GUEST: &str = "talos-cloud-guest";
 const DATA_DISK: &str = "data";
 
@@ -68,7 +67,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
 impl Arguments {
     async fn test_talos(&self) -> Result<ExitCode> {
         let image = self.image.as_deref().map(existing).transpose()?;
-        let program = existing(&self.prepare_programs(&[CLI]).await?.join(CLI))?;
+        let program = existing(&self.prepare_programs(&[NAME]).await?.join(NAME))?;
         let source = image.as_ref().map_or("the Image Factory".to_owned(), |image| image.display().to_string());
         let guest = format!("Talos {} from {source}, with the real Argo CD", self.talos_version);
         self.test(&guest, Cli::new(&program, &self.cluster_file(image.as_deref()))?).await
@@ -76,8 +75,8 @@ impl Arguments {
 
     async fn prepare_stand_in(&self) -> Result<ExitCode> {
         libvirt::check_machine()?;
-        let programs = self.prepare_programs(&[CLI, GUEST]).await?;
-        let program = existing(&programs.join(CLI))?;
+        let programs = self.prepare_programs(&[NAME, GUEST]).await?;
+        let program = existing(&programs.join(NAME))?;
         let image = image::stand_in(&existing(&programs.join(GUEST))?, &self.talos_version).await?;
 
         // The private /run takes the cluster's state with it when it goes, and no proxy can be reached from there.
@@ -117,7 +116,7 @@ impl Arguments {
         }
         match &self.programs {
             Some(folder) => Ok(folder.clone()),
-            None => build::programs(names).await,
+            None => debug_build(names).await,
         }
     }
 
@@ -150,8 +149,4 @@ impl Arguments {
     fn accelerator(&self) -> &str {
         self.accelerator.as_deref().unwrap_or(if self.stand_in { "tcg" } else { "kvm" })
     }
-}
-
-fn existing(path: &Path) -> Result<PathBuf> {
-    path.canonicalize().with_context(|| format!("cannot find {}", path.display()))
 }

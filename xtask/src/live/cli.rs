@@ -12,7 +12,8 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{ChildStdout, Command};
 use tokio_util::sync::CancellationToken;
 
-const CLUSTER_FILE: &str = "talos-cloud.yaml";
+use crate::program::CLUSTER_FILE;
+
 /// The user's, which would put this cluster's state among those of their own.
 const STATE_VARIABLES: [&str; 2] = ["TALOS_CLOUD_STATE", "TALOS_CLOUD_STATE_KEY"];
 
