@@ -6,7 +6,7 @@ use talos_cloud_engine::{Change, Destroyed, Extras, Kept};
 use talos_cloud_store::{Location, Locked};
 
 use crate::adopt::Heritage;
-use crate::cluster::Cloud;
+use crate::cloud::Cloud;
 use crate::{Cancel, Cluster};
 
 /// What `down` deletes besides the cluster. The default is nothing.

@@ -38,6 +38,7 @@ mod blueprint;
 mod builder;
 mod caller;
 mod cancel;
+mod cloud;
 mod cluster;
 mod definition;
 mod down;

@@ -13,7 +13,7 @@ use time::OffsetDateTime;
 
 use crate::Cluster;
 use crate::access::Addresses;
-use crate::cluster::Cloud;
+use crate::cloud::Cloud;
 use crate::nodes::{Sight, look};
 use crate::reach::Reach;
 use crate::state::State;

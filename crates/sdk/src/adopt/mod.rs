@@ -25,7 +25,7 @@ use self::draft::Draft;
 pub(crate) use self::heritage::{Heritage, scopes};
 pub(crate) use self::record::Inheritance;
 use self::trial::Trial;
-use crate::cluster::Cloud;
+use crate::cloud::Cloud;
 use crate::state::State;
 use crate::wait::until;
 use crate::{Cluster, Plan};

@@ -18,7 +18,7 @@ use super::record::Inheritance;
 use super::search::{Live, LiveNode, Search};
 use super::{keys, pools};
 use crate::Cluster;
-use crate::cluster::Cloud;
+use crate::cloud::Cloud;
 use crate::state::{Bootstrap, State, new_cluster_id};
 
 /// What `up` may still add to a cluster that is ours in all else.

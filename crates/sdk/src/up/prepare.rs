@@ -14,7 +14,7 @@ use super::addons::Addons;
 use super::site::{Site, Surroundings};
 use super::{Errand, Plan, Run, edits, preflight};
 use crate::blueprint::Blueprint;
-use crate::cluster::Cloud;
+use crate::cloud::Cloud;
 use crate::nodes::planner::View;
 use crate::nodes::{Census, Fleet, Watcher};
 use crate::reach::Reach;

@@ -10,7 +10,7 @@ use talos_cloud_engine::{Engine, known_values};
 use url::Url;
 
 use crate::blueprint::{Blueprint, BootConfigs};
-use crate::cluster::Cloud;
+use crate::cloud::Cloud;
 use crate::state::State;
 
 pub(super) struct Site {
