@@ -1,8 +1,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::attachments::{self, AttachRequest, DetachRequest};
 use super::balancer_targets::{Target, TargetRequest};
-use super::networks::{self, AttachRequest, DetachRequest};
 use super::primary_ips::Family;
 use super::{Attachment, Network, PrimaryIp, Service};
 use crate::actions::Job;
@@ -150,7 +150,8 @@ fn create(project: &mut Project, call: &Call) -> Result<Reply> {
     project.admit::<Balancer>(&request.name)?;
     project.check_quota::<PrimaryIp>(2)?;
     project.refuse_primary_ip(request.public_net.ipv4.or(request.public_net.ipv6))?;
-    let join = |network| networks::allocate(project, AttachRequest { network, ..AttachRequest::default() }, location);
+    let join =
+        |network| attachments::allocate(project, AttachRequest { network, ..AttachRequest::default() }, location);
     let mut balancer = Balancer {
         balancer_type: BalancerType::find(&request.load_balancer_type)?,
         public: request.public_interface != Some(false),
@@ -193,7 +194,7 @@ fn attach_to_network(project: &mut Project, call: &Call) -> Result<Reply> {
     if balancer.network.is_some() {
         return Err(ApiError::refused("load_balancer_already_attached", "the load balancer is already attached"));
     }
-    project.balancers.get_mut(id)?.network = Some(networks::allocate(project, request, balancer.location)?);
+    project.balancers.get_mut(id)?.network = Some(attachments::allocate(project, request, balancer.location)?);
     let job = Job::changing::<Balancer>("attach_to_network", id, |balancer| balancer.finish_attaching())
         .mentioning::<Network>(network)
         .or_else(move |project| project.balancers.edit(id, |balancer| balancer.network = None));

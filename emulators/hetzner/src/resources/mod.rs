@@ -1,5 +1,6 @@
 //! One module for each kind of resource: its state, its replies and its endpoints.
 
+mod attachments;
 mod balancer_services;
 mod balancer_targets;
 mod balancers;
@@ -20,13 +21,14 @@ mod zones;
 
 use serde::{Deserialize, Serialize};
 
+pub use attachments::{Attachment, check_aliases};
 pub use balancer_services::Service;
 pub use balancers::Balancer;
 pub use firewall_rules::{Direction, Protocol, Rule};
 pub use firewalls::Firewall;
 pub use floating_ips::FloatingIp;
 pub use images::{Disk, Image, add_system_images};
-pub use networks::{Attachment, Network, Route, check_aliases};
+pub use networks::{Network, Route};
 pub use placement_groups::PlacementGroup;
 pub use primary_ips::{Family, PrimaryIp};
 pub use rrsets::{RrSet, add_defaults as add_default_rrsets};

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::networks::{self, AttachRequest, DetachRequest};
+use super::attachments::{self, AttachRequest, DetachRequest};
 use super::{Attachment, Boot, Disk, Network, Server};
 use crate::actions::Job;
 use crate::call::{Call, Reply};
@@ -151,8 +151,8 @@ pub fn place(project: &Project, server: &Server, request: AttachRequest) -> Resu
     if server.networks.len() >= MOST_NETWORKS {
         return Err(ApiError::limit_exceeded("networks_per_server"));
     }
-    networks::check_room_for_server(project, wanted.id)?;
-    networks::allocate(project, request, server.location)
+    attachments::check_room_for_server(project, wanted.id)?;
+    attachments::allocate(project, request, server.location)
 }
 
 /// The action that makes a reserved place in a network usable.
@@ -178,7 +178,7 @@ fn detach_from_network(project: &mut Project, call: &Call) -> Result<Reply> {
     let DetachRequest { network } = call.json()?;
     let id = call.id;
     if project.idle::<Server>(id)?.attached().all(|place| place.network != network) {
-        return Err(networks::not_attached());
+        return Err(attachments::not_attached());
     }
     let job = Job::new::<Server>("detach_from_network", id, move |project| leave(project, id, network));
     project.run(job.mentioning::<Network>(network))
@@ -192,7 +192,7 @@ fn change_alias_ips(project: &mut Project, call: &Call) -> Result<Reply> {
         alias_ips: Vec<Ipv4Addr>,
     }
     let Request { network, alias_ips } = call.json()?;
-    networks::check_aliases(project, project.idle::<Server>(call.id)?, network, &alias_ips)?;
+    attachments::check_aliases(project, project.idle::<Server>(call.id)?, network, &alias_ips)?;
     let job = Job::changing::<Server>("change_alias_ips", call.id, move |it| it.set_aliases(network, alias_ips));
     project.run(job.mentioning::<Network>(network))
 }

@@ -1,7 +1,7 @@
 use serde::Deserialize;
 use serde_json::json;
 
-use super::networks::AttachRequest;
+use super::attachments::AttachRequest;
 use super::primary_ips::Family;
 use super::{PrimaryIp, Selection, Server, firewalls, images, placement_groups, server_actions, volumes};
 use crate::actions::Job;
