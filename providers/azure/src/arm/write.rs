@@ -19,6 +19,12 @@ impl Arm {
         self.change(Method::PUT, id, body, progress).await
     }
 
+    /// The same, and whether it was this request that made it.
+    pub async fn put_first(&self, id: &Id, body: &Value, progress: &Progress) -> Result<(Record, bool)> {
+        let reply = self.start_change(Method::PUT, id, body).await?;
+        Ok((self.finish_change(id, &reply, progress).await?, reply.status == StatusCode::CREATED))
+    }
+
     pub async fn patch(&self, id: &Id, body: &Value, progress: &Progress) -> Result<Record> {
         self.change(Method::PATCH, id, body, progress).await
     }
@@ -57,29 +63,36 @@ impl Arm {
     }
 
     async fn change(&self, method: Method, id: &Id, body: &Value, progress: &Progress) -> Result<Record> {
+        self.finish_change(id, &self.start_change(method, id, body).await?, progress).await
+    }
+
+    async fn start_change(&self, method: Method, id: &Id, body: &Value) -> Result<Reply> {
         let line = self.commons.get(&format!("line of {}", id.collection().name()), || Semaphore::new(WRITES_IN_LINE));
         let place = line.acquire().await;
         let reply = self.send(method, self.url(id, &[]), Some(body)).await;
         drop(place);
-        let reply = match reply {
-            Err(failure) if failure.is(UNREGISTERED) => return Err(self.register(id, failure.error).await),
+        match reply {
+            Err(failure) if failure.is(UNREGISTERED) => Err(self.register(id, failure.error).await),
             // A role that was just made may not have reached every replica.
             Err(failure) if failure.is(NOT_FOUND) && id.as_str().contains(types::ASSIGNMENT) => {
-                return Err(failure.error.with_class(ErrorClass::Conflict));
+                Err(failure.error.with_class(ErrorClass::Conflict))
             }
-            reply => reply?,
-        };
-        let first = parse::<Record>(&reply).ok();
-        if let Some(record) = first.as_ref().filter(|record| !is_pending(&reply) && record.life() == Life::Ready) {
+            reply => Ok(reply?),
+        }
+    }
+
+    async fn finish_change(&self, id: &Id, reply: &Reply, progress: &Progress) -> Result<Record> {
+        let first = parse::<Record>(reply).ok();
+        if let Some(record) = first.as_ref().filter(|record| !is_pending(reply) && record.life() == Life::Ready) {
             return Ok(record.clone());
         }
-        self.pause_after(&reply, progress).await;
+        self.pause_after(reply, progress).await;
         if let Some(new) = first.filter(|record| reply.status == StatusCode::CREATED && record.life().is_passing())
             && let Some(record) = self.watch_creation(&new).await
         {
             return Ok(record);
         }
-        self.outcome(&reply).await?;
+        self.outcome(reply).await?;
         match self.settled(id, progress).await? {
             Some(record) if record.life() == Life::Failed => {
                 Err(Error::permanent("Azure has left it in the state Failed"))

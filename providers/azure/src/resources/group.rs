@@ -69,7 +69,11 @@ impl Resource for Groups {
         match account.arm.settled(&account.group, progress).await? {
             None => {
                 let body = json!({"location": region, "tags": self.tags()});
-                account.arm.put(&account.group, &body, progress).await.inspect(|_| account.made_group())
+                let (group, is_new) = account.arm.put_first(&account.group, &body, progress).await?;
+                if is_new {
+                    account.made_group();
+                }
+                Ok(group)
             }
             Some(group) if group.tags.include(&self.tags()) => Ok(group),
             Some(group) if account.owns(&group) || self.is_released(&group) => {
