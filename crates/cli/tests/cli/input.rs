@@ -158,6 +158,7 @@ fn a_config_too_big_for_user_data_is_refused_unless_it_goes_over_the_api() {
 fn names_are_checked_as_the_cloud_and_kubernetes_would() {
     refuses(&format!("workers: {{{}: {{}}}}", "w".repeat(60)), "is not a node name");
     refuses("workers: {Web: {}}", "`Web` is not a pool name");
+    refuses("control-plane:\n", "did you mean `controlPlane`?");
     refuses("workers:\n", "write `workers: {}`");
     refuses("controlPlane: {count: 0}", "at least one control plane");
     refuses("controlPlane: {type: {hetzer: cpx22}}", "did you mean `hetzner`?");

@@ -80,7 +80,9 @@ impl Failure {
         if !may_be_secret || !self.error.message().contains(&key.text) {
             return self;
         }
-        let hint = "put a space after a key's colon, and quotes around a value with a comma or braces";
+        let syntax = "put a space after a key's colon, and quotes around a value with a comma or braces";
+        let suggestion = self.error.hint().filter(|hint| hint.starts_with("did you mean") && !key.text.contains(':'));
+        let hint = suggestion.unwrap_or(syntax);
         Self::new(Error::input("unknown key, with no value").with_hint(hint))
     }
 
