@@ -176,6 +176,8 @@ pub(crate) fn join_path(path: &str, key: &str) -> String {
     };
     if let Some((name, _)) = key.split_once(['=', ':']).filter(is_typo) {
         format!("{path}[{:?}]", format!("{}(hidden)", &key[..=name.len()]))
+    } else if let Some(((scheme, _), (_, host))) = key.split_once("://").zip(key.rsplit_once('@')) {
+        format!("{path}[{:?}]", format!("{scheme}://(hidden)@{host}"))
     } else if key.is_empty() || !key.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_$".contains(letter)) {
         format!("{path}[{key:?}]")
     } else if path.is_empty() {

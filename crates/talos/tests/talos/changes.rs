@@ -38,6 +38,12 @@ cluster: {allowSchedulingOnControlPlanes: true, inlineManifests: [{name: a, cont
 }
 
 #[test]
+fn a_login_in_a_key_is_hidden() {
+    let lines = changes(&Cluster::on(V1_14), "machine: {sysfs: {'https://me:hunter2@example.com': '4'}}");
+    assert_eq!(lines[0].0, r#"machine.sysfs["https://(hidden)@example.com"]: (unset) -> 4"#);
+}
+
+#[test]
 fn a_colon_in_a_devices_path_is_not_taken_for_a_typo() {
     let keys = ["03", "04"].map(|bus| format!("bus/pci/devices/0000:{bus}:00.0/sriov_numvfs"));
     let patch = format!("machine: {{sysfs: {{'{}': '4', '{}': '8'}}}}", keys[0], keys[1]);
