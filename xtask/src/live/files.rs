@@ -54,6 +54,8 @@ fn read(path: &Path) -> Result<Value> {
     };
     let keys: Value = document.read()?;
     ensure!(keys.is_object(), "{name} must hold keys of a cluster file");
+    // Its repository, names and addresses would be used by a second cluster.
+    ensure!(keys.get("name").is_none(), "{name} is a cluster's own file: copy just the account's keys to another");
     Ok(keys)
 }
 

@@ -83,8 +83,13 @@ fn after_signals_and_with_no_one_reading_it_deletes_its_cluster_and_spares_what_
     let before = account.cli("sandbox inventory");
     assert_says(&before, "image");
 
+    let refusal = account.live("--yes --file talos-cloud.yaml").stderr(Stdio::piped()).output().unwrap();
+    assert_says(&String::from_utf8_lossy(&refusal.stderr), "a cluster's own file");
+
+    fs::write(account.0.path().join("account.yaml"), "deletionProtection: true\nhetzner: {loadBalancer: false}\n")
+        .unwrap();
     account.cli("sandbox fault hold after --path /networks");
-    let mut live = account.live("--yes --file talos-cloud.yaml").stdout(Stdio::piped()).spawn().unwrap();
+    let mut live = account.live("--yes --file account.yaml").stdout(Stdio::piped()).spawn().unwrap();
     account.await_thing("live-");
     drop(live.stdout.take());
     for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
