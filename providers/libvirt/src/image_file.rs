@@ -3,16 +3,11 @@
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use aws_lc_rs::digest::{Context, SHA256};
-use reqwest::StatusCode;
 use talos_cloud_core::{Error, ErrorClass, Progress, Result};
-use talos_cloud_http::Dialer;
-use tokio::io::AsyncWriteExt;
+use talos_cloud_http::{Dialer, download_image};
 
-/// The factory builds an image when it is first asked for, and sends nothing meanwhile.
-const BUILD_TIME: Duration = Duration::from_mins(10);
 const ISO_MAGIC_OFFSET: usize = 0x8001;
 const HEAD_BYTES: u64 = 64 << 10;
 
@@ -56,31 +51,11 @@ impl ImageFile {
     }
 
     pub async fn download(url: &str, dialer: &Dialer, progress: &Progress) -> Result<Self> {
-        let broken = |cause: reqwest::Error| Error::from_cause(ErrorClass::Transient, &cause.without_url());
         let unwritable = |cause: io::Error| {
             let error = Error::permanent(format!("cannot keep the download in a temporary file: {cause}"));
             error.with_hint("point TMPDIR at a folder with some hundred MB free")
         };
-        progress.note("waiting for the Image Factory");
-        let client = dialer.http()?.read_timeout(BUILD_TIME).build().map_err(broken)?;
-        let mut reply = client.get(url).send().await.map_err(broken)?;
-        let status = reply.status();
-        if !status.is_success() {
-            let may_pass = status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
-            let class = if may_pass { ErrorClass::Transient } else { ErrorClass::Permanent };
-            return Err(Error::new(class, format!("the Image Factory answers {status}")));
-        }
-
-        progress.note("downloading");
-        let mut file = tokio::fs::File::from_std(tempfile::tempfile().map_err(unwritable)?);
-        let (mut done, total) = (0, reply.content_length());
-        while let Some(chunk) = reply.chunk().await.map_err(broken)? {
-            file.write_all(&chunk).await.map_err(unwritable)?;
-            done += chunk.len() as u64;
-            total.inspect(|total| progress.transfer(done, *total));
-        }
-        file.flush().await.map_err(unwritable)?;
-        Self::inspect(file.into_std().await)
+        Self::inspect(download_image(url, dialer, progress, unwritable).await?)
             .map_err(|error| Error::permanent(format!("the Image Factory's download: {}", error.message())))
     }
 

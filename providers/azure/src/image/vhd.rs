@@ -1,19 +1,14 @@
 //! The Image Factory's disk: 11 GiB that are mostly zeros, of which only the rest is kept, in a temporary file.
 
 use std::collections::VecDeque;
-use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, Write};
 use std::sync::Arc;
-use std::time::Duration;
 
 use liblzma::bufread::XzDecoder;
-use reqwest::StatusCode;
 use talos_cloud_core::{Error, ErrorClass, Progress, Result};
-use talos_cloud_http::Dialer;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use talos_cloud_http::{Dialer, download_image};
+use tokio::io::AsyncReadExt;
 
-/// The factory builds an image when it is first asked for, and sends nothing meanwhile.
-const BUILD_TIME: Duration = Duration::from_mins(10);
 const BLOCK: usize = 64 << 10;
 /// The most that one Put Page takes.
 const LONGEST_RUN: usize = 4 << 20;
@@ -33,7 +28,7 @@ pub struct Vhd {
 impl Vhd {
     /// Azure wants the size before the first byte, and only the end of the file tells it.
     pub async fn download(url: &str, dialer: &Dialer, progress: &Progress) -> Result<Self> {
-        let packed = fetch(url, dialer, progress).await?;
+        let packed = download_image(url, dialer, progress, no_room).await?;
         progress.note("unpacking");
         // A blocking task outlives its future, so it watches for that to be dropped.
         let wanted = Arc::new(());
@@ -79,31 +74,6 @@ impl Vhd {
         spool.rewind().map_err(no_room)?;
         Ok(Self { bytes, runs, spool: spool.into() })
     }
-}
-
-async fn fetch(url: &str, dialer: &Dialer, progress: &Progress) -> Result<File> {
-    let cut_off = |cause: reqwest::Error| Error::from_cause(ErrorClass::Transient, &cause.without_url());
-    progress.note("waiting for the Image Factory");
-    let client = dialer.http()?.read_timeout(BUILD_TIME).build().map_err(cut_off)?;
-    let mut reply = client.get(url).send().await.map_err(cut_off)?;
-    match reply.status() {
-        status if status.is_success() => progress.note("downloading"),
-        status if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
-            return Err(Error::transient(format!("the Image Factory answers {status}")));
-        }
-        status => return Err(Error::permanent(format!("the Image Factory answers {status} for {url}"))),
-    }
-    let (mut file, mut done) = (tokio::fs::File::from_std(tempfile::tempfile().map_err(no_room)?), 0);
-    let total = reply.content_length();
-    while let Some(chunk) = reply.chunk().await.map_err(cut_off)? {
-        file.write_all(&chunk).await.map_err(no_room)?;
-        done += chunk.len() as u64;
-        total.inspect(|total| progress.transfer(done, *total));
-    }
-    file.flush().await.map_err(no_room)?;
-    let mut file = file.into_std().await;
-    file.rewind().map_err(no_room)?;
-    Ok(file)
 }
 
 fn no_room(cause: io::Error) -> Error {
