@@ -123,6 +123,9 @@ async fn adopt(site: &mut Site) -> Result<()> {
     site.up(&ADOPTED.replace(", adopted: {}", "")).await?;
     let server = site.get("servers", FIRST_NODE).await?;
     let (labels, address) = (&server["labels"], &server["public_net"]["ipv4"]);
+    // Its selector finds nothing once the labels are another tool's.
+    let target = json!({"type": "server", "server": {"id": server["id"]}, "use_private_ip": true});
+    site.act("load_balancers", "add_target", target).await?;
     for collection in
         ["servers", "load_balancers", "networks", "firewalls", "floating_ips", "placement_groups", "ssh_keys"]
     {
