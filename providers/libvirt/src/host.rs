@@ -84,11 +84,18 @@ impl Host {
     /// Not `vol-create-as`, which pastes its arguments into XML as they are.
     async fn create_volume(&self, name: &str, definition: Element) -> Result<()> {
         let created = self.virsh.send(&["vol-create", "--pool", &self.pool], definition.to_xml()?.as_bytes()).await;
-        // A name that is taken but is no volume's: someone has deleted or restored the file behind libvirt's back.
-        if created.as_ref().is_err_and(|it| it.class() == ErrorClass::Conflict) && self.volume(name).await?.is_none() {
-            self.virsh.write(&["pool-refresh", "--pool", &self.pool]).await?;
+        match created {
+            // A name that is taken but is no volume's: someone has deleted or restored the file behind libvirt's back.
+            Err(error) if error.class() == ErrorClass::Conflict && self.volume(name).await?.is_none() => {
+                self.virsh.write(&["pool-refresh", "--pool", &self.pool]).await?;
+                Err(error)
+            }
+            // A stopped pool had hidden it, and the daemon says so in its host's language.
+            Err(error) if !error.class().may_pass() && self.volume(name).await.is_ok_and(|it| it.is_some()) => {
+                Err(error.with_class(ErrorClass::Conflict))
+            }
+            created => created,
         }
-        created
     }
 
     pub async fn upload(&self, name: &str, content: impl AsyncRead + Unpin) -> Result<Volume> {
