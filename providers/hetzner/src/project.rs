@@ -24,11 +24,10 @@ impl Project {
 
     /// What is marked with the cluster's name: either the builders' resources, or all others.
     pub async fn list<T: Named>(&self, of_builder: bool) -> Result<Vec<Found<T>>> {
-        let mut selector = format!("{}={}", labels::CLUSTER, self.owner.name);
-        if of_builder {
-            selector += &format!(",{}={}", labels::ROLE, labels::BUILDER);
-        }
-        let mut marked = self.api.list::<T>(&[("label_selector", &selector)]).await?;
+        let selector = format!("{}={}", labels::CLUSTER, self.owner.name);
+        // The builder's kinds and the cluster's are listed together, and share a request.
+        let (question, filters) = (format!("{} {selector}", T::COLLECTION), [("label_selector", selector.as_str())]);
+        let mut marked = self.api.commons.ask(&question, self.api.list::<T>(&filters)).await?;
         if self.owner.marks.iter().any(is_for::<T>) {
             marked.retain(|entity| self.mark_due_on(entity).is_none());
             for mut entity in self.api.list::<T>(&[]).await? {

@@ -19,11 +19,15 @@ use super::dialect::ApiError;
 use super::{Api, Id};
 
 const IDS_PER_REQUEST: usize = 25;
-/// The interval that polling settles at, as a multiple of the shortest.
+/// The interval that polling can keep up, as a multiple of the shortest.
 const STEADY_INTERVAL: u32 = 8;
+/// The interval for a long action, while the burst lasts.
+const SLOW_INTERVAL: u32 = 4;
 /// How many rounds may come sooner than the steady interval allows.
 const BURST: u32 = 25;
-const LOW_BUDGET_STRETCH: u32 = 4;
+/// Of those, how many a long action leaves to the short ones that follow it.
+const RESERVE: u32 = 7;
+const LOW_BUDGET_STRETCH: u32 = 8;
 
 #[derive(Clone, Deserialize)]
 pub struct Action {
@@ -93,11 +97,14 @@ impl Poller {
 
     async fn poll_when_due(&self, api: &Api) {
         let mut paid_until = self.paid_until.lock().await;
-        let steady = self.steady();
+        let steady = self.shortest.saturating_mul(STEADY_INTERVAL);
         let ids = loop {
             tokio::time::sleep(self.shortest).await;
-            if paid_until.duration_since(Instant::now()) < steady.saturating_mul(BURST) {
-                let ids = self.ids_to_poll(if api.transport.is_budget_low() { LOW_BUDGET_STRETCH } else { 1 });
+            let interval = self.interval();
+            let burst = if interval < self.slow() { BURST } else { BURST - RESERVE };
+            if paid_until.duration_since(Instant::now()) < steady.saturating_mul(burst) {
+                let stretch = if api.transport.is_budget_low() { LOW_BUDGET_STRETCH } else { 1 };
+                let ids = self.ids_to_poll(interval.saturating_mul(stretch));
                 if !ids.is_empty() {
                     break ids;
                 }
@@ -112,14 +119,11 @@ impl Poller {
     }
 
     /// The first action of each waiter that is due, and as many others as fit in the same requests.
-    fn ids_to_poll(&self, stretch: u32) -> Vec<Id> {
+    fn ids_to_poll(&self, interval: Duration) -> Vec<Id> {
         let (mut waiters, now) = (self.waiters(), Instant::now());
-        waiters.retain(|waiter| !waiter.outcome.is_closed());
-        let due_at = |waiter: &Waiter| {
-            waiter.last_polled + self.interval(waiter.last_polled - waiter.since).saturating_mul(stretch)
-        };
-        waiters.sort_by_key(due_at);
-        let room = waiters.iter().take_while(|waiter| due_at(waiter) <= now).count().next_multiple_of(IDS_PER_REQUEST);
+        waiters.sort_by_key(|waiter| waiter.last_polled);
+        let due = waiters.iter().take_while(|waiter| waiter.last_polled + interval <= now).count();
+        let room = due.next_multiple_of(IDS_PER_REQUEST);
         waiters.iter_mut().take(room).for_each(|waiter| waiter.last_polled = now);
 
         let first = waiters.iter().flat_map(|waiter| waiter.running.first());
@@ -130,16 +134,18 @@ impl Poller {
         ids
     }
 
-    /// The pause after a look at an action of this age. One that has run for long will likely run on.
-    fn interval(&self, age: Duration) -> Duration {
-        match age < self.shortest {
-            true => self.shortest,
-            false => (age / 4).clamp(self.shortest.saturating_mul(2), self.steady()),
+    /// The oldest action sets the pace. It will likely run on, and until it ends the others are in no hurry.
+    fn interval(&self) -> Duration {
+        let mut waiters = self.waiters();
+        waiters.retain(|waiter| !waiter.outcome.is_closed());
+        match waiters.iter().map(|waiter| waiter.last_polled - waiter.since).max() {
+            Some(age) if age >= self.shortest => (age / 4).clamp(self.shortest.saturating_mul(2), self.slow()),
+            _ => self.shortest,
         }
     }
 
-    fn steady(&self) -> Duration {
-        self.shortest.saturating_mul(STEADY_INTERVAL)
+    fn slow(&self) -> Duration {
+        self.shortest.saturating_mul(SLOW_INTERVAL)
     }
 
     fn deliver(&self, news: &News) {

@@ -19,7 +19,7 @@ pub trait Entity: DeserializeOwned + Send + Sync + 'static {
 }
 
 /// An entity whose name is unique in the project.
-pub trait Named: Entity {
+pub trait Named: Entity + Clone {
     fn id(&self) -> Id;
     fn name(&self) -> &str;
     fn labels(&self) -> &Labels;
