@@ -147,6 +147,9 @@ pub struct LoadBalancer {
     pub private_net: Vec<Attachment>,
     pub services: Vec<Service>,
     pub targets: Vec<Target>,
+    /// An action ran on it when it was listed. It has no status, so nothing else shows that it is being deleted.
+    #[serde(skip)]
+    pub is_busy: bool,
 }
 
 #[derive(Clone, Deserialize)]

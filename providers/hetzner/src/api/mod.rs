@@ -138,13 +138,18 @@ impl Api {
         self.poller.wait(self, actions).await
     }
 
+    /// `None` if the resource is gone.
+    pub async fn running_actions<T: Entity>(&self, id: Id) -> Result<Option<Vec<Action>>> {
+        let request = self.request(Method::GET, &format!("{}/actions", path::<T>(id)));
+        match self.send(request.query(&[("status", "running")])).await {
+            Err(failure) if failure.is("not_found") => Ok(None),
+            reply => Ok(Some(reply?.into_actions())),
+        }
+    }
+
     /// Waits out whatever runs on a resource, such as the actions of an interrupted run, however they end.
     pub async fn settle<T: Entity>(&self, id: Id) -> Result<()> {
-        let request = self.request(Method::GET, &format!("{}/actions", path::<T>(id)));
-        let running = match self.send(request.query(&[("status", "running")])).await {
-            Err(failure) if failure.is("not_found") => return Ok(()),
-            reply => reply?.into_actions(),
-        };
+        let running = self.running_actions::<T>(id).await?.unwrap_or_default();
         let outcomes = join_all(running.into_iter().map(|action| self.wait(vec![action]))).await;
         let unseen = outcomes.into_iter().filter_map(Result::err).find(|failure| failure.code.is_none());
         unseen.map_or(Ok(()), |failure| Err(failure.into()))

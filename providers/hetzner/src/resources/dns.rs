@@ -84,7 +84,10 @@ impl Resource for DnsRecords {
     type State = RecordSet;
 
     async fn list(&self) -> Result<Vec<Found<RecordSet>>> {
-        let lists = try_join_all(self.zones().await?.iter().map(|zone| self.marked_in(zone))).await?;
+        let zones = self.zones().await?;
+        // A set that an interrupted run is deleting looks like any other.
+        try_join_all(zones.iter().map(|zone| self.project.api.settle::<Zone>(zone.id))).await?;
+        let lists = try_join_all(zones.iter().map(|zone| self.marked_in(zone))).await?;
         Ok(lists.into_iter().flatten().collect())
     }
 

@@ -113,7 +113,14 @@ impl Resource for LoadBalancers {
     type State = LoadBalancer;
 
     async fn list(&self) -> Result<Vec<Found<LoadBalancer>>> {
-        self.0.list(false).await
+        let mut balancers = Vec::new();
+        for mut found in self.0.list::<LoadBalancer>(false).await? {
+            if let Some(running) = self.0.api.running_actions::<LoadBalancer>(found.state.id).await? {
+                found.state.is_busy = !running.is_empty();
+                balancers.push(found);
+            }
+        }
+        Ok(balancers)
     }
 
     async fn find(&self, name: &str) -> Result<Option<Found<LoadBalancer>>> {
@@ -131,8 +138,10 @@ impl Resource for LoadBalancers {
                 "nodes reach Kubernetes there: undo any change to `nodeSubnet`, or detach the balancer and run `up`",
             ));
         }
-        let repairs: Vec<_> = self.repairs(spec, balancer).into_iter().map(|repair| repair.describe(spec)).collect();
-        if repairs.is_empty() { Diff::Same } else { Diff::Update(repairs.join(", ")) }
+        let wait = balancer.is_busy.then(|| "wait for its running actions".to_owned());
+        let repairs = self.repairs(spec, balancer).into_iter().map(|repair| repair.describe(spec));
+        let steps: Vec<_> = wait.into_iter().chain(repairs).collect();
+        if steps.is_empty() { Diff::Same } else { Diff::Update(steps.join(", ")) }
     }
 
     async fn create(&self, name: &str, spec: &LoadBalancerSpec, progress: &Progress) -> Result<LoadBalancer> {

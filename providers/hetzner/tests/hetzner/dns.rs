@@ -1,7 +1,8 @@
 use reqwest::Method;
 use serde_json::{Value, json};
+use talos_cloud_emulator_hetzner::Options;
 
-use crate::lab::{Lab, assert_says};
+use crate::lab::{Lab, POLL, assert_says};
 
 fn keys(control_planes: usize, block: &str) -> String {
     let endpoint = "endpoint: {host: example.com, privateHost: api.in.example.com}";
@@ -45,4 +46,15 @@ async fn records_follow_the_control_planes_and_go_with_the_key() {
     // This file names no zone.
     lab.down(false).await.unwrap();
     assert_eq!(records(&lab).await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_set_that_is_still_being_deleted_is_made_anew() {
+    let (lab, keys) = (Lab::with_cached_image().await, keys(1, "dns: {zone: example.com}"));
+    lab.call(Method::POST, "zones", json!({"name": "example.com", "mode": "primary"})).await;
+    lab.up(&keys).await.unwrap();
+    lab.cloud.set_options(Options { action_time: POLL * 200, ..Options::INSTANT });
+    lab.call(Method::DELETE, "zones/example.com/rrsets/@/A", Value::Null).await;
+    lab.cloud.set_options(Options::INSTANT);
+    assert_eq!(lab.up(&keys).await.unwrap().lines(), ["Create dns-record example.com/A"]);
 }

@@ -131,3 +131,15 @@ async fn a_deleted_balancer_returns_at_the_address_that_nodes_know() {
     assert_eq!(lab.up(ONE_NODE).await.unwrap().lines(), ["Create load-balancer lab"]);
     assert_eq!(lab.survey().await.endpoints.unwrap().nodes.to_string(), "10.0.1.254");
 }
+
+#[tokio::test]
+async fn a_balancer_that_is_still_being_deleted_is_made_anew() {
+    let lab = Lab::with_cached_image().await;
+    lab.up(ONE_NODE).await.unwrap();
+    let doomed = lab.get("load_balancers", "lab").await["id"].clone();
+    lab.cloud.set_options(Options { action_time: POLL * 200, ..Options::INSTANT });
+    lab.delete("load_balancers", "lab").await;
+    lab.cloud.set_options(Options::INSTANT);
+    lab.up(ONE_NODE).await.unwrap();
+    assert_ne!(lab.get("load_balancers", "lab").await["id"], doomed);
+}
