@@ -16,8 +16,6 @@ use super::trial::{Cost, TALOS_VERSION, Trial};
 use super::{chart, tables};
 use crate::conformance::python;
 
-/// The default, with which all sizes take about 25 minutes.
-pub const SCALE: f64 = 0.75;
 const CONTROL_PLANES: u32 = 3;
 /// For one contender, at a scale of up to 1.
 const DEADLINE: Duration = Duration::from_mins(20);

@@ -20,10 +20,9 @@ pub struct Arguments {
     /// Without one, `up` and `render` run
     #[command(subcommand)]
     benchmark: Option<Benchmark>,
-    /// Multiply the sandbox's realistic times by this. The contenders' own time and the rate limits stay [default: 0.75,
-    /// and 1 for `fleet`]
-    #[arg(long, global = true, value_name = "FACTOR")]
-    scale: Option<f64>,
+    /// Multiply the sandbox's realistic times by this. The contenders' own time and the rate limits stay
+    #[arg(long, global = true, value_name = "FACTOR", default_value_t = 1.0)]
+    scale: f64,
     #[command(flatten)]
     program: Program,
 }
@@ -40,13 +39,12 @@ enum Benchmark {
 
 pub async fn run(Arguments { benchmark, scale, program }: Arguments) -> Result<ExitCode> {
     let program = program.path().await?;
-    let founding_scale = scale.unwrap_or(founding::SCALE);
     match benchmark {
-        Some(Benchmark::Up(arguments)) => founding::run(&program, founding_scale, arguments).await?,
+        Some(Benchmark::Up(arguments)) => founding::run(&program, scale, arguments).await?,
         Some(Benchmark::Render) => render::run(&program).await?,
-        Some(Benchmark::Fleet(arguments)) => fleet::run(&program, scale.unwrap_or(1.0), arguments).await?,
+        Some(Benchmark::Fleet(arguments)) => fleet::run(&program, scale, arguments).await?,
         None => {
-            founding::run(&program, founding_scale, founding::Arguments::default()).await?;
+            founding::run(&program, scale, founding::Arguments::default()).await?;
             render::run(&program).await?;
         }
     }
