@@ -10,6 +10,7 @@ use flate2::write::GzEncoder;
 use tokio::process::Command;
 use walkdir::WalkDir;
 
+use crate::notices;
 use crate::process::{cargo, output};
 use crate::program::{NAME, Program};
 
@@ -40,8 +41,9 @@ pub async fn archive(program: &Path, out: &Path) -> Result<PathBuf> {
     let is_ours = version.trim() == format!("{NAME} {VERSION}");
     ensure!(is_ours, "{} is not {NAME} {VERSION}, which the man pages would describe", program.display());
 
-    let (stage, name) = (tempfile::tempdir()?, format!("{NAME}-{VERSION}-{}", platform().await?));
-    gather(program, &stage.path().join(&name)).await?;
+    let (stage, platform) = (tempfile::tempdir()?, platform().await?);
+    let name = format!("{NAME}-{VERSION}-{platform}");
+    gather(program, &platform, &stage.path().join(&name)).await?;
     let (bytes, file) = (pack(stage.path())?, format!("{name}.tar.gz"));
     let checksum = format!("{}  {file}\n", hex::encode(digest(&SHA256, &bytes)));
 
@@ -53,7 +55,7 @@ pub async fn archive(program: &Path, out: &Path) -> Result<PathBuf> {
     Ok(archive)
 }
 
-async fn gather(program: &Path, folder: &Path) -> Result<()> {
+async fn gather(program: &Path, platform: &str, folder: &Path) -> Result<()> {
     let (completions, man) = (folder.join("completions"), folder.join("man/man1"));
     fs::create_dir_all(&completions)?;
     fs::create_dir_all(&man)?;
@@ -61,6 +63,7 @@ async fn gather(program: &Path, folder: &Path) -> Result<()> {
     for paper in PAPERS {
         fs::copy(crate::workspace().join(paper), folder.join(paper))?;
     }
+    fs::write(folder.join("THIRD-PARTY.txt"), notices::third_party(platform).await?)?;
     for (shell, file) in COMPLETIONS {
         fs::write(completions.join(file), output(Command::new(program).args(["completions", shell])).await?)?;
     }

@@ -12,6 +12,7 @@ mod e2e;
 mod fuzz;
 mod libvirt;
 mod live;
+mod notices;
 mod process;
 mod program;
 mod report;
