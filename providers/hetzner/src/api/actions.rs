@@ -27,12 +27,17 @@ const SLOW_INTERVAL: u32 = 4;
 const BURST: u32 = 25;
 /// Of those, how many a long action leaves to the short ones that follow it.
 const RESERVE: u32 = 7;
+/// So many waiters add a round to that reserve. A round costs each of them little.
+const WAITERS_PER_ROUND: usize = 4;
+const MOST_ADDED_ROUNDS: u32 = 12;
+/// The interval while a burst is paid back.
+const LONGEST_INTERVAL: u32 = 16;
 const LOW_BUDGET_STRETCH: u32 = 8;
 
 #[derive(Clone, Deserialize)]
 pub struct Action {
     id: Id,
-    command: String,
+    pub command: String,
     status: String,
     error: Option<ApiError>,
 }
@@ -98,11 +103,12 @@ impl Poller {
     async fn poll_when_due(&self, api: &Api) {
         let mut paid_until = self.paid_until.lock().await;
         let steady = self.shortest.saturating_mul(STEADY_INTERVAL);
+        let overdue = Instant::now() + self.shortest.saturating_mul(LONGEST_INTERVAL);
         let ids = loop {
             tokio::time::sleep(self.shortest).await;
             let interval = self.interval();
-            let burst = if interval < self.slow() { BURST } else { BURST - RESERVE };
-            if paid_until.duration_since(Instant::now()) < steady.saturating_mul(burst) {
+            let burst = if interval < self.slow() { BURST + self.added_rounds() } else { BURST - RESERVE };
+            if paid_until.duration_since(Instant::now()) < steady.saturating_mul(burst) || Instant::now() >= overdue {
                 let stretch = if api.transport.is_budget_low() { LOW_BUDGET_STRETCH } else { 1 };
                 let ids = self.ids_to_poll(interval.saturating_mul(stretch));
                 if !ids.is_empty() {
@@ -112,10 +118,22 @@ impl Poller {
         };
         // Several clusters may ask more often than one, but less often than each would alone.
         let clusters = u32::try_from(Arc::strong_count(&api.poller) - 1).unwrap_or(u32::MAX);
-        *paid_until = Instant::now().max(*paid_until) + steady / clusters.max(1).isqrt();
+        // Waiters fall out of step, and a round that asks for some of them pays for that share.
+        let [asked, all] = [ids.len(), self.waiters().len()].map(|count| count.div_ceil(IDS_PER_REQUEST));
+        let share = steady.mul_f64(asked as f64 / all.max(asked) as f64);
+        *paid_until = Instant::now().max(*paid_until) + share / clusters.max(1).isqrt();
 
-        let polls: Vec<_> = ids.chunks(IDS_PER_REQUEST).map(|batch| poll(api, batch)).collect();
-        self.deliver(&join_all(polls).await.into_iter().flatten().collect());
+        let mut news = poll_all(api, &ids).await;
+        news.extend(poll_all(api, &self.successors(&news)).await);
+        self.deliver(&news);
+    }
+
+    /// The actions that did not fit in a round, and follow one that has ended. They have often ended with it.
+    fn successors(&self, news: &News) -> Vec<Id> {
+        let has_ended = |id: &Id| matches!(news.get(id), Some(Ok(false)));
+        let waiters = self.waiters();
+        let advanced = waiters.iter().filter(|waiter| waiter.running.first().is_some_and(has_ended));
+        advanced.flat_map(|waiter| &waiter.running).filter(|id| !news.contains_key(id)).copied().collect()
     }
 
     /// The first action of each waiter that is due, and as many others as fit in the same requests.
@@ -144,6 +162,10 @@ impl Poller {
         }
     }
 
+    fn added_rounds(&self) -> u32 {
+        u32::try_from(self.waiters().len() / WAITERS_PER_ROUND).unwrap_or(u32::MAX).min(MOST_ADDED_ROUNDS)
+    }
+
     fn slow(&self) -> Duration {
         self.shortest.saturating_mul(SLOW_INTERVAL)
     }
@@ -161,6 +183,11 @@ impl Poller {
     fn waiters(&self) -> MutexGuard<'_, Vec<Waiter>> {
         self.waiters.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+async fn poll_all(api: &Api, ids: &[Id]) -> News {
+    let polls: Vec<_> = ids.chunks(IDS_PER_REQUEST).map(|batch| poll(api, batch)).collect();
+    join_all(polls).await.into_iter().flatten().collect()
 }
 
 async fn poll(api: &Api, ids: &[Id]) -> News {
@@ -185,4 +212,19 @@ fn still_running(ids: &[Id], news: &News) -> Result<Vec<Id>, Failure> {
         }
     }
     Ok(running)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_round_also_asks_for_what_follows_an_action_that_has_ended() {
+        let (poller, now) = (Poller::new(Duration::ZERO), Instant::now());
+        for running in [vec![1, 2, 3], vec![4, 5], vec![6, 7], vec![8, 9]] {
+            poller.waiters().push(Waiter { since: now, last_polled: now, running, outcome: oneshot::channel().0 });
+        }
+        let news = News::from([(1, Ok(false)), (4, Ok(true)), (6, Ok(false)), (7, Ok(true))]);
+        assert_eq!(poller.successors(&news), [2, 3]);
+    }
 }
