@@ -1,11 +1,13 @@
 //! Who can reach whom, within a region and between two.
 
 use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use reqwest::Method;
 use serde_json::json;
 use talos_cloud_conformance::{Lab, up};
+use talos_cloud_sandbox::azure::Options;
 use talos_cloud_sandbox::world::{DEFAULT_OPERATOR, Protocol, Source, Verdict};
 use talos_cloud_sdk::{Cluster, Definition, Stage};
 
@@ -102,7 +104,14 @@ async fn the_example_spans_two_regions_one_at_a_time() -> Result<()> {
     assert_eq!(to_make.iter().map(|record| record.address).collect::<Vec<_>>(), records);
     assert_connected(&lab, records[0], 8);
 
-    portal.delete(NETWORK, "uk-uksouth-net/virtualNetworkPeerings/talos-cloud-ukwest").await?;
+    let peering = "uk-uksouth-net/virtualNetworkPeerings/talos-cloud-ukwest";
+    portal.delete(NETWORK, peering).await?;
+    build(&cluster).await?;
+    assert_connected(&lab, records[0], 8);
+
+    lab.sandbox.azure().set_options(Options { operation_time: Duration::from_secs(3), ..Options::INSTANT });
+    portal.begin_delete(NETWORK, peering).await?;
+    lab.sandbox.azure().set_options(Options::INSTANT);
     build(&cluster).await?;
     assert_connected(&lab, records[0], 8);
 

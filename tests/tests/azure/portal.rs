@@ -62,9 +62,13 @@ impl Portal {
         Ok(())
     }
 
+    pub async fn begin_delete(&self, kind: Kind, name: &str) -> Result<()> {
+        self.send(Method::DELETE, kind, name, None).await.map(drop)
+    }
+
     /// Returns once it has gone.
     pub async fn delete(&self, kind: Kind, name: &str) -> Result<()> {
-        self.send(Method::DELETE, kind, name, None).await?;
+        self.begin_delete(kind, name).await?;
         while self.get(kind, name).await.is_ok() {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }

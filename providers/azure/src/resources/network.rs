@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use talos_cloud_core::{Diff, Found, Progress, Resource, Result};
 use tokio::sync::Mutex;
@@ -10,7 +11,7 @@ use tokio::sync::Mutex;
 use super::part::{Part, Wanted};
 use super::steps::unfinished;
 use crate::account::Account;
-use crate::arm::{Id, Life, Record, covers, items, text, types};
+use crate::arm::{Id, Life, Record, covers, items, overlay, text, types};
 use crate::settings::{PoolSettings, RegionSettings, Settings};
 use crate::tags::purpose;
 
@@ -133,6 +134,11 @@ impl Peerings {
 }
 
 const PEERING_PREFIX: &str = "talos-cloud-";
+const DISCONNECTED: &str = "Disconnected";
+
+fn remote(peering: &Record) -> Option<Id> {
+    Id::deserialize(peering.properties.pointer("/remoteVirtualNetwork/id")?).ok()
+}
 
 #[async_trait]
 impl Resource for Peerings {
@@ -150,12 +156,20 @@ impl Resource for Peerings {
                 |peering| Found::new(format!("{}/{}", network.name(), peering.name()), network.tags.owner(), peering),
             ));
         }
+        // Azure says so only once the other half has gone.
+        let going = all.iter().filter(|found| found.state.life() == Life::Deleting);
+        let going: Vec<_> = going.map(|found| (remote(&found.state), Some(found.state.id.parent()))).collect();
+        for Found { state, .. } in &mut all {
+            if going.contains(&(Some(state.id.parent()), remote(state))) {
+                overlay(&mut state.properties, &json!({"peeringState": DISCONNECTED}));
+            }
+        }
         Ok(all)
     }
 
     fn diff(&self, _: &Id, peering: &Record) -> Diff {
         match peering.text("/peeringState") {
-            "Disconnected" => Diff::Update("it is disconnected".to_owned()),
+            DISCONNECTED => Diff::Update("it is disconnected".to_owned()),
             _ => unfinished(peering).unwrap_or(Diff::Same),
         }
     }
@@ -171,8 +185,9 @@ impl Resource for Peerings {
     }
 
     async fn update(&self, remote: &Id, peering: &Record, progress: &Progress) -> Result<Record> {
+        let may_recover = peering.text("/peeringState") != DISCONNECTED;
         match self.account.arm.settled(&peering.id, progress).await? {
-            Some(settled) if matches!(self.diff(remote, &settled), Diff::Same) => return Ok(settled),
+            Some(settled) if may_recover && matches!(self.diff(remote, &settled), Diff::Same) => return Ok(settled),
             // Nothing reconnects one whose other half was deleted.
             Some(broken) => self.delete(&broken, progress).await?,
             None => {}

@@ -281,6 +281,9 @@ pub struct Firewall {
     pub labels: Labels,
     pub rules: Vec<Rule>,
     pub applied_to: Vec<Application>,
+    /// It has our selector, and an action that may be taking that off.
+    #[serde(skip)]
+    pub is_busy: bool,
 }
 
 #[derive(Clone, Deserialize)]

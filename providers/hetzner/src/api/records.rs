@@ -17,6 +17,9 @@ pub struct RecordSet {
     pub ttl: Option<u32>,
     pub labels: Labels,
     pub records: Vec<Record>,
+    /// A set of its zone was being deleted when it was listed. The action does not say which.
+    #[serde(skip)]
+    pub may_be_going: bool,
 }
 
 #[derive(Clone, Deserialize)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::try_join_all;
 use serde_json::{Value, json};
-use talos_cloud_core::{Diff, Found, Progress, Resource, Result};
+use talos_cloud_core::{Diff, Error, ErrorClass, Found, Progress, Resource, Result};
 use tokio::sync::OnceCell;
 
 use crate::api::{Id, RecordSet, Zone};
@@ -49,7 +49,7 @@ impl DnsRecords {
         let search = || async {
             let zones = self.project.api.list::<Zone>(&[("mode", "primary")]).await?;
             let keep = |zone: Zone| async move {
-                let is_ours = Some(&zone.name) == self.wanted_zone.as_ref() || !self.marked_in(&zone).await?.is_empty();
+                let is_ours = Some(&zone.name) == self.wanted_zone.as_ref() || self.has_marks(&zone).await?;
                 Result::<_>::Ok(is_ours.then_some(zone))
             };
             Result::<_>::Ok(try_join_all(zones.into_iter().map(keep)).await?.into_iter().flatten().collect())
@@ -57,10 +57,19 @@ impl DnsRecords {
         self.zones.get_or_try_init(search).await.map(Vec::as_slice)
     }
 
-    async fn marked_in(&self, zone: &Zone) -> Result<Vec<Found<RecordSet>>> {
-        let selector = format!("{}={}", labels::CLUSTER, self.project.owner.name);
-        let sets = self.project.api.record_sets(zone.id, &[("label_selector", &selector)]).await?;
-        Ok(sets.into_iter().map(|set| found(zone, set)).collect())
+    async fn has_marks(&self, zone: &Zone) -> Result<bool> {
+        Ok(!self.project.api.record_sets(zone.id, &[("label_selector", &self.selector())]).await?.is_empty())
+    }
+
+    fn selector(&self) -> String {
+        format!("{}={}", labels::CLUSTER, self.project.owner.name)
+    }
+
+    async fn sets_in(&self, zone: &Zone, filters: &[(&str, &str)]) -> Result<Vec<Found<RecordSet>>> {
+        let running = self.project.api.running_actions::<Zone>(zone.id).await?.unwrap_or_default();
+        let may_be_going = running.iter().any(|action| action.command == "delete_rrset");
+        let sets = self.project.api.record_sets(zone.id, filters).await?;
+        Ok(sets.into_iter().map(|set| found(zone, RecordSet { may_be_going, ..set })).collect())
     }
 }
 
@@ -84,10 +93,9 @@ impl Resource for DnsRecords {
     type State = RecordSet;
 
     async fn list(&self) -> Result<Vec<Found<RecordSet>>> {
-        let zones = self.zones().await?;
-        // A set that an interrupted run is deleting looks like any other.
-        try_join_all(zones.iter().map(|zone| self.project.api.settle::<Zone>(zone.id))).await?;
-        let lists = try_join_all(zones.iter().map(|zone| self.marked_in(zone))).await?;
+        let selector = self.selector();
+        let filters = [("label_selector", selector.as_str())];
+        let lists = try_join_all(self.zones().await?.iter().map(|zone| self.sets_in(zone, &filters))).await?;
         Ok(lists.into_iter().flatten().collect())
     }
 
@@ -98,12 +106,14 @@ impl Resource for DnsRecords {
         else {
             return Ok(None);
         };
-        let sets = self.project.api.record_sets(zone.id, &[("name", relative), ("type", kind)]).await?;
-        Ok(sets.into_iter().map(|set| found(zone, set)).find(|found| found.name == name))
+        let sets = self.sets_in(zone, &[("name", relative), ("type", kind)]).await?;
+        Ok(sets.into_iter().find(|found| found.name == name))
     }
 
     fn diff(&self, spec: &RecordSpec, set: &RecordSet) -> Diff {
-        if !spec.is_held_by(set) {
+        if set.may_be_going {
+            Diff::Update("wait for a deletion in its zone".to_owned())
+        } else if !spec.is_held_by(set) {
             Diff::Update(format!(
                 "point at {}",
                 spec.addresses.iter().map(IpAddr::to_string).collect::<Vec<_>>().join(", ")
@@ -124,11 +134,12 @@ impl Resource for DnsRecords {
     async fn update(&self, spec: &RecordSpec, set: &RecordSet, _: &Progress) -> Result<RecordSet> {
         let api = &self.project.api;
         match spec.is_held_by(set) {
+            _ if set.may_be_going => api.settle::<Zone>(set.zone).await?,
             false => api.act_on_record_set(set, "set_records", &json!({"records": spec.records()})).await?,
             true => api.act_on_record_set(set, "change_ttl", &json!({"ttl": spec.ttl})).await?,
         }
         let sets = api.record_sets(set.zone, &[("name", &set.name), ("type", &set.kind)]).await?;
-        Ok(sets.into_iter().next().unwrap_or_else(|| set.clone()))
+        sets.into_iter().next().ok_or_else(|| Error::new(ErrorClass::Conflict, "it is gone"))
     }
 
     async fn delete(&self, set: &RecordSet, _: &Progress) -> Result<()> {

@@ -62,6 +62,17 @@ impl<const OF_BUILDER: bool> Firewalls<OF_BUILDER> {
         selectors.any(|labels| labels.selector == self.selector())
     }
 
+    /// Looks again at those with our selector, which an interrupted `down` may be taking off.
+    async fn with_activity(&self, mut firewalls: Vec<Found<Firewall>>) -> Result<Vec<Found<Firewall>>> {
+        for Found { state, .. } in firewalls.iter_mut().filter(|found| self.has_selector(&found.state)) {
+            let running = self.0.api.running_actions::<Firewall>(state.id).await?.unwrap_or_default();
+            if let Some(Firewall { applied_to, .. }) = self.0.api.get(state.id).await? {
+                (state.applied_to, state.is_busy) = (applied_to, !running.is_empty());
+            }
+        }
+        Ok(firewalls)
+    }
+
     /// Takes our own selector off it, unless a stranger uses it too.
     async fn release(&self, firewall: &Firewall) -> Result<()> {
         let (project, applied_to) = (&self.0, &firewall.applied_to);
@@ -90,11 +101,11 @@ impl<const OF_BUILDER: bool> Resource for Firewalls<OF_BUILDER> {
     type State = Firewall;
 
     async fn list(&self) -> Result<Vec<Found<Firewall>>> {
-        self.0.list(OF_BUILDER).await
+        self.with_activity(self.0.list(OF_BUILDER).await?).await
     }
 
     async fn find(&self, name: &str) -> Result<Option<Found<Firewall>>> {
-        self.0.find(name).await
+        Ok(self.with_activity(Vec::from_iter(self.0.find(name).await?)).await?.pop())
     }
 
     fn diff(&self, spec: &FirewallSpec, firewall: &Firewall) -> Diff {
@@ -109,6 +120,9 @@ impl<const OF_BUILDER: bool> Resource for Firewalls<OF_BUILDER> {
         }
         if spec.is_for_control_planes && !self.has_selector(firewall) {
             steps.push("apply it to the control planes".to_owned());
+        }
+        if firewall.is_busy {
+            steps.push("wait for its running actions".to_owned());
         }
         if steps.is_empty() { Diff::Same } else { Diff::Update(steps.join("; ")) }
     }
@@ -125,7 +139,9 @@ impl<const OF_BUILDER: bool> Resource for Firewalls<OF_BUILDER> {
 
     async fn update(&self, spec: &FirewallSpec, firewall: &Firewall, _: &Progress) -> Result<Firewall> {
         let (api, id) = (&self.0.api, firewall.id);
-        if spec.is_for_control_planes && !self.has_selector(firewall) {
+        if firewall.is_busy {
+            api.settle::<Firewall>(id).await?;
+        } else if spec.is_for_control_planes && !self.has_selector(firewall) {
             api.act::<Firewall>(id, "apply_to_resources", &ApplyToResourcesRequest::new(vec![self.selector_target()]))
                 .await?;
         } else {

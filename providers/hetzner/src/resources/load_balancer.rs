@@ -53,6 +53,18 @@ impl Repair {
 }
 
 impl LoadBalancers {
+    /// Notes which are busy, and leaves out those that have gone since they were listed.
+    async fn with_activity(&self, listed: Vec<Found<LoadBalancer>>) -> Result<Vec<Found<LoadBalancer>>> {
+        let mut balancers = Vec::new();
+        for mut found in listed {
+            if let Some(running) = self.0.api.running_actions::<LoadBalancer>(found.state.id).await? {
+                found.state.is_busy = !running.is_empty();
+                balancers.push(found);
+            }
+        }
+        Ok(balancers)
+    }
+
     fn repairs(&self, spec: &LoadBalancerSpec, balancer: &LoadBalancer) -> Vec<Repair> {
         let selector = labels::control_plane_selector(&self.0.owner);
         let service = balancer.services.iter().find(|service| service.listen_port == KUBERNETES_PORT);
@@ -113,18 +125,11 @@ impl Resource for LoadBalancers {
     type State = LoadBalancer;
 
     async fn list(&self) -> Result<Vec<Found<LoadBalancer>>> {
-        let mut balancers = Vec::new();
-        for mut found in self.0.list::<LoadBalancer>(false).await? {
-            if let Some(running) = self.0.api.running_actions::<LoadBalancer>(found.state.id).await? {
-                found.state.is_busy = !running.is_empty();
-                balancers.push(found);
-            }
-        }
-        Ok(balancers)
+        self.with_activity(self.0.list(false).await?).await
     }
 
     async fn find(&self, name: &str) -> Result<Option<Found<LoadBalancer>>> {
-        self.0.find(name).await
+        Ok(self.with_activity(Vec::from_iter(self.0.find(name).await?)).await?.pop())
     }
 
     fn diff(&self, spec: &LoadBalancerSpec, balancer: &LoadBalancer) -> Diff {

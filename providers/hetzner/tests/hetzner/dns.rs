@@ -56,5 +56,7 @@ async fn a_set_that_is_still_being_deleted_is_made_anew() {
     lab.cloud.set_options(Options { action_time: POLL * 200, ..Options::INSTANT });
     lab.call(Method::DELETE, "zones/example.com/rrsets/@/A", Value::Null).await;
     lab.cloud.set_options(Options::INSTANT);
-    assert_eq!(lab.up(&keys).await.unwrap().lines(), ["Create dns-record example.com/A"]);
+    lab.up(&keys).await.unwrap();
+    assert_eq!(lab.plan(&keys).await.unwrap().lines(), [""; 0]);
+    assert_eq!(records(&lab).await, ["@/A 300 1", "@/AAAA 300 1", "api.in/A 300 1"]);
 }

@@ -143,3 +143,19 @@ async fn a_balancer_that_is_still_being_deleted_is_made_anew() {
     lab.up(ONE_NODE).await.unwrap();
     assert_ne!(lab.get("load_balancers", "lab").await["id"], doomed);
 }
+
+#[tokio::test]
+async fn a_selector_that_is_still_being_taken_off_a_firewall_is_put_back() {
+    let keys = format!("{ONE_NODE}\nhetzner: {{loadBalancer: false, floatingIp: true}}");
+    let lab = Lab::with_cached_image().await;
+    lab.up(&keys).await.unwrap();
+    let selector = async || lab.get("firewalls", "lab-nodes").await["applied_to"][0]["label_selector"].clone();
+    let before = selector().await;
+    lab.cloud.set_options(Options { action_time: POLL * 200, ..Options::INSTANT });
+    let removal = json!({"remove_from": [{"type": "label_selector", "label_selector": before}]});
+    lab.act("firewalls", "lab-nodes", "remove_from_resources", removal).await;
+    lab.cloud.set_options(Options::INSTANT);
+    assert_eq!(lab.up(&keys).await.unwrap().lines(), ["Update firewall lab-nodes"]);
+    assert_eq!(lab.plan(&keys).await.unwrap().lines(), [""; 0]);
+    assert_eq!(selector().await, before);
+}
