@@ -27,6 +27,7 @@ struct Package {
     version: String,
     license: Option<String>,
     repository: Option<String>,
+    authors: Vec<String>,
     manifest_path: PathBuf,
 }
 
@@ -59,11 +60,12 @@ impl Package {
 
 /// Lists the crates, and then gives each text once, under the crates that have it.
 fn notices(packages: &[Package]) -> Result<String> {
-    let mut notices = format!("{NAME} is built from these crates, unchanged.\n\n");
+    let mut notices = format!("{NAME} is built from these crates, unchanged. The texts that they pack follow.\n\n");
     let mut holders = BTreeMap::<String, BTreeSet<String>>::new();
     for package in packages {
         let facts = [package.license.clone(), package.repository.clone()];
-        writeln!(notices, "{}: {}", package.title(), facts.into_iter().flatten().collect::<Vec<_>>().join(", "))?;
+        let facts: Vec<_> = facts.into_iter().flatten().chain(package.authors.clone()).collect();
+        writeln!(notices, "{}: {}", package.title(), facts.join(", "))?;
         for paper in package.papers() {
             let text = String::from_utf8_lossy(&fs::read(paper?.path())?).trim_end().to_owned();
             holders.entry(text).or_default().insert(package.title());
@@ -92,9 +94,11 @@ mod tests {
             version: "1.0.0".to_owned(),
             license: Some("MIT".to_owned()),
             repository: None,
+            authors: Vec::new(),
             manifest_path: root.path().join(name).join("Cargo.toml"),
         };
-        let expected = "talos-cloud is built from these crates, unchanged.\n\na v1.0.0: MIT\nb v1.0.0: MIT\n\n\
+        let expected = "talos-cloud is built from these crates, unchanged. The texts that they pack follow.\n\n\
+            a v1.0.0: MIT\nb v1.0.0: MIT\n\n\
             ==== b v1.0.0 ====\n\nbundled\n\n==== a v1.0.0, b v1.0.0 ====\n\nshared\n";
         assert_eq!(notices(&[package("a"), package("b")]).unwrap(), expected);
     }

@@ -19,6 +19,7 @@ fn the_archive_is_whole_and_the_same_each_time() {
     assert_says(&run(0, "env", "./talos-cloud --version"), env!("CARGO_PKG_VERSION"));
     for (file, words) in [
         ("LICENSE-MIT", "MIT License"),
+        ("THIRD-PARTY.txt", "\ntokio v"),
         ("README.md", "# talos-cloud"),
         ("completions/_talos-cloud", "#compdef talos-cloud"),
         ("man/man1/talos-cloud.1", r"talos\-cloud\-up(1)"),
