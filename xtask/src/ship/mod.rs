@@ -63,6 +63,8 @@ impl Check {
             Self::Archive => unpack(&dist::archive(&program.path().await?, folder).await?, folder).await?,
             Self::Git => {
                 let url = Url::from_file_path(snapshot(folder).await?).map_err(|()| anyhow!("TMPDIR is relative"))?;
+                // Cargo takes a Git checkout for unchanged, and would install whatever was last built here.
+                process::run(cargo().args(["clean", "--release", "--workspace"])).await?;
                 install(["--git", url.as_str(), NAME], folder).await?
             }
             Self::Crates => {
