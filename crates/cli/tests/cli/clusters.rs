@@ -33,6 +33,7 @@ fn from_no_file_to_argo_cd_and_back() {
         at("release", "hcloud-cloud-controller-manager", "started"),
         at("kubernetes", "nodes", "done"),
         at("release", "argocd", "started"),
+        at("kubernetes", "API servers", "done"),
     ];
     assert!(order.is_sorted(), "{order:?}");
     let sent = |call: &str| {
@@ -41,6 +42,8 @@ fn from_no_file_to_argo_cd_and_back() {
     assert_eq!((sent("/Bootstrap"), sent("/ApplyConfiguration")), (1, 3));
 
     project.fetch_credentials();
+    let servers = project.tool(Kubectl, "-n kube-system get pods -l k8s-app=kube-apiserver --no-headers");
+    assert_eq!(servers.matches(" 1/1 ").count(), 3, "{servers}");
     let nodes = project.tool(Kubectl, "get nodes --no-headers");
     assert_eq!(nodes.lines().filter(|line| line.contains(" Ready ")).count(), 6, "{nodes}");
     let workloads = project.tool(Kubectl, "-n argocd get deployments,statefulsets --no-headers");

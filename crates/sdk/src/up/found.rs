@@ -6,6 +6,7 @@ use talos_cloud_core::{Action, Error, ErrorClass, NodeName, Result, Values};
 use talos_cloud_kube::argocd::SyncResult;
 
 use super::Run;
+use crate::Stage;
 use crate::ledger::Ledger;
 use crate::nodes::Nursery;
 use crate::wait::until;
@@ -31,7 +32,11 @@ impl Run {
             nursery.etcd_runs().await;
             let endpoints = values.wait(&round.declared.endpoints).await?;
             let kubernetes = self.await_kubernetes(&endpoints).await?;
-            self.install_addons(&kubernetes, &values, &ledger.lock.scratch_folder()?).await
+            let root_application = self.install_addons(&kubernetes, &values, &ledger.lock.scratch_folder()?).await?;
+            if self.until >= Stage::Addons {
+                self.await_api_servers(&kubernetes).await?;
+            }
+            Ok(root_application)
         };
         let ((), _, root_application) = futures::try_join!(infrastructure, try_join_all(nodes), workloads)?;
         self.round.values = values;

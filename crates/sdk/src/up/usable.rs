@@ -1,7 +1,9 @@
-//! Waits until every Node can take pods, giving each what its kubelet cannot give itself.
+//! Waits until every Node can take pods, giving each what its kubelet cannot give itself, and for the API servers.
 
+use talos_cloud_core::spec::Role;
 use talos_cloud_core::{Action, Error, Result, Values};
 use talos_cloud_kube::{Kubernetes, NodeReport};
+use talos_cloud_talos::Component;
 
 use super::Run;
 use crate::nodes::{is_stale, marks};
@@ -34,5 +36,18 @@ impl Run {
         };
         until(self.cluster.environment.pace, self.cluster.events.start(Action::Wait, "kubernetes", "nodes"), all_usable)
             .await
+    }
+
+    /// A balancer that checks only the port also leads to one that is still starting, and would fail the user's next command.
+    pub(super) async fn await_api_servers(&self, kubernetes: &Kubernetes) -> Result<()> {
+        let control_planes =
+            || self.blueprint.spec.nodes_in_scope().filter(|(pool, _)| pool.role == Role::ControlPlane);
+        let all_ready = || async {
+            let mut pods = kubernetes.static_pods().await?;
+            pods.retain(|pod| pod.app == Component::ApiServer.name() && pod.is_ready);
+            let slow = control_planes().find(|(_, node)| pods.iter().all(|pod| pod.node != node.name.as_str()));
+            slow.map_or(Ok(()), |(_, node)| Err(Error::transient(format!("that of {} is not ready", node.name))))
+        };
+        until(self.reach.pace, self.cluster.events.start(Action::Wait, "kubernetes", "API servers"), all_ready).await
     }
 }
