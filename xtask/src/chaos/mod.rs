@@ -9,7 +9,6 @@ mod lab;
 mod play;
 mod steps;
 mod tally;
-#[path = "../../../crates/cli/tests/cli/secrets/telltales.rs"]
 mod telltales;
 mod trouble;
 

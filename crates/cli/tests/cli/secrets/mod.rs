@@ -1,5 +1,6 @@
 //! A secret is planted wherever a user can put one, and no command may show it.
 
+#[path = "../../../../../xtask/src/chaos/telltales.rs"]
 mod telltales;
 
 use std::io::{BufRead, BufReader, Read, Write};

@@ -1,4 +1,4 @@
-//! Finds secrets in text, as they are, in base64 or encoded for a URL. `cargo xtask chaos` uses it too.
+//! Finds secrets in text, as they are, in base64 or encoded for a URL. The CLI's tests use it too.
 
 use std::collections::BTreeMap;
 
