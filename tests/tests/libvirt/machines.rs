@@ -9,7 +9,7 @@ use talos_cloud_sandbox::world::Running;
 use talos_cloud_sandbox::{Effect, RequestFault};
 use talos_cloud_sdk::{ErrorClass, Stage};
 
-use crate::host::{assert_refused, bare_domain, build, changes, define, guest, lab, small, virsh};
+use crate::host::{assert_refused, build, changes, define, guest, lab, small, virsh};
 use crate::rounds::Rounds;
 
 #[tokio::test(flavor = "multi_thread")]
@@ -150,15 +150,6 @@ async fn a_node_that_never_answers_is_reported_with_its_serial_log() -> Result<(
     build(&small(&lab, "lab", keys)?).await?;
     assert_eq!(lab.sandbox.inventory(), inventory);
     Ok(())
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_strangers_name_is_refused() -> Result<()> {
-    let lab = lab().await?;
-    define(&lab.sandbox, "define", &bare_domain("lab-cp-1", "")).await?;
-    define(&lab.sandbox, "net-define", "<network><name>talos-cloud-lab</name></network>").await?;
-    assert_refused(&lab, &small(&lab, "lab", "")?, &["a domain named lab-cp-1", "a network named talos-cloud-lab"])
-        .await
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -4,6 +4,7 @@
 mod daemons;
 mod host;
 mod machines;
+mod names;
 mod networks;
 #[path = "../shared/rounds.rs"]
 mod rounds;

@@ -5,7 +5,7 @@ use talos_cloud_sdk::Stage;
 
 use crate::host::{assert_refused, bare_domain, build, define, down, guest, lab, small, virsh, volumes};
 
-const BRIDGE: &str =
+pub const BRIDGE: &str =
     "subnets: [192.168.1.0/24, '2001:db8::/64'], bridge: {name: br0, range: 192.168.1.200-192.168.1.209}";
 
 /// Those that the guest really has, less the one that it gives itself on a NAT network.

@@ -3,12 +3,12 @@
 use futures::future::try_join_all;
 use ipnet::IpNet;
 use serde::Deserialize;
-use talos_cloud_core::{Error, Problems, Result};
+use talos_cloud_core::{Error, Problems, Resource, Result};
 
 use super::{Member, Planner};
 use crate::marks::{TOOL, network_name};
-use crate::resources::domain::{self, Domain};
-use crate::resources::network;
+use crate::resources::domain::{self, Domain, Domains};
+use crate::resources::network::{self, Networks};
 use crate::resources::pool::{self, Pools};
 use crate::virsh::NO_FIRMWARE;
 
@@ -61,7 +61,8 @@ impl Planner<'_> {
         names.retain(|name| ours.is_none_or(|ours| ours.name != *name));
         for other in try_join_all(names.iter().map(|name| network::describe(self.host, name))).await?.iter().flatten() {
             if other.name == network_name(&self.spec.name) {
-                return Err(name_taken("network", &other.name));
+                self.check_is_ours(Networks(self.host.clone()), &other.name).await?;
+                continue;
             }
             let overlaps = |theirs: IpNet| lan.subnets().find(|ours| ours.contains(&theirs) || theirs.contains(ours));
             if let Some(subnet) = other.subnets().find_map(overlaps) {
@@ -104,9 +105,11 @@ impl Planner<'_> {
     async fn check_other_domains(&self, members: &[Member<'_>]) -> Result<()> {
         let (host, lan) = (self.host, &self.settings.lan);
         let mut names = host.virsh.read_lines(&["list", "--all", "--name"]).await?;
-        names.retain(|name| self.request.observed.get::<domain::Domains>(name).is_none());
-        if let Some(member) = members.iter().find(|member| names.iter().any(|name| name == member.name.as_str())) {
-            return Err(name_taken("domain", member.name.as_str()));
+        names.retain(|name| self.request.observed.get::<Domains>(name).is_none());
+        let is_needed = |name: &String| members.iter().any(|member| member.name.as_str() == name);
+        let (needed, names): (Vec<_>, Vec<_>) = names.into_iter().partition(is_needed);
+        for name in needed {
+            self.check_is_ours(Domains(host.clone()), &name).await?;
         }
         let Some(bridge) = &lan.bridge else { return Ok(()) };
         let wanted: Vec<_> = members.iter().map(|member| member.addresses.ipv4).chain([lan.vip]).collect();
@@ -122,6 +125,15 @@ impl Planner<'_> {
         Ok(())
     }
 
+    /// The last call of a killed run may have defined it since we looked. The step that would make it then finds it.
+    async fn check_is_ours<Kind: Resource>(&self, driver: Kind, name: &str) -> Result<()> {
+        if driver.find(name).await?.is_none_or(|found| found.owner.as_ref() == Some(&self.host.owner.id)) {
+            return Ok(());
+        }
+        Err(Error::refused(format!("libvirt has a {} named {name} that this cluster did not make", Kind::KIND))
+            .with_hint("rename or delete that one, or give the cluster another name"))
+    }
+
     async fn memory_note(&self, members: &[Member<'_>]) -> Result<Option<String>> {
         let lines = self.host.virsh.read_lines(&["nodeinfo"]).await?;
         let kib = |line: &String| line.strip_prefix("Memory size:")?.strip_suffix("KiB")?.trim().parse::<u64>().ok();
@@ -133,9 +145,4 @@ impl Planner<'_> {
             format!("The nodes may take {wanted} MiB of memory, and the host has {had}. Lower a `count` or a `type`.")
         }))
     }
-}
-
-fn name_taken(kind: &str, name: &str) -> Error {
-    Error::refused(format!("libvirt has a {kind} named {name} that this cluster did not make"))
-        .with_hint("rename or delete that one, or give the cluster another name")
 }
