@@ -4,13 +4,18 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use talos_cloud_sandbox::{Effect, Request, RequestFault};
 use talos_cloud_sdk::{Cluster, Stage};
+use tokio::{runtime, task};
 
 use crate::{Lab, Subject, up};
 
 const CASES_AT_ONCE: usize = 16;
+const THREADS: usize = 2;
+/// More than the tasks and sockets between a client and an emulator's handler.
+const MOST_HOPS: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Command {
@@ -30,13 +35,12 @@ enum Mishap {
 /// Kills `up` and `down` before and after each write and goes on with either command; loses each reply.
 pub async fn interruptions_converge(subject: &Subject) -> Result<()> {
     let matrix = Arc::new(Matrix::measure(subject).await?);
-    let mishaps = [Mishap::LostReply, Mishap::KilledBefore, Mishap::KilledAfter, Mishap::KilledAfterAndUndone];
-    let cases = (1..=matrix.up.seen.max(matrix.down.seen)).flat_map(|nth| mishaps.map(|mishap| (mishap, nth)));
-    let checks = stream::iter(cases).map(|(mishap, nth)| {
+    let shares = (1..=THREADS).map(|first| {
         let matrix = matrix.clone();
-        async move { tokio::spawn(async move { matrix.check(mishap, nth).await }).await? }
+        let runtime = || runtime::Builder::new_current_thread().enable_all().build();
+        async move { task::spawn_blocking(move || runtime()?.block_on(matrix.check_share(first))).await? }
     });
-    checks.buffer_unordered(CASES_AT_ONCE).try_collect().await
+    try_join_all(shares).await.map(drop)
 }
 
 struct Matrix {
@@ -70,6 +74,17 @@ impl Matrix {
         let down = Writes::count(&lab.writes().split_off(up.seen));
         ensure!(up.seen > 0 && down.seen > 0, "the sandbox saw no writes");
         Ok(Self { subject: subject.clone(), census, up, down })
+    }
+
+    /// The cases of one thread.
+    async fn check_share(self: Arc<Self>, first: usize) -> Result<()> {
+        let mishaps = [Mishap::LostReply, Mishap::KilledBefore, Mishap::KilledAfter, Mishap::KilledAfterAndUndone];
+        let writes = (first..=self.up.seen.max(self.down.seen)).step_by(THREADS);
+        let checks = stream::iter(writes.flat_map(|nth| mishaps.map(|mishap| (mishap, nth)))).map(|(mishap, nth)| {
+            let matrix = self.clone();
+            async move { tokio::spawn(async move { matrix.check(mishap, nth).await }).await? }
+        });
+        checks.buffer_unordered(CASES_AT_ONCE / THREADS).try_collect().await
     }
 
     /// One cluster meets the mishap at the nth write of `up`, and then at that of `down`.
@@ -114,6 +129,7 @@ impl Matrix {
         ensure!(is_met || nth > writes.distinct, "the run ended without that write");
         world.clear_faults();
         let Some(then) = then else { return Ok(()) };
+        let_last_writes_land().await;
         self.converge(lab, cluster, then).await.with_context(|| format!("killed at {held:?}"))
     }
 
@@ -128,6 +144,15 @@ impl Matrix {
         let plan = cluster.plan(Stage::Infrastructure).await?;
         ensure!(plan.changes.is_empty(), "up left changes: {:?}", plan.changes);
         Ok(())
+    }
+}
+
+/// A killed run may have more writes on their way than the one that is held. One that landed in the middle of the next
+/// run would be a change from outside, at a point that no case has chosen. Each turn moves every one of them a hop,
+/// as long as the run and its sandbox share a thread.
+async fn let_last_writes_land() {
+    for _ in 0..MOST_HOPS {
+        task::yield_now().await;
     }
 }
 
