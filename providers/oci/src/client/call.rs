@@ -91,10 +91,10 @@ impl<'a> Call<'a> {
         // What is made from now on is not named by this request.
         let (settled, mut pauses) = (self.client.settled(), self.client.pauses());
         loop {
+            // A slow reply tells how things stood when it was asked for.
+            let is_early = self.needs_settling && Instant::now() < settled;
             match self.send_once().await {
-                Err(failure) if self.needs_settling && may_be_unseen(&failure) && Instant::now() < settled => {
-                    pauses.next().await;
-                }
+                Err(failure) if is_early && may_be_unseen(&failure) => pauses.next().await,
                 Err(Failure { code: Some(code), error, .. }) => {
                     let error = error.context(format_args!("{} /{}", self.method, self.path.join("/")));
                     return Err(Failure::new(code, error));

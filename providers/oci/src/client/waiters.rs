@@ -42,6 +42,11 @@ impl Client {
         self.get(T::SERVICE, &[T::COLLECTION, id.as_str()]).optional().await
     }
 
+    /// The same for what may have just been made, and so may be unseen instead of gone.
+    pub async fn look_for_new<T: Entity>(&self, id: &Ocid) -> Result<Option<Record<T>>> {
+        self.get(T::SERVICE, &[T::COLLECTION, id.as_str()]).settling(true).optional().await
+    }
+
     /// Waits until it has stopped changing, whatever state it is then in.
     pub async fn settle<T: Entity>(&self, mut record: Record<T>, progress: &Progress) -> Result<Record<T>> {
         let mut pauses = self.pauses();

@@ -133,7 +133,7 @@ impl Instances {
             }
             progress.note("waiting for its addresses");
             pauses.next().await;
-            let Some(now) = self.account.client.look(&node.instance.id).await? else { break };
+            let Some(now) = self.account.client.look_for_new(&node.instance.id).await? else { break };
             instance = now;
         }
         Ok(None)

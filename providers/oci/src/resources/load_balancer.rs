@@ -158,7 +158,7 @@ impl Resource for LoadBalancers {
 
     async fn update(&self, spec: &LoadBalancerSpec, old: &Self::State, progress: &Progress) -> Result<Self::State> {
         let (account, client) = (&self.0, &self.0.client);
-        let balancer = account.ready(&client.look(&old.id).await?.ok_or_else(gone)?, progress).await?;
+        let balancer = account.ready(&client.look_for_new(&old.id).await?.ok_or_else(gone)?, progress).await?;
         let path = |last| [LoadBalancer::COLLECTION, old.id.as_str(), last];
         let repair = Repair::all(spec, &balancer).next();
         let request = match (balancer.tags.lacking(&account.tags), repair) {
@@ -193,7 +193,7 @@ impl Account {
     /// The balancer as it is once no change is under way. A new one has a new address, so one that has failed is left
     /// for the next plan to show.
     pub async fn idle_balancer(&self, id: &Ocid, progress: &Progress) -> Result<Record<LoadBalancer>> {
-        let balancer = self.client.look::<LoadBalancer>(id).await?.ok_or_else(gone)?;
+        let balancer = self.client.look_for_new::<LoadBalancer>(id).await?.ok_or_else(gone)?;
         let balancer = self.client.settle(balancer, progress).await?;
         if balancer.life() != Life::Ready {
             let error = Error::permanent(balancer.status()).context("the load balancer cannot be changed");

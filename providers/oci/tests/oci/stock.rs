@@ -88,6 +88,31 @@ async fn what_is_not_yet_visible_is_waited_for() {
 }
 
 #[tokio::test]
+async fn an_instance_that_is_listed_before_it_can_be_read_is_not_taken_for_terminated() {
+    let poll = Duration::from_millis(40);
+    // The longer delay outlasts the client's time for doubts, which a new policy would extend.
+    let keys = format!("{ONE_NODE}\noci: {{identity: false}}");
+    for delay_of_reply in [Duration::ZERO, poll * 25] {
+        let mut lab = Lab::start().await;
+        lab.poll = poll;
+        lab.cloud.set_options(Options { read_lag: Duration::from_millis(300), ..Options::INSTANT });
+        let delay = async {
+            while !lab.cloud.take_exchanges().iter().any(|it| it.status == 404 && it.path.contains("/instances/")) {
+                tokio::task::yield_now().await;
+            }
+            // The client shares this thread.
+            std::thread::sleep(delay_of_reply);
+            std::future::pending().await
+        };
+        tokio::select! {
+            never = delay => never,
+            outcome = lab.up(&keys) => drop(outcome.unwrap()),
+        }
+        assert_eq!(lab.kinds().iter().filter(|kind| *kind == "instance").count(), 1);
+    }
+}
+
+#[tokio::test]
 async fn what_is_forbidden_is_reported_before_any_write() {
     let lab = Lab::start().await;
     lab.cloud.forbid("policy").unwrap();
