@@ -1,5 +1,6 @@
 //! What a run costs in requests as a cluster grows.
 
+use std::future::pending;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -7,6 +8,7 @@ use talos_cloud_conformance::{Lab, up};
 use talos_cloud_sandbox::Request;
 use talos_cloud_sandbox::azure::Options;
 use talos_cloud_sdk::{DownOptions, Stage};
+use tokio::time::sleep;
 
 use crate::portal::{GALLERY, Portal};
 use crate::{ONE_NODE, azure, build, names};
@@ -30,8 +32,8 @@ fn count(requests: &[Request], method: &str, part: &str) -> usize {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_node_costs_two_writes_and_few_reads_of_its_own() -> Result<()> {
     let lab = Lab::start(&azure()).await?;
-    let (operation_time, nic_hold) = (Duration::from_millis(100), Duration::from_secs(1));
-    lab.sandbox.azure().set_options(Options { operation_time, nic_hold, machine_factor: 5, ..Options::INSTANT });
+    let options = Options { operation_time: Duration::from_millis(100), machine_factor: 5, ..Options::INSTANT };
+    lab.sandbox.azure().set_options(Options { nic_hold: Duration::from_hours(1), ..options });
     let cluster = lab.cluster("lab", &file(WORKERS))?;
     let of_machines = |all: &[Request]| count(all, "GET", "/Microsoft.Compute/locations/uksouth/operations/");
 
@@ -43,7 +45,20 @@ async fn a_node_costs_two_writes_and_few_reads_of_its_own() -> Result<()> {
     assert_eq!(count(&unchanged, "GET", "/lab-general-"), WORKERS, "one for each power state");
     assert!(unchanged.len() < WORKERS + 50, "{}", unchanged.len());
 
-    let gone = requests_of(&lab, async { Ok(cluster.down(DownOptions::default()).await?.apply().await?) }).await?;
+    let down = requests_of(&lab, async { Ok(cluster.down(DownOptions::default()).await?.apply().await?) });
+    // All are released at once, since each release that comes by itself makes the others ask again.
+    let release = async {
+        while count(&lab.sandbox.requests(), "DELETE", "/networkInterfaces/") <= WORKERS {
+            sleep(lab.environment.pace.poll).await;
+        }
+        sleep(Duration::from_secs(1)).await;
+        lab.sandbox.azure().set_options(options);
+        pending().await
+    };
+    let gone = tokio::select! {
+        gone = down => gone?,
+        never = release => never,
+    };
     assert_eq!(of_machines(&gone), WORKERS + 1);
     assert_eq!(count(&gone, "GET", "/lab-general-"), 3 * WORKERS, "the power state, and a look before each deletion");
     assert!(count(&gone, "DELETE", "/networkInterfaces/") < 4 * WORKERS, "one at a time asks while they are held");
@@ -54,7 +69,8 @@ async fn a_node_costs_two_writes_and_few_reads_of_its_own() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test(flavor = "multi_thread")]
+/// On one thread, so that the sandbox cannot answer the first kind before the others have asked.
+#[tokio::test]
 async fn a_cluster_without_a_group_is_observed_in_one_read() -> Result<()> {
     let lab = Lab::start(&azure()).await?;
     let cluster = lab.cluster("lab", &file(WORKERS))?;

@@ -59,7 +59,7 @@ async fn build_while_defining(
     let method = Some(read.to_owned());
     world.arm(RequestFault { method, nth, writes_only: false, ..RequestFault::new(Effect::HoldBefore) });
     let late = async {
-        world.held().await;
+        tokio::time::timeout(lab.environment.pace.deadline, world.held()).await?;
         define(&lab.sandbox, command, xml).await?;
         world.clear_faults();
         Ok(())

@@ -82,7 +82,7 @@ fn pools_change_in_place_and_shrink_within_budgets() {
     set_phase("Bound");
     project.run(UP).exits(1).says("default/data is on lab-db-1 alone");
     set_phase("Released");
-    project.run(&format!("{UP} --timeout 3s")).exits(1).says("a disruption budget holds default/guarded");
+    project.run(&format!("{UP} --timeout 10s")).exits(1).says("a disruption budget holds default/guarded");
     assert_eq!(node(&project, "lab-db-1")["spec"]["unschedulable"], true);
     project.edit(&file("db: {count: 1},", &new));
     project.run(UP).exits(0);

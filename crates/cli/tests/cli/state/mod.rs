@@ -24,14 +24,19 @@ const SHORT_LEASE: &str = "8s";
 #[tokio::test(flavor = "multi_thread")]
 async fn in_a_real_s3_server() {
     let server = Arc::new(Seaweed::start().await);
-    let mut running = Vec::new();
-    macro_rules! start {
-        ($($module:ident::$scenario:ident),+ $(,)?) => {$(
-            let scenario = $module::$scenario(Team::new(&server, stringify!($scenario)).await);
-            running.push((stringify!($scenario), tokio::spawn(tokio::time::timeout(Duration::from_mins(4), scenario))));
-        )+};
+    let mut failed = Vec::new();
+    macro_rules! together {
+        ($($module:ident::$scenario:ident),+ $(,)?) => {
+            let running = [$({
+                let scenario = $module::$scenario(Team::new(&server, stringify!($scenario)).await);
+                (stringify!($scenario), tokio::spawn(tokio::time::timeout(Duration::from_mins(4), scenario)))
+            }),+];
+            for (name, task) in running {
+                failed.extend((!matches!(task.await, Ok(Ok(())))).then_some(name));
+            }
+        };
     }
-    start![
+    together![
         servers::the_server_itself_enforces_credentials_and_conditions,
         servers::lost_replies_and_conflicts_are_not_taken_for_a_rival,
         servers::a_server_that_ignores_conditions_is_refused,
@@ -41,11 +46,9 @@ async fn in_a_real_s3_server() {
         servers::azure_errors_show_no_token,
         servers::without_credentials_nothing_is_dialled,
         locks::of_racing_writers_one_at_a_time_wins,
-        locks::a_renewed_lock_outlasts_its_lease_and_names_its_holder,
         locks::a_holder_that_cannot_renew_stops_before_it_is_replaced,
         locks::a_holder_whose_lock_is_taken_stops,
         locks::a_dropped_save_wedges_nothing_and_cannot_land_later,
-        locks::one_process_holds_many_locks_and_drops_them,
         locks::a_lock_of_format_1_is_understood_and_a_later_one_is_left,
         moves::a_whole_store_moves_there_and_back,
         moves::a_move_that_is_cut_at_any_write_leaves_one_state,
@@ -55,10 +58,11 @@ async fn in_a_real_s3_server() {
         commands::a_cluster_lives_and_dies_with_its_state_in_a_bucket,
         commands::a_rollout_keeps_all_in_the_bucket_and_does_nothing_with_a_wrong_key,
     ];
-    let mut failed = Vec::new();
-    for (name, task) in running {
-        failed.extend((!matches!(task.await, Ok(Ok(())))).then_some(name));
-    }
+    // These need every answer within seconds, which the server may not give while it starts and serves the others.
+    together![
+        locks::a_renewed_lock_outlasts_its_lease_and_names_its_holder,
+        locks::one_process_holds_many_locks_and_drops_them,
+    ];
     assert_eq!(failed, [""; 0]);
 }
 
